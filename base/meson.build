@@ -1,0 +1,17 @@
+base_needs = [
+  declare_dependency(include_directories: root),
+  dependency('glib-2.0', include_type: 'system'),
+  dependency('jansson'),
+  dependency('libisal'),
+  dependency('numa'),
+  dependency('threads'),
+  cc.find_library('m'),
+]
+base_sources = files(
+  'error.c',
+  'fs.c',
+  'log.c',
+)
+
+base_library = static_library('base', base_sources, dependencies: base_needs)
+base = declare_dependency(link_with: base_library, dependencies: base_needs)

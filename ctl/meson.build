@@ -1,0 +1,9 @@
+ctl_needs = [dataplane]
+ctl_sources = files(
+)
+subdir('gateway')
+
+ctl_library = static_library('ctl', ctl_sources, dependencies: ctl_needs)
+ctl = declare_dependency(link_with: ctl_library, dependencies: ctl_needs)
+
+subdir('tickctl')

@@ -1,0 +1,4 @@
+tickctl_sources = files(
+  'command.c',
+  'main.c',
+)

@@ -1,0 +1,22 @@
+project('tickd', 'c', version: '0.1.0', meson_version: '>= 1.0',
+        default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true', 'optimization=2',
+                          'debug=true'])
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', '-DTICKD_VERSION="@0@"'.format(meson.project_version()),
+                      '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
+                      language: 'c')
+root = include_directories('.')
+
+# Each layer is a library that sees only those before it.
+subdir('base')
+subdir('store')
+subdir('tp')
+subdir('dataplane')
+subdir('ctl')
+
+tickctl = executable('tickctl', tickctl_sources, dependencies: ctl, install: true)
+programs = [tickctl]
+
+subdir('tests')
+subdir('perf')

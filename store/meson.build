@@ -1,0 +1,13 @@
+store_needs = [base]
+store_sources = files(
+  'calendar.c',
+  'symbols.c',
+  'types.c',
+)
+subdir('rdb')
+subdir('disk')
+subdir('formats')
+subdir('query')
+
+store_library = static_library('store', store_sources, dependencies: store_needs)
+store = declare_dependency(link_with: store_library, dependencies: store_needs)

@@ -1,0 +1,37 @@
+/* store/symbols.h - symbols inside one process, and the stored numberings that map onto them.
+ *
+ * A `symbol_id` stands for a text for the life of the process, so equal ids mean equal text. Ids
+ * are dense, in order of first use, and never stored. A column holds codes of its own `domain`:
+ * a shard's dictionary, a part's, or a kdb+ sym file.
+ * Threads: any. Reading takes no lock. */
+#pragma once
+
+#include "base/base.h"
+
+typedef uint32_t symbol_id;
+
+#define SYMBOL_NULL ((symbol_id)0) /* The empty text. */
+#define SYMBOL_NONE UINT32_MAX
+#define SYMBOLS_MAX (UINT32_C(1) << 26)
+
+/* `text` holds no NUL. Gives SYMBOL_NONE past SYMBOLS_MAX symbols or 4 GB of text. */
+symbol_id symbol_intern(const char *text, size_t length);
+symbol_id symbol_of(const char *text);
+const char *symbol_text(symbol_id id); /* NUL-terminated. */
+size_t symbol_length(symbol_id id);
+uint32_t symbol_count(void);
+
+struct domain {
+    symbol_id *ids; /* By code. */
+    _Atomic uint32_t count;
+    uint32_t capacity, mask;
+    uint32_t *slots; /* From id to code + 1. */
+};
+
+/* Untouched capacity costs no memory. NULL when there is none. */
+MUST_USE struct domain *domain_new(uint32_t capacity);
+void domain_free(struct domain *domain);
+/* Gives the next code to `id`. One thread at a time, but beside any number of readers. */
+void domain_append(struct domain *domain, symbol_id id);
+/* The first code of `id`, or SYMBOL_NONE. */
+uint32_t domain_code(const struct domain *domain, symbol_id id);

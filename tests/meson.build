@@ -1,0 +1,17 @@
+test_needs = [ctl, dependency('cmocka')]
+test_args = [
+  '-DBUILD_DIR="@0@"'.format(meson.project_build_root()),
+  '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
+  '-Wno-unused-parameter',
+]
+support = static_library('support', files(
+  'support/support.c',
+), c_args: test_args, dependencies: test_needs, build_by_default: false)
+
+foreach name : [
+  'calendar',
+]
+  test(name, executable(name + '_test', name + '_test.c', c_args: test_args, link_with: support,
+                        dependencies: test_needs, build_by_default: false),
+       depends: programs, timeout: 600)
+endforeach
