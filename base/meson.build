@@ -11,6 +11,7 @@ base_sources = files(
   'error.c',
   'fs.c',
   'log.c',
+  'threads.c',
 )
 
 base_library = static_library('base', base_sources, dependencies: base_needs)
