@@ -9,6 +9,7 @@ support = static_library('support', files(
 ), c_args: test_args, dependencies: test_needs, build_by_default: false)
 
 foreach name : [
+  'atom_text',
   'calendar',
 ]
   test(name, executable(name + '_test', name + '_test.c', c_args: test_args, link_with: support,

@@ -1,2 +1,4 @@
 store_sources += files(
+  'atom_text.c',
+  'csv_field.c',
 )
