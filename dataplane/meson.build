@@ -1,5 +1,7 @@
 dataplane_needs = [tp]
 dataplane_sources = files(
+  'market.c',
+  'market_record.c',
 )
 
 dataplane_library = static_library('dataplane', dataplane_sources, dependencies: dataplane_needs)

@@ -11,6 +11,7 @@ support = static_library('support', files(
 foreach name : [
   'atom_text',
   'calendar',
+  'market',
 ]
   test(name, executable(name + '_test', name + '_test.c', c_args: test_args, link_with: support,
                         dependencies: test_needs, build_by_default: false),

@@ -1,4 +1,5 @@
 tickctl_sources = files(
   'command.c',
+  'generator_flags.c',
   'main.c',
 )
