@@ -11,6 +11,7 @@ support = static_library('support', files(
 foreach name : [
   'atom_text',
   'calendar',
+  'ipc',
   'market',
 ]
   test(name, executable(name + '_test', name + '_test.c', c_args: test_args, link_with: support,

@@ -1,4 +1,5 @@
 store_sources += files(
   'atom_text.c',
   'csv_field.c',
+  'ipc_frame.c',
 )
