@@ -1,8 +1,11 @@
 store_needs = [base]
 store_sources = files(
+  'buffers.c',
   'calendar.c',
+  'statement.c',
   'symbols.c',
   'types.c',
+  'value.c',
 )
 subdir('rdb')
 subdir('disk')
