@@ -101,7 +101,8 @@ static void csv_fields_are_quoted_and_guarded_only_as_needed(void **state)
     assert_string_equal(field("BRK.B", CSV_GUARDED), "BRK.B");
     assert_string_equal(field("a\"b\n", CSV_VERBATIM), "\"a\"\"b\n\"");
     assert_string_equal(field("=1+1", CSV_VERBATIM), "=1+1");
-    assert_string_equal(field(" =1+1", CSV_GUARDED), "' =1+1");
+    assert_string_equal(field("'=1+1", CSV_GUARDED), "''=1+1");
+    assert_string_equal(field("F ", CSV_VERBATIM), "\"F \"");
     assert_string_equal(field("@f(1,2)", CSV_GUARDED), "\"'@f(1,2)\"");
 }
 
