@@ -1,0 +1,24 @@
+/* ctl/writer/bulk_load.h - rows that go straight to parts, and join the plant all at once or not
+ * at all. The parts wait in a folder under DIR/incoming, which the writer removes if we die. */
+#pragma once
+
+#include "store/snapshot.h"
+
+struct bulk_load;
+
+/* `dir` is a plant's directory, and the plant is running by the time of bulk_load_commit(). */
+MUST_USE struct bulk_load *bulk_load_begin(const char *dir, struct error *err);
+/* Removes whatever was not committed. */
+void bulk_load_end(struct bulk_load *load);
+
+/* Writes one part; see part_write(). `def` is the plant's. About 4M rows is a good size.
+ * `order` rises through the input, so that several threads may add at once. */
+MUST_USE bool bulk_load_add(struct bulk_load *load, uint64_t order, const struct table_def *def,
+                            int32_t date, struct partition *rows, struct error *err);
+
+/* Says that the parts added since the last call came from the content with this hash (any short
+ * text), and returns whether that content is new. If it is not, those parts are dropped. */
+bool bulk_load_seal(struct bulk_load *load, const char *hash, const char *file_name);
+
+/* Returns when all that was sealed is durable and visible. */
+MUST_USE bool bulk_load_commit(struct bulk_load *load, struct error *err);

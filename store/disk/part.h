@@ -1,0 +1,34 @@
+/* store/disk/part.h - an intraday part: some rows of one table and date, in one immutable file.
+ *
+ * Rows are sorted by symbol text, and each keeps its place, so the order in which they came can
+ * be given back. The file needs nothing else to be read: part_format.h has its layout. */
+#pragma once
+
+#include "store/snapshot.h"
+
+#define PART_ROWS_MAX (INT64_C(1) << 26)
+
+struct part_label {
+    int32_t date;
+    uint64_t from, to; /* The journal positions that its rows lie between; 0 for loaded text. */
+};
+
+/* Writes and syncs the file, but not its directory. `rows` has 1 to PART_ROWS_MAX rows in slices of
+ * any kind, of which only `rows`, ops->column and, unless the partition is in_order, ops->places
+ * are used. Takes 20 bytes of memory for each row. Threads: any, on different files. */
+MUST_USE bool part_write(const char *path, const struct table_def *def, struct partition *rows,
+                         struct part_label label, struct error *err);
+
+/* A mapped part. Threads: any. */
+struct part;
+
+MUST_USE struct part *part_open(const char *path, struct error *err);
+void part_close(struct part *part);
+
+/* Its rows, with places from 0. Columns that the table gained later are FORM_ABSENT. A damaged
+ * symbol, list or place is an error when it is first read; part_verify() finds all damage. */
+struct slice *part_slice(struct part *part);
+struct part_label part_label(const struct part *part);
+/* Checks that the part holds the first columns of `def`, with the same names and types. */
+MUST_USE bool part_matches(const struct part *part, const struct table_def *def, struct error *err);
+MUST_USE bool part_verify(const struct part *part, struct error *err);
