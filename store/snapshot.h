@@ -38,6 +38,7 @@ struct column {
     const void *data;
     const uint8_t *items;
     const struct domain *domain;
+    bool is_mapped; /* `data` is a file's unchanged pages, so a long scan may MADV_DONTNEED them. */
 };
 
 /* The rows of one symbol in a parted slice. */
@@ -51,6 +52,10 @@ struct slice;
 struct slice_ops {
     /* `index` is the column's place in the table's definition. Cheap after the first call. */
     bool (*column)(struct slice *slice, size_t index, struct column *out, struct error *err);
+    /* May be NULL. Like column(), but only rows `first` to `first + count - 1` become readable,
+     * which spares checking every code and expanding every compressed block. */
+    bool (*column_rows)(struct slice *slice, size_t index, uint32_t first, uint32_t count,
+                        struct column *out, struct error *err);
     /* INDEX_PARTED: every run, in row order. */
     bool (*runs)(struct slice *slice, const struct symbol_run **runs, size_t *count,
                  struct error *err);
