@@ -1,0 +1,37 @@
+/* ctl/gateway/gateway.h - the process that answers kdb+ clients.
+ *
+ * Its control socket takes:
+ *   {"command": "status"}                       -> counts of clients, queries and failures
+ *   {"command": "clients"}                      -> {"clients": [...]}
+ *   {"command": "kill", "id": N, "disconnect": B} -> {"stopped": B}
+ *   {"command": "reload", "files": [PATH...]}   -> {"files": N}; without "files", the same again */
+#pragma once
+
+#include "store/query/query.h"
+
+struct gateway_listener {
+    int fd; /* Listening already, on loopback or a Unix socket. */
+    enum view view;
+};
+
+/* Zero means the default. */
+struct gateway_limits {
+    int64_t query_time_ns; /* 5 minutes. */
+    size_t query_memory;   /* Of one query and its connection's variables: a quarter of RAM. */
+    size_t message_size;   /* Of one request, expanded: 256 MB. */
+    size_t buffer_memory;  /* Of all unfinished requests and unsent replies: a quarter of RAM. */
+    size_t clients;        /* 4096, if the limit on open files allows. */
+};
+
+struct gateway_options {
+    const struct gateway_listener *listeners;
+    size_t listener_count;
+    struct database *database;
+    struct gateway_limits limits;
+    const char *const *function_files; /* The users' .q files. */
+    size_t function_file_count;
+    int control_fd; /* Listening already, or -1. It is first answered once the gateway is ready. */
+};
+
+/* Serves until SIGTERM or SIGINT, then stops every query. False if it could not start. */
+MUST_USE bool gateway_run(const struct gateway_options *options, struct error *err);
