@@ -5,4 +5,7 @@ store_sources += files(
   'ipc_encode.c',
   'ipc_frame.c',
   'output.c',
+  'print_console.c',
+  'print_literal.c',
+  'print_rows.c',
 )
