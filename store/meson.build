@@ -6,6 +6,7 @@ store_sources = files(
   'symbols.c',
   'types.c',
   'value.c',
+  'walk.c',
 )
 subdir('rdb')
 subdir('disk')

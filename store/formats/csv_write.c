@@ -1,0 +1,122 @@
+#include "store/formats/csv_write.h"
+
+#include "base/threads.h"
+#include "store/formats/csv_field.h"
+#include "store/formats/list_text.h"
+
+enum { TASK_ROWS = 4096, TASKS = THREADS_MAX };
+
+struct csv_writer {
+    const struct table_def *table;
+    char *prefix;
+    FILE *out;
+    const struct batch *batch;
+    size_t done; /* Rows of the batch. */
+    GString *texts[TASKS];
+};
+
+static void append_text(GString *out, const char *text, size_t length)
+{
+    size_t start = out->len;
+    g_string_set_size(out, start + csv_text_room(length));
+    g_string_truncate(out, csv_put_text(out->str + start, text, length, CSV_GUARDED) - out->str);
+}
+
+struct csv_writer *csv_writer_new(const struct table_def *table, const enum type *item_types,
+                                  const char *prefix_name, const char *prefix_value, FILE *out)
+{
+    struct csv_writer *w = g_new(struct csv_writer, 1);
+    *w = (struct csv_writer){
+        .table = table,
+        .prefix = prefix_name ? g_strconcat(prefix_value, ",", NULL) : g_strdup(""),
+        .out = out,
+    };
+    for (size_t i = 0; i < TASKS; i++)
+        w->texts[i] = g_string_new(NULL);
+    GString *header = w->texts[0];
+    if (prefix_name)
+        g_string_printf(header, "%s,", prefix_name);
+    for (size_t i = 0; i < table->column_count; i++) {
+        const struct column_def *def = &table->columns[i];
+        bool typed =
+            def->type == TYPE_ANY && item_types[i] != TYPE_ANY && item_types[i] != TYPE_CHAR;
+        g_autofree char *name =
+            typed ? g_strdup_printf("%s[%s]", def->name, type_info[item_types[i]].name)
+                  : g_strdup(def->name);
+        append_text(header, name, strlen(name));
+        g_string_append_c(header, i + 1 < table->column_count ? ',' : '\n');
+    }
+    fputs(header->str, out); /* A failure shows at the next write, or when the file is closed. */
+    return w;
+}
+
+void csv_writer_free(struct csv_writer *w)
+{
+    if (!w)
+        return;
+    for (size_t i = 0; i < TASKS; i++)
+        g_string_free(w->texts[i], true);
+    g_free(w->prefix);
+    g_free(w);
+}
+
+/* Makes room for `size` bytes at `at`, and gives where that is now. */
+ALWAYS_INLINE char *room(GString *out, char *at, size_t size)
+{
+    size_t used = at - out->str;
+    if (UNLIKELY(used + size > out->len))
+        g_string_set_size(out, 2 * (used + size));
+    return out->str + used;
+}
+
+static bool spell_rows(void *context, size_t task, size_t lane)
+{
+    (void)lane;
+    const struct csv_writer *w = context;
+    size_t first = w->done + task * TASK_ROWS, end = MIN(first + TASK_ROWS, w->batch->rows);
+    size_t prefix_length = strlen(w->prefix), count = w->table->column_count;
+    size_t atoms_room = prefix_length + (count + 1) * (ATOM_TEXT_MAX + 1);
+    g_autoptr(GString) list = g_string_new(NULL);
+    GString *out = w->texts[task];
+    char *at = out->str;
+    for (size_t row = w->batch->first + first; row < w->batch->first + end; row++) {
+        at = mempcpy(room(out, at, atoms_room), w->prefix, prefix_length);
+        for (size_t i = 0; i < count; i++) {
+            const struct column *column = &w->batch->columns[i];
+            enum type type = w->table->columns[i].type;
+            if (column->form == FORM_PLAIN) {
+                const uint8_t *value = (const uint8_t *)column->data + row * type_width(type);
+                at = csv_put_atom(at, type, value, CSV_GUARDED);
+            } else if (column->form == FORM_LISTS) {
+                list_text_append(g_string_truncate(list, 0), column,
+                                 (const struct list_cell *)column->data + row);
+                at = room(out, at, csv_text_room(list->len) + atoms_room);
+                at = csv_put_text(at, list->str, list->len, CSV_GUARDED);
+            } else if (column->form != FORM_ABSENT) {
+                symbol_id id = column_symbol_at(column, row);
+                size_t length = symbol_length(id);
+                at = room(out, at, csv_text_room(length) + atoms_room);
+                at = csv_put_text(at, symbol_text(id), length, CSV_GUARDED);
+            } else if (!w->table->columns[i].is_list && type != TYPE_SYMBOL) {
+                at = csv_put_atom(at, type, type_info[type].null, CSV_GUARDED);
+            }
+            *at++ = ',';
+        }
+        at[-1] = '\n';
+    }
+    g_string_truncate(out, at - out->str);
+    return true;
+}
+
+bool csv_writer_add(struct csv_writer *w, const struct batch *batch, struct error *err)
+{
+    w->batch = batch;
+    for (w->done = 0; w->done < batch->rows; w->done += TASKS * TASK_ROWS) {
+        size_t tasks = MIN((batch->rows - w->done + TASK_ROWS - 1) / TASK_ROWS, TASKS);
+        threads_run(tasks, spell_rows, w);
+        for (size_t i = 0; i < tasks; i++)
+            if (fwrite(w->texts[i]->str, 1, w->texts[i]->len, w->out) != w->texts[i]->len)
+                return error_system(err, "cannot write CSV");
+    }
+    return true;
+}

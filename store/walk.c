@@ -1,0 +1,277 @@
+/* Each slice is cut into stretches of rows that are already in the order wanted, such as the rows
+ * of one symbol, and a heap merges the stretches. A batch that is all from one is not copied. */
+#include "store/walk.h"
+
+#include <glib.h>
+#include <stdlib.h>
+
+#include "base/threads.h"
+
+enum { PLACES_AT_ONCE = 1024 };
+
+struct key {
+    int64_t time, place; /* The time is 0 in a walk by place. */
+};
+
+struct stretch {
+    struct key key; /* Of `row`. */
+    uint32_t slice, row, end;
+};
+
+struct span {
+    uint32_t slice, first, count;
+};
+
+struct gathered {
+    void *data;
+    GString *items;
+    struct error err;
+};
+
+struct walk {
+    const struct table_def *table;
+    struct partition *partition;
+    size_t batch_rows;
+    const int64_t **times; /* By slice. NULL where all count as 0. */
+    int64_t *first_places; /* By slice, if the partition is in order. */
+    GArray *heap;          /* Of struct stretch. */
+    GArray *spans;         /* The current batch. */
+    struct column *columns;
+    struct gathered *gathered;
+};
+
+static bool key_less(struct key a, struct key b)
+{
+    return a.time != b.time ? a.time < b.time : a.place < b.place;
+}
+
+static bool read_keys(const struct walk *w, uint32_t slice, uint32_t first, size_t count,
+                      struct key *keys, struct error *err)
+{
+    int64_t places[PLACES_AT_ONCE];
+    struct slice *from = w->partition->slices[slice];
+    if (!w->first_places && !from->ops->places(from, first, NULL, count, places, err))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        keys[i] = (struct key){
+            w->times[slice] ? w->times[slice][first + i] : 0,
+            w->first_places ? w->first_places[slice] + first + (int64_t)i : places[i],
+        };
+    return true;
+}
+
+static bool add_stretches(struct walk *w, uint32_t slice, struct error *err)
+{
+    const struct slice *from = w->partition->slices[slice];
+    bool rising = !w->times[slice] && (w->first_places || from->places_rise);
+    uint32_t rows = rising ? MIN(from->rows, 1) : from->rows;
+    struct key keys[PLACES_AT_ONCE], last = {0};
+    for (size_t first = 0; first < rows; first += PLACES_AT_ONCE) {
+        size_t count = MIN(rows - first, PLACES_AT_ONCE);
+        if (!read_keys(w, slice, first, count, keys, err))
+            return false;
+        for (size_t i = 0; i < count; last = keys[i++]) {
+            if (first + i > 0 && !key_less(keys[i], last))
+                continue;
+            if (first + i > 0)
+                g_array_index(w->heap, struct stretch, w->heap->len - 1).end = first + i;
+            struct stretch next = {keys[i], slice, first + i, from->rows};
+            g_array_append_val(w->heap, next);
+        }
+    }
+    return true;
+}
+
+static void sift_down(GArray *heap, size_t at)
+{
+    struct stretch *all = (struct stretch *)heap->data, moving = all[at];
+    for (size_t child; (child = 2 * at + 1) < heap->len; at = child) {
+        child += child + 1 < heap->len && key_less(all[child + 1].key, all[child].key);
+        if (!key_less(all[child].key, moving.key))
+            break;
+        all[at] = all[child];
+    }
+    all[at] = moving;
+}
+
+struct walk *walk_new(const struct table_def *table, struct partition *partition,
+                      enum walk_order order, size_t batch_rows, struct error *err)
+{
+    struct walk *w = g_new(struct walk, 1);
+    *w = (struct walk){
+        .table = table,
+        .partition = partition,
+        .batch_rows = MIN(batch_rows, (size_t)partition->rows),
+        .times = g_new0(const int64_t *, partition->slice_count),
+        .first_places = partition->in_order ? g_new0(int64_t, partition->slice_count + 1) : NULL,
+        .heap = g_array_new(false, false, sizeof(struct stretch)),
+        .spans = g_array_new(false, false, sizeof(struct span)),
+        .columns = g_new0(struct column, table->column_count),
+        .gathered = g_new0(struct gathered, table->column_count),
+    };
+    for (size_t i = 0; i < partition->slice_count; i++) {
+        struct slice *slice = partition->slices[i];
+        struct column time = {FORM_ABSENT};
+        bool ok = order == WALK_BY_PLACE || slice->ops->column(slice, COLUMN_TIME, &time, err);
+        w->times[i] = time.form == FORM_PLAIN ? time.data : NULL;
+        if (w->first_places)
+            w->first_places[i + 1] = w->first_places[i] + slice->rows;
+        if (!ok || !add_stretches(w, i, err)) {
+            walk_free(w);
+            return NULL;
+        }
+    }
+    for (size_t i = w->heap->len / 2; i-- > 0;)
+        sift_down(w->heap, i);
+    return w;
+}
+
+void walk_free(struct walk *w)
+{
+    if (!w)
+        return;
+    for (size_t i = 0; i < w->table->column_count; i++) {
+        g_free(w->gathered[i].data);
+        if (w->gathered[i].items)
+            g_string_free(w->gathered[i].items, true);
+    }
+    g_array_unref(w->heap);
+    g_array_unref(w->spans);
+    g_free(w->times);
+    g_free(w->first_places);
+    g_free(w->columns);
+    g_free(w->gathered);
+    g_free(w);
+}
+
+/* Takes up to `room` rows from the top of the heap: those before the next stretch's first. */
+static bool take_span(struct walk *w, size_t room, struct span *span, struct error *err)
+{
+    struct stretch *top = (struct stretch *)w->heap->data;
+    struct key rival = {INT64_MAX, INT64_MAX};
+    for (size_t i = 1; i < MIN(w->heap->len, 3); i++)
+        rival = key_less(top[i].key, rival) ? top[i].key : rival;
+    /* A search by doubling steps, since a span is either very short or very long. */
+    size_t taken = 1, beyond = MIN(room, top->end - top->row) + 1;
+    bool key_is_next = false;
+    for (size_t step = 1; taken + 1 < beyond; step *= 2) {
+        size_t probe = taken + MIN(step, (beyond - taken) / 2);
+        struct key key;
+        if (!read_keys(w, top->slice, top->row + probe - 1, 1, &key, err))
+            return false;
+        if (key_less(key, rival)) {
+            taken = probe;
+        } else {
+            beyond = probe;
+            top->key = key;
+            key_is_next = true;
+        }
+        step = MIN(step, room);
+    }
+    *span = (struct span){top->slice, top->row, taken};
+    top->row += taken;
+    if (top->row == top->end)
+        g_array_remove_index_fast(w->heap, 0);
+    else if (!key_is_next && !read_keys(w, top->slice, top->row, 1, &top->key, err))
+        return false;
+    if (w->heap->len)
+        sift_down(w->heap, 0);
+    return true;
+}
+
+static void gather_lists(const struct column *from, struct span span, struct list_cell *cells,
+                         GString *items)
+{
+    for (size_t i = 0; i < span.count; i++) {
+        struct list_cell cell = {.type = TYPE_CHAR};
+        if (from->form != FORM_ABSENT)
+            cell = ((const struct list_cell *)from->data)[span.first + i];
+        size_t start = items->len, size = cell.count * type_width(abs(cell.type));
+        if (size)
+            g_string_append_len(items, (const char *)from->items + cell.offset, size);
+        for (size_t at = start; abs(cell.type) == TYPE_SYMBOL && at < items->len; at += 4)
+            store_u32(items->str + at, column_symbol(from, load_u32(items->str + at)));
+        cells[i] = (struct list_cell){start, cell.count, cell.type};
+    }
+}
+
+static void gather_atoms(const struct column *from, enum type type, struct span span, uint8_t *to)
+{
+    size_t width = type_width(type);
+    if (from->form == FORM_ABSENT)
+        type_fill_nulls(type, to, span.count);
+    else if (from->form == FORM_PLAIN)
+        memcpy(to, (const uint8_t *)from->data + span.first * width, span.count * width);
+    else
+        for (size_t i = 0; i < span.count; i++)
+            store_u32(to + i * width, column_symbol_at(from, span.first + i));
+}
+
+static bool gather_column(void *context, size_t index, size_t lane)
+{
+    (void)lane;
+    struct walk *w = context;
+    const struct column_def *def = &w->table->columns[index];
+    struct gathered *g = &w->gathered[index];
+    size_t width = def->is_list ? sizeof(struct list_cell) : type_width(def->type);
+    if (!g->data) {
+        g->data = g_malloc_n(w->batch_rows, width);
+        g->items = g_string_new(NULL);
+    }
+    g_string_truncate(g->items, 0);
+    struct opened {
+        struct slice *slice;
+        struct column column;
+    } cache[256] = {0};
+    uint8_t *to = g->data;
+    for (size_t i = 0; i < w->spans->len; i++) {
+        struct span span = g_array_index(w->spans, struct span, i);
+        struct slice *slice = w->partition->slices[span.slice];
+        struct opened *from = &cache[span.slice % COUNT_OF(cache)];
+        if (from->slice != slice && !slice->ops->column(slice, index, &from->column, &g->err))
+            return false;
+        from->slice = slice;
+        if (def->is_list)
+            gather_lists(&from->column, span, (struct list_cell *)to, g->items);
+        else
+            gather_atoms(&from->column, def->type, span, to);
+        to += span.count * width;
+    }
+    w->columns[index] = (struct column){
+        .form = def->is_list               ? FORM_LISTS
+                : def->type == TYPE_SYMBOL ? FORM_CODES32
+                                           : FORM_PLAIN,
+        .data = g->data,
+        .items = (uint8_t *)g->items->str,
+    };
+    return true;
+}
+
+static bool borrow_column(void *context, size_t index, size_t lane)
+{
+    (void)lane;
+    struct walk *w = context;
+    struct slice *slice = w->partition->slices[g_array_index(w->spans, struct span, 0).slice];
+    return slice->ops->column(slice, index, &w->columns[index], &w->gathered[index].err);
+}
+
+bool walk_next(struct walk *w, struct batch *batch, struct error *err)
+{
+    *batch = (struct batch){.columns = w->columns};
+    g_array_set_size(w->spans, 0);
+    struct span span = {0};
+    for (; batch->rows < w->batch_rows && w->heap->len; batch->rows += span.count) {
+        if (!take_span(w, w->batch_rows - batch->rows, &span, err))
+            return false;
+        g_array_append_val(w->spans, span);
+    }
+    bool whole = w->spans->len == 1;
+    batch->first = whole ? span.first : 0;
+    if (batch->rows == 0 ||
+        threads_run(w->table->column_count, whole ? borrow_column : gather_column, w))
+        return true;
+    for (size_t i = w->table->column_count; i-- > 0;)
+        if (w->gathered[i].err.text[0])
+            *err = w->gathered[i].err;
+    return false;
+}
