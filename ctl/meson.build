@@ -1,5 +1,6 @@
 ctl_needs = [dataplane]
 ctl_sources = files(
+  'kdb_client.c',
 )
 subdir('gateway')
 

@@ -13,5 +13,6 @@ store_sources += files(
   'parquet_encoding.c',
   'print_console.c',
   'print_literal.c',
+  'print_parquet.c',
   'print_rows.c',
 )

@@ -11,9 +11,10 @@ struct screen {
 /* As q's console shows it, but with floats in full. No control character gets through. */
 void print_console(struct output *out, struct value *value, struct screen screen);
 
-/* Both print value_as_rows(). JSON is an array of row objects. */
+/* All three print value_as_rows(). JSON is an array of row objects. */
 void print_csv(struct output *out, struct value *value);
 void print_json(struct output *out, struct value *value);
+void print_parquet(FILE *file, struct value *value);
 
 /* A plain table: key columns come first, an atom or list is the column `x`, and a dictionary is
  * the columns `key` and `value`. */

@@ -5,6 +5,7 @@
 
 #include "base/threads.h"
 #include "store/formats/csv_field.h"
+#include "store/formats/list_text.h"
 #include "store/formats/print.h"
 
 #define BLOCK_CELLS 32768
@@ -91,26 +92,26 @@ ALWAYS_INLINE void csv_item(struct output *out, const struct value *items, int64
                                items->bytes + index * type_width(type), CSV_VERBATIM);
 }
 
-/* A list of atoms is its items with spaces between, and anything deeper is q's text for it. */
+static void release_string(void *text)
+{
+    g_string_free(text, true);
+}
+
+/* What is deeper than a list of atoms is q's text for it. */
 static void csv_nested(struct output *out, struct value *cell)
 {
     if (is_atom(cell)) {
         csv_item(out, cell, 0);
     } else if (cell->type == TYPE_CHAR) {
         csv_text(out, cell->chars, cell->count);
+    } else if (is_vector(cell) && cell->count <= UINT32_MAX) {
+        GString *text = g_string_new("");
+        hold_new(release_string, text, NULL);
+        list_text_append(text, &(struct column){.form = FORM_LISTS, .items = cell->bytes},
+                         &(struct list_cell){0, cell->count, cell->type});
+        csv_text(out, text->str, text->len);
     } else if (cell != &generic_null && (cell->type != TYPE_ANY || cell->count)) {
-        struct output *text = output_in_memory();
-        if (!is_vector(cell))
-            print_literal(text, cell, SIZE_MAX);
-        for (int64_t i = 0; is_vector(cell) && i < cell->count; i++) {
-            if (i)
-                output_char(text, ' ');
-            if (cell->type == TYPE_SYMBOL)
-                output_string(text, symbol_text(cell->symbols[i]));
-            else
-                csv_item(text, cell, i);
-        }
-        csv_text(out, text->start, output_held(text));
+        csv_nested(out, value_literal(cell));
     }
 }
 

@@ -1,0 +1,158 @@
+#include "ctl/kdb_client.h"
+
+#include <errno.h>
+#include <glib.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "store/formats/ipc.h"
+
+#define CONNECT_SECONDS 10
+#define READ_AHEAD (16 * KIB)
+
+struct kdb_client {
+    int fd;
+    bool broken;
+    char *name; /* Without the password. */
+    struct output out;
+    size_t first, end;
+    uint8_t ahead[READ_AHEAD];
+};
+
+static int dial(const char *host, const char *port, struct error *err)
+{
+    struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    int fd = -1, status = getaddrinfo(host, port, &hints, &found);
+    if (status != 0) {
+        error_set(err, "%s", gai_strerror(status));
+        return -1;
+    }
+    for (const struct addrinfo *at = found; at && fd < 0; at = at->ai_next) {
+        fd = socket(at->ai_family, at->ai_socktype | SOCK_CLOEXEC, 0);
+        const struct timeval patience = {CONNECT_SECONDS, 0};
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        if (connect(fd, at->ai_addr, at->ai_addrlen) == 0)
+            break;
+        error_set(err, "%s; is tickd running there?",
+                  strerror(errno == EINPROGRESS ? ETIMEDOUT : errno));
+        close(fd);
+        fd = -1;
+    }
+    freeaddrinfo(found);
+    return fd;
+}
+
+static bool shake_hands(int fd, const char *credentials, struct error *err)
+{
+    g_autofree char *hello = g_strconcat(credentials, "\3", NULL);
+    uint8_t capability = 0;
+    ssize_t size = send(fd, hello, strlen(hello) + 1, MSG_NOSIGNAL);
+    if (size > 0)
+        size = recv(fd, &capability, 1, 0);
+    if (size == 1 && capability <= 3)
+        return true;
+    if (size == 1 || (size < 0 && errno == EAGAIN))
+        return error_set(err, "it does not answer as a kdb+ port does");
+    return error_set(err, "it hung up: it has too many clients, or wants another user or password");
+}
+
+static void check_transfer(const struct kdb_client *client, ssize_t size)
+{
+    if (size == 0 || (size < 0 && errno != EINTR && errno != EAGAIN))
+        raise_error("close", "%s closed the connection", client->name);
+    statement_check();
+}
+
+static void send_all(void *context, const void *data, size_t size)
+{
+    const struct kdb_client *client = context;
+    for (size_t done = 0; done < size;) {
+        ssize_t sent = send(client->fd, (const char *)data + done, size - done, MSG_NOSIGNAL);
+        check_transfer(client, sent);
+        done += MAX(sent, 0);
+    }
+}
+
+struct kdb_client *kdb_connect(const char *address, struct error *err)
+{
+    g_auto(GStrv) fields = g_regex_split_simple(
+        "^(?:`?:(?=.*:))?(?:(\\[[^]]*]|[^:]*):)?(\\d{1,5})(?::(.*))?$", address, 0, 0);
+    guint count = g_strv_length(fields);
+    if (count < 4 || !g_ascii_string_to_unsigned(fields[2], 10, 1, UINT16_MAX, NULL, NULL)) {
+        error_set(err, "an address is HOST:PORT, such as localhost:5010");
+        return NULL;
+    }
+    const char *host = *fields[1] ? fields[1] : "localhost";
+    g_autofree char *bare = *host == '[' ? g_strndup(host + 1, strlen(host) - 2) : g_strdup(host);
+    struct kdb_client *client = g_new0(struct kdb_client, 1);
+    client->name = g_strconcat(host, ":", fields[2], NULL);
+    client->out = (struct output){.drain = send_all, .context = client};
+    client->fd = dial(bare, fields[2], err);
+    if (client->fd >= 0 && shake_hands(client->fd, *fields[3] ? fields[3] : g_get_user_name(), err))
+        return client;
+    error_prefix(err, "cannot connect to %s", client->name);
+    kdb_close(client);
+    return NULL;
+}
+
+void kdb_close(struct kdb_client *client)
+{
+    if (!client)
+        return;
+    if (client->fd >= 0)
+        close(client->fd);
+    output_free(&client->out);
+    g_free(client->name);
+    g_free(client);
+}
+
+/* Reads ahead, so that a small reply takes one system call. */
+static void receive_all(struct kdb_client *client, uint8_t *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        if (client->first < client->end) {
+            size_t part = MIN(size - done, client->end - client->first);
+            memcpy(data + done, client->ahead + client->first, part);
+            client->first += part;
+            done += part;
+            continue;
+        }
+        bool is_large = size - done >= READ_AHEAD;
+        ssize_t got = is_large ? recv(client->fd, data + done, size - done, 0)
+                               : recv(client->fd, client->ahead, READ_AHEAD, 0);
+        check_transfer(client, got);
+        client->first = 0;
+        client->end = is_large ? 0 : MAX(got, 0);
+        done += is_large ? MAX(got, 0) : 0;
+    }
+}
+
+struct value *kdb_call(struct kdb_client *client, const struct value *request)
+{
+    client->broken = true;
+    ipc_encode_message(&client->out, IPC_SYNC, request);
+    output_flush(&client->out);
+    for (size_t mark = pool_mark();; pool_drain(mark)) {
+        uint8_t start[IPC_HEADER_SIZE];
+        receive_all(client, start, sizeof start);
+        struct ipc_header header;
+        struct error err;
+        if (!ipc_header_read(start, &header, &err))
+            raise_failure("badmsg", &err);
+        uint8_t *message = memcpy(scratch_new(header.size, 1), start, sizeof start);
+        receive_all(client, message + sizeof start, header.size - sizeof start);
+        if (header.kind == IPC_RESPONSE) { /* A kdb+ server may push other messages first. */
+            client->broken = false;
+            return pool_keep(mark, ipc_decode_message(message, header.size, IPC_MESSAGE_MAX));
+        }
+    }
+}
+
+bool kdb_is_broken(const struct kdb_client *client)
+{
+    return client->broken;
+}
