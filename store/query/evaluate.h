@@ -31,6 +31,8 @@ enum builtin_flags {
     TAKES_LISTS = 8,
     TAKES_STORED = 16, /* Otherwise a VALUE_STORED argument is read into a table first. */
     PREFIX = 32,       /* A binary that is not written between its arguments. */
+    SHADOWABLE = 64,   /* No keyword of q's, so a variable or column may have its name. */
+    NILADIC = 128,     /* Reads as a variable, like .z.p. */
 };
 
 struct builtin {
@@ -41,7 +43,8 @@ struct builtin {
     struct value *(*call)(const struct builtin *self, struct value **arguments, size_t count);
     uint8_t rank, rank_max; /* For `call`. A rank_max of 0 means `rank`. Rank 2 is infix. */
     unsigned flags;
-    int code; /* The owner's, for `call` and planners. */
+    int code;           /* The owner's, for `call` and planners. */
+    const char *source; /* Instead of C: a function in q, of `rank` arguments. */
     /* Optional: sees a direct call before its arguments are evaluated. NULL declines. */
     struct value *(*plan)(struct scope *scope, const struct node *call);
 };
@@ -75,6 +78,6 @@ struct value *resolve_table(struct value *table);
 /* Raises the error for a column that is not among `names`, suggesting the nearest. */
 _Noreturn void raise_unknown_column(symbol_id name, const struct value *names);
 
-/* The statement's snapshot, given that a VALUE_STORED exists. That value's `owner` holds it. */
+/* The statement's snapshot, or NULL without a database. A VALUE_STORED's `owner` holds it. */
 struct snapshot *current_snapshot(void);
 enum view current_view(void);

@@ -1,0 +1,38 @@
+/* store/query/defined.c - the builtins that are best said in q. */
+#include "store/query/evaluate.h"
+
+#define CONSTANT(NAME, TEXT)                                                   \
+    {                                                                          \
+        NAME, .rank = 1, .flags = NILADIC | SHADOWABLE, .source = "{" TEXT "}" \
+    }
+
+BUILTINS(defined_builtins) = {
+    {"cross", .rank = 2,
+     .source = "{if[99h=type x;:(key[x]cross key y)!value[x]cross value y];"
+               "x:(),x;y:(),y;n:til count[x]*count y;x[n div count y],'y n mod count y}"},
+    {"mmu", .rank = 2, .source = "{$[0h=type x;.z.s[;y]each x;sum x*y]}"},
+    {"rand", .rank = 1, .source = "{first 1?x}"},
+    {"union", .rank = 2, .source = "{distinct x,y}"},
+    {".Q.addmonths", .rank = 2, .source = "{start:`month$x;(`date$start+y)+x-`date$start}"},
+    {".Q.dd", .rank = 2, .source = "{` sv x,`$string y}"},
+    {".Q.fc", .rank = 2, .source = "{x y}"},
+    {".Q.ff", .rank = 2, .source = "{x uj 0#y}"},
+    {".Q.fmt", .rank = 3, .source = "{text:.Q.f[y;z];$[x<count text;x#\"*\";neg[x]$text]}"},
+    {".Q.ft", .rank = 2, .source = "{keys[y]xkey x 0!y}"},
+    {".Q.fu", .rank = 2, .source = "{$[0>type y;x y;x[few](few:distinct y)?y]}"},
+    {".Q.id", .rank = 1,
+     .source = "{if[.Q.qt x;:(.z.s each cols x)xcol x];text:string[x]inter .Q.an;"
+               "`$ $[first[text]in .Q.a,.Q.A;text;\"a\",text]}"},
+    {".Q.qt", .rank = 1, .flags = TAKES_STORED,
+     .source = "{$[99h=type x;98h=type key x;98h=type x]}"},
+    {".Q.ty", .rank = 1,
+     .source = "{$[0h<>type x;.Q.t abs type x;1=count distinct type each x;upper .Q.t type first x;"
+               "\" \"]}"},
+    CONSTANT(".Q.A", "upper .Q.a"),
+    CONSTANT(".Q.a", "\"abcdefghijklmnopqrstuvwxyz\""),
+    CONSTANT(".Q.an", ".Q.a,.Q.A,\"_\",.Q.n"),
+    CONSTANT(".Q.n", "\"0123456789\""),
+    CONSTANT(".Q.t", "\" bg xhijefcspmdznuvts\""),
+    CONSTANT("csv", "\",\""),
+    {0},
+};
