@@ -2,15 +2,19 @@ base_needs = [
   declare_dependency(include_directories: root),
   dependency('glib-2.0', include_type: 'system'),
   dependency('jansson'),
+  dependency('libarchive'),
   dependency('libisal'),
   dependency('numa'),
   dependency('threads'),
   cc.find_library('m'),
 ]
 base_sources = files(
+  'control.c',
   'error.c',
   'fs.c',
+  'input.c',
   'log.c',
+  'region.c',
   'threads.c',
 )
 

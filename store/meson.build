@@ -3,6 +3,8 @@ store_sources = files(
   'buffers.c',
   'calendar.c',
   'statement.c',
+  'schema.c',
+  'schema_parse.c',
   'symbols.c',
   'types.c',
   'value.c',

@@ -56,3 +56,7 @@ MUST_USE struct schema *schema_extend(const struct schema *old, const struct sch
 int schema_find_table(const struct schema *schema, const char *name);
 int table_find_column(const struct table_def *table, const char *name);
 bool table_is_keyed(const struct table_def *table);
+
+/* For building a schema. Both copy the name, and move the array that they add to. */
+struct table_def *schema_add_table(struct schema *schema, const char *name);
+void table_add_column(struct table_def *table, struct column_def column);

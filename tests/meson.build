@@ -13,6 +13,7 @@ foreach name : [
   'calendar',
   'ipc',
   'market',
+  'schema',
 ]
   test(name, executable(name + '_test', name + '_test.c', c_args: test_args, link_with: support,
                         dependencies: test_needs, build_by_default: false),

@@ -1,5 +1,14 @@
 tp_needs = [store]
 tp_sources = files(
+  'builder.c',
+  'cursor.c',
+  'feeder.c',
+  'journal.c',
+  'ledger.c',
+  'ledger_json.c',
+  'plant.c',
+  'ring.c',
+  'segment.c',
 )
 
 tp_library = static_library('tp', tp_sources, dependencies: tp_needs)

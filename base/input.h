@@ -1,0 +1,24 @@
+/* base/input.h - a user's file as a stream of bytes, whether plain, gzip, zstd or xz. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+#define INPUT_PEEK_MAX 4096
+
+struct input;
+
+/* `path` may be a pipe, or "-" for standard input. */
+MUST_USE struct input *input_open(const char *path, struct error *err);
+void input_close(struct input *input);
+
+/* The stream's first bytes, up to INPUT_PEEK_MAX, which input_read() still delivers. */
+const uint8_t *input_head(const struct input *input, size_t *size);
+
+/* Fills the buffer, short only before the end or an error. Gives 0 at the end and -1 on error. */
+ssize_t input_read(struct input *input, void *buffer, size_t size, struct error *err);
+
+const char *input_path(const struct input *input);
+/* How much of the file has been read, from 0 to 1; 0 for a pipe. */
+double input_progress(const struct input *input);

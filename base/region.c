@@ -1,0 +1,111 @@
+#include "base/region.h"
+
+#include <fcntl.h>
+#include <glib.h>
+#include <linux/memfd.h>
+#include <numa.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define HUGEPAGE_SETTINGS "/sys/kernel/mm/hugepages/hugepages-2048kB/"
+
+bool region_attach(struct region *region, int fd, bool writable, struct error *err)
+{
+    struct stat info = {0};
+    void *base =
+        fstat(fd, &info) != 0
+            ? MAP_FAILED
+            : mmap(NULL, info.st_size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
+    if (base == MAP_FAILED) {
+        error_system(err, "cannot map %zu MB of shared memory", (size_t)info.st_size / MIB);
+        close(fd);
+        return false;
+    }
+    madvise(base, info.st_size, MADV_DONTDUMP);
+    *region = (struct region){base, info.st_size, fd};
+    return true;
+}
+
+bool region_create(struct region *region, const char *name, size_t size, bool huge,
+                   struct error *err)
+{
+    int fd = memfd_create(name, MFD_CLOEXEC | (huge ? MFD_HUGETLB | MFD_HUGE_2MB : 0));
+    if (fd >= 0 && ftruncate(fd, size) == 0)
+        return region_attach(region, fd, true, err);
+    error_system(err, "cannot make %zu MB of shared memory", size / MIB);
+    if (fd >= 0)
+        close(fd);
+    return false;
+}
+
+bool region_create_private(struct region *region, size_t size, struct error *err)
+{
+    size = align_up(size, HUGEPAGE_SIZE);
+    void *base = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (base == MAP_FAILED)
+        return error_system(err, "cannot reserve %zu MB of memory", size / MIB);
+    madvise(base, size, MADV_HUGEPAGE);
+    *region = (struct region){base, size, -1};
+    return true;
+}
+
+void region_close(struct region *region)
+{
+    if (!region->base)
+        return;
+    munmap(region->base, region->size);
+    if (region->fd >= 0)
+        close(region->fd);
+    *region = (struct region){0};
+}
+
+void region_hold(const struct region *region)
+{
+    fcntl(region->fd, F_SETLK, &(struct flock){.l_type = F_RDLCK});
+}
+
+void region_let_go(const struct region *region)
+{
+    fcntl(region->fd, F_SETLK, &(struct flock){.l_type = F_UNLCK});
+}
+
+bool region_is_held_by_another(const struct region *region)
+{
+    struct flock lock = {.l_type = F_WRLCK};
+    return fcntl(region->fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+bool memory_prefault(void *base, size_t size, int node, struct error *err)
+{
+    if (node != NODE_ANY && numa_available() >= 0) {
+        numa_set_bind_policy(0); /* Another node's page is better than none. */
+        numa_tonode_memory(base, size, node);
+    }
+    return madvise(base, size, MADV_POPULATE_WRITE) == 0 ||
+           error_system(err, "cannot get %zu MB of memory", size / MIB);
+}
+
+static size_t read_setting(const char *path)
+{
+    g_autofree char *text = NULL;
+    return g_file_get_contents(path, &text, NULL, NULL) ? strtoull(text, NULL, 10) : 0;
+}
+
+size_t hugepages_reserved(void)
+{
+    return read_setting(HUGEPAGE_SETTINGS "nr_hugepages");
+}
+
+void hugepages_explain(size_t size, struct error *err)
+{
+    size_t needed = align_up(size, HUGEPAGE_SIZE) / HUGEPAGE_SIZE;
+    size_t available = read_setting(HUGEPAGE_SETTINGS "free_hugepages") -
+                       read_setting(HUGEPAGE_SETTINGS "resv_hugepages");
+    error_set(err,
+              "%zu hugepages of 2 MB are needed and %zu are available; reserve more with "
+              "'sysctl vm.nr_hugepages=%zu'",
+              needed, available, hugepages_reserved() + needed - MIN(available, needed));
+}

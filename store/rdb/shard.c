@@ -1,0 +1,279 @@
+#include "store/rdb/shard.h"
+
+#include <glib.h>
+
+#include "store/rdb/batch.h"
+
+#define STREAM_SLOTS (1 << 20)
+
+/* Kept for the life of the shard, so that all shards count a stream's rows alike. */
+struct stream {
+    uint64_t key;
+    uint64_t rows; /* In all shards. */
+    struct open_chunk chunk;
+};
+
+struct lane {
+    struct stream *stream;
+    int32_t date;
+    bool late, listed;
+    struct batch batch;
+};
+
+struct shard {
+    struct rdb rdb;
+    struct rdb_shard_state *state;
+    struct rdb_chunk *chunks;
+    uint32_t index, shard_count;
+    struct sharding sharding;
+    struct interner interner;
+
+    const _Atomic uint64_t *release;
+    uint64_t released;
+    uint32_t *free_chunks, free_count;
+    struct stream **owners; /* By chunk. */
+
+    uint32_t resume_row; /* Where a stalled shard_add() had got to. */
+    uint32_t waiting_count;
+    uint16_t waiting[SCHEMA_TABLES_MAX]; /* The tables whose lanes may hold rows. */
+    struct lane *lanes;                  /* By table. */
+    struct stream *streams;              /* In order of first use. */
+    uint32_t *stream_slots, stream_count;
+};
+
+struct shard *shard_new(const struct rdb *rdb, uint32_t index, const struct sharding *sharding,
+                        const _Atomic uint64_t *release, struct error *err)
+{
+    struct rdb_header *header = rdb_header(rdb);
+    struct shard *shard = g_new(struct shard, 1);
+    *shard = (struct shard){
+        .rdb = *rdb,
+        .state = &header->shards[index],
+        .chunks = rdb_chunks(rdb, index),
+        .index = index,
+        .shard_count = header->shard_count,
+        .sharding = *sharding,
+        .release = release,
+        .free_chunks = g_new0(uint32_t, header->chunks_per_shard),
+        .owners = g_new0(struct stream *, header->chunks_per_shard),
+        .lanes = g_new0(struct lane, SCHEMA_TABLES_MAX),
+        .streams = g_new0(struct stream, STREAM_SLOTS / 2),
+        .stream_slots = g_new0(uint32_t, STREAM_SLOTS),
+    };
+    if (interner_open(&shard->interner, rdb_dictionary(rdb, index), err))
+        return shard;
+    shard_free(shard);
+    return NULL;
+}
+
+void shard_free(struct shard *shard)
+{
+    if (!shard)
+        return;
+    interner_close(&shard->interner);
+    g_free(shard->free_chunks);
+    g_free(shard->owners);
+    g_free(shard->lanes);
+    g_free(shard->streams);
+    g_free(shard->stream_slots);
+    g_free(shard);
+}
+
+void shard_reclaim(struct shard *shard)
+{
+    uint64_t release = shard->release ? *shard->release : 0;
+    if (LIKELY(release <= shard->released))
+        return;
+    shard->released = MIN(release, shard->state->position);
+    for (uint32_t c = 0, touched = shard->state->chunks_touched; c < touched; c++) {
+        struct rdb_chunk *entry = &shard->chunks[c];
+        if (!entry->first_position || entry->last_position >= shard->released)
+            continue;
+        entry->first_position = 0;
+        if (shard->owners[c]->chunk.entry == entry)
+            shard->owners[c]->chunk.entry = NULL;
+        shard->free_chunks[shard->free_count++] = c;
+        shard->state->chunks_used--;
+    }
+}
+
+static bool open_chunk(struct shard *shard, struct lane *lane)
+{
+    shard_reclaim(shard);
+    if (!shard->free_count &&
+        shard->state->chunks_touched == rdb_header(&shard->rdb)->chunks_per_shard)
+        return false;
+    uint32_t c = shard->free_count ? shard->free_chunks[--shard->free_count]
+                                   : shard->state->chunks_touched++;
+    shard->state->chunks_used++;
+    shard->owners[c] = lane->stream;
+
+    const struct batch *batch = &lane->batch;
+    struct rdb_chunk *entry = &shard->chunks[c];
+    uint8_t *memory = rdb_chunk_memory(&shard->rdb, shard->index, c);
+    memset(memory, 0, sizeof(struct chunk_head));
+    entry->rows = 0;
+    entry->last_position = batch->positions[batch->done];
+    entry->time_min = INT64_MAX;
+    entry->time_max = INT64_MIN;
+    entry->times_fall = false;
+    entry->first_ordinal = batch->ordinals[batch->done];
+    entry->date = lane->date;
+    entry->late = lane->late;
+    entry->table = lane - shard->lanes;
+    entry->column_count = batch->table->column_count;
+    entry->first_position = batch->positions[batch->done]; /* OPENED */
+    lane->stream->chunk = (struct open_chunk){entry, memory, batch->layout.items};
+    return true;
+}
+
+/* Empties the lane into chunks. */
+static enum rdb_stall drain(struct shard *shard, struct lane *lane)
+{
+    struct batch *batch = &lane->batch;
+    while (batch->done < batch->count) {
+        struct open_chunk *chunk = &lane->stream->chunk;
+        size_t count = chunk->entry ? batch_fitting(batch, chunk) : 0;
+        if (!count && !open_chunk(shard, lane))
+            return STALL_POOL;
+        if (count && !batch_store(batch, count, chunk, &shard->interner))
+            return STALL_SYMBOLS;
+        uint64_t rows = atomic_load_explicit(&shard->state->rows, memory_order_relaxed);
+        atomic_store_explicit(&shard->state->rows, rows + count, memory_order_relaxed);
+    }
+    batch->done = batch->count = 0;
+    return STALL_NONE;
+}
+
+/* Publishes as much as is whole, so that a stalled shard's chunks can be written down and freed. */
+static bool settle(struct shard *shard, uint64_t position, enum rdb_stall stall)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < shard->waiting_count; i++) {
+        struct lane *lane = &shard->lanes[shard->waiting[i]];
+        enum rdb_stall cause = drain(shard, lane);
+        lane->listed = cause != STALL_NONE;
+        if (!cause)
+            continue;
+        stall = cause;
+        position = MIN(position, lane->batch.positions[lane->batch.done]);
+        shard->waiting[kept++] = shard->waiting[i];
+    }
+    shard->waiting_count = kept;
+    atomic_store_explicit(&shard->state->position, position, memory_order_release); /* APPLIED */
+    if (shard->state->stall != stall)
+        shard->state->stall = stall;
+    return !stall;
+}
+
+bool shard_publish(struct shard *shard, uint64_t position)
+{
+    return settle(shard, position, STALL_NONE);
+}
+
+static struct stream *find_stream(struct shard *shard, const struct row_block *block)
+{
+    uint64_t key = (uint64_t)(uint32_t)block->date << 32 | block->table << 1 | block->late;
+    for (size_t at = interner_hash(key) >> 32;; at++) {
+        uint32_t *slot = &shard->stream_slots[at % STREAM_SLOTS];
+        if (!*slot && shard->stream_count == STREAM_SLOTS / 2)
+            return NULL;
+        if (!*slot) {
+            shard->streams[shard->stream_count].key = key;
+            *slot = ++shard->stream_count;
+        }
+        if (shard->streams[*slot - 1].key == key)
+            return &shard->streams[*slot - 1];
+    }
+}
+
+static bool has_shape(const struct batch *batch, const struct table_def *table,
+                      const struct row_block *block)
+{
+    bool same = batch->table == table && batch->word_count == block->word_count;
+    for (size_t w = 0; same && w < block->word_count; w++)
+        same = batch->columns.words[w] == block->columns[w];
+    return same;
+}
+
+/* Makes the lane ready to take rows of this block. */
+static enum rdb_stall aim(struct shard *shard, struct lane *lane, const struct table_def *table,
+                          const struct row_block *block)
+{
+    bool shaped = has_shape(&lane->batch, table, block);
+    if (LIKELY(shaped && lane->date == block->date && lane->late == block->late))
+        return STALL_NONE;
+    enum rdb_stall stall = drain(shard, lane);
+    struct stream *stream = stall ? NULL : find_stream(shard, block);
+    if (!stream)
+        return stall ? stall : STALL_SYMBOLS;
+    lane->stream = stream;
+    lane->date = block->date;
+    lane->late = block->late;
+    if (!shaped)
+        batch_shape(&lane->batch, table, block, shard->shard_count > 1);
+    return STALL_NONE;
+}
+
+ALWAYS_INLINE uint32_t owner_of(const struct shard *shard, const uint8_t *row)
+{
+    uint64_t cell = load_u64(row + ROW_SYM_OFFSET);
+    bool is_long = UNLIKELY(cell_is_long_symbol(cell));
+    if (shard->sharding.by_letter)
+        return shard->sharding.shard_of[is_long ? row[cell_offset(cell)] : cell & 0xff];
+    uint64_t hash = interner_hash(is_long ? interner_long_key(row, cell) : cell);
+    return (hash >> 24 & 0xffff) * shard->shard_count >> 16; /* Not the bits that pick its slot. */
+}
+
+/* Takes this shard's rows from block rows [from, to), for which the batch has room. */
+static bool pick(struct shard *shard, struct lane *lane, const struct row_block *block, size_t from,
+                 size_t to, uint64_t frame_position)
+{
+    struct batch *batch = &lane->batch;
+    size_t count = batch->count, stride = block->stride;
+    uint64_t ordinal = lane->stream->rows;
+    bool alone = shard->shard_count == 1, full = false;
+    for (const uint8_t *row = block->rows + from * stride; row < block->rows + to * stride;
+         row += stride) {
+        batch->rows[count] = row;
+        batch->ordinals[count] = ordinal++;
+        count += alone || owner_of(shard, row) == shard->index; /* No branch to mispredict. */
+    }
+    for (size_t i = batch->count; i < count; i++) {
+        const uint8_t *row = batch->rows[i];
+        uint32_t code = interner_code(&shard->interner, row, load_u64(row + ROW_SYM_OFFSET));
+        batch->codes[i] = code;
+        batch->positions[i] = frame_position;
+        full |= code == SYMBOL_NONE;
+    }
+    if (full)
+        return false;
+    batch->count = count;
+    lane->stream->rows = ordinal;
+    return true;
+}
+
+bool shard_add(struct shard *shard, const struct schema *schema, const struct row_block *block,
+               uint64_t frame_position)
+{
+    struct lane *lane = &shard->lanes[block->table];
+    if (!lane->listed)
+        shard->waiting[shard->waiting_count++] = block->table;
+    lane->listed = true;
+
+    enum rdb_stall stall = aim(shard, lane, &schema->tables[block->table], block);
+    while (!stall && shard->resume_row < block->count) {
+        size_t from = shard->resume_row;
+        size_t to = MIN(block->count, from + BATCH_ROWS - lane->batch.count);
+        if (lane->batch.count > BATCH_ROWS - 16)
+            stall = drain(shard, lane);
+        else if (pick(shard, lane, block, from, to, frame_position))
+            shard->resume_row = to;
+        else
+            stall = STALL_SYMBOLS;
+    }
+    if (stall)
+        return settle(shard, frame_position, stall);
+    shard->resume_row = 0;
+    return true;
+}

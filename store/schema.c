@@ -1,0 +1,165 @@
+#include "store/schema.h"
+
+#include <glib.h>
+
+#include "base/fs.h"
+
+static const char builtin_text[] =
+    "bbo:flip `time`sym`ex`bid`bsize`ask`asize`cond`seq`nationalBBOIndicator`finraBBOIndicator"
+    "`finraADFMpidIndicator`corr`source`retailInterestIndicator`shortSaleRestrictionIndicator"
+    "`LULDBBOIndicator`SIPGeneratedMessageIdentifier`nationalBBOLULDIndicator`participantTimestamp"
+    "`FINRAADFTimestamp`FINRAADFMarketParticipantQuoteIndicator`securityStatusIndicator`recvTime"
+    "!\"nscfificjccccccccccnnccp\"$\\:()\n"
+    "trade:flip `time`sym`ex`cond`size`price`stop`corr`seq`tradeId`source`tradeReportingFacility"
+    "`participantTimestamp`tradeReportingFacilityTRFTimestamp`tradeThroughExemptIndicator`recvTime"
+    "!\"nscsffshjjcsnnbp\"$\\:()\n";
+
+struct schema *schema_builtin(void)
+{
+    struct error err;
+    struct schema *schema = schema_parse(builtin_text, "the built-in schema", &err);
+    assert(schema);
+    return schema;
+}
+
+struct schema *schema_read(const char *path, struct error *err)
+{
+    g_autofree char *text = fs_read_text(path, 16 * MIB, err);
+    return text ? schema_parse(text, path, err) : NULL;
+}
+
+void schema_free(struct schema *schema)
+{
+    if (!schema)
+        return;
+    for (size_t t = 0; t < schema->table_count; t++) {
+        for (size_t c = 0; c < schema->tables[t].column_count; c++)
+            g_free(schema->tables[t].columns[c].name);
+        g_free(schema->tables[t].columns);
+        g_free(schema->tables[t].name);
+    }
+    g_free(schema->tables);
+    g_free(schema);
+}
+
+int schema_find_table(const struct schema *schema, const char *name)
+{
+    for (size_t t = 0; t < schema->table_count; t++)
+        if (strcmp(schema->tables[t].name, name) == 0)
+            return t;
+    return -1;
+}
+
+int table_find_column(const struct table_def *table, const char *name)
+{
+    for (size_t c = 0; c < table->column_count; c++)
+        if (strcmp(table->columns[c].name, name) == 0)
+            return c;
+    return -1;
+}
+
+bool table_is_keyed(const struct table_def *table)
+{
+    for (size_t c = 0; c < table->column_count; c++)
+        if (table->columns[c].is_key)
+            return true;
+    return false;
+}
+
+struct table_def *schema_add_table(struct schema *schema, const char *name)
+{
+    schema->tables = g_renew(struct table_def, schema->tables, schema->table_count + 1);
+    schema->tables[schema->table_count] = (struct table_def){.name = g_strdup(name)};
+    return &schema->tables[schema->table_count++];
+}
+
+void table_add_column(struct table_def *table, struct column_def column)
+{
+    table->columns = g_renew(struct column_def, table->columns, table->column_count + 1);
+    column.name = g_strdup(column.name);
+    table->columns[table->column_count++] = column;
+}
+
+static char *format_type(const struct column_def *column)
+{
+    if (column->type == TYPE_ANY)
+        return g_strdup("()");
+    return g_strdup_printf("%s`%s$()", column->is_list ? "0#enlist " : "",
+                           type_info[column->type].name);
+}
+
+static void format_table(GString *out, const struct table_def *table)
+{
+    g_string_append_printf(out, "%s:", table->name);
+    for (size_t c = 0; c < table->column_count; c++)
+        if (table->columns[c].is_key)
+            g_string_append_printf(out, "`%s", table->columns[c].name);
+    g_string_append(out, table_is_keyed(table) ? " xkey ([]" : "([]");
+    for (size_t c = 0; c < table->column_count; c++) {
+        const struct column_def *column = &table->columns[c];
+        g_string_append_printf(out, "%s\n  %s:", c ? ";" : "", column->name);
+        if (column->attribute)
+            g_string_append_printf(out, "`%c#", column->attribute);
+        g_autofree char *type = format_type(column);
+        g_string_append(out, type);
+    }
+    g_string_append(out, ")\n");
+}
+
+char *schema_format(const struct schema *schema)
+{
+    GString *out = g_string_new(NULL);
+    for (size_t t = 0; t < schema->table_count; t++)
+        format_table(out, &schema->tables[t]);
+    return g_string_free(out, false);
+}
+
+static bool check_unchanged(const struct table_def *table, const struct column_def *old,
+                            const struct column_def *wanted, struct error *err)
+{
+    if (old ? old->is_key != wanted->is_key : wanted->is_key)
+        return error_set(err, "the key of %s cannot change at column %s; declare a new table",
+                         table->name, wanted->name);
+    if (!old || (old->type == wanted->type && old->is_list == wanted->is_list))
+        return true;
+    g_autofree char *from = format_type(old), *to = format_type(wanted);
+    return error_set(err, "column %s of %s is stored as %s and cannot become %s; add a new column",
+                     old->name, table->name, from, to);
+}
+
+static bool add_missing(struct schema *schema, const struct schema *from, bool *grew,
+                        struct error *err)
+{
+    for (const struct table_def *wanted = from->tables; wanted < from->tables + from->table_count;
+         wanted++) {
+        int t = schema_find_table(schema, wanted->name);
+        struct table_def *table =
+            t < 0 ? schema_add_table(schema, wanted->name) : schema->tables + t;
+        for (size_t w = 0; w < wanted->column_count; w++) {
+            int c = table_find_column(table, wanted->columns[w].name);
+            const struct column_def *old = c < 0 ? NULL : &table->columns[c];
+            if (t >= 0 && !check_unchanged(table, old, &wanted->columns[w], err))
+                return false;
+            if (!old)
+                table_add_column(table, wanted->columns[w]);
+            *grew |= !old;
+        }
+        if (table->column_count > SCHEMA_COLUMNS_MAX || schema->table_count > SCHEMA_TABLES_MAX)
+            return error_set(err, "%s takes the schema past %d tables or %d columns a table",
+                             table->name, SCHEMA_TABLES_MAX, SCHEMA_COLUMNS_MAX);
+    }
+    return true;
+}
+
+struct schema *schema_extend(const struct schema *old, const struct schema *wanted,
+                             struct error *err)
+{
+    struct schema *next = g_new0(struct schema, 1);
+    bool copied = false, grew = false;
+    if (!add_missing(next, old, &copied, err) || !add_missing(next, wanted, &grew, err)) {
+        schema_free(next);
+        return NULL;
+    }
+    next->version = old->version + grew;
+    return next;
+}

@@ -1,0 +1,58 @@
+/* tp/builder.h - puts a frame together in memory that stays in the cache, ready for one copy into
+ * the ring. Threads: one. */
+#pragma once
+
+#include "tp/frame.h"
+
+/* Finish the frame once it is this long. What is left of FRAME_MAX holds any one packet. */
+#define BUILDER_FULL (64 * KIB)
+
+struct builder {
+    uint8_t *end;
+    struct rows_record *block; /* The record that the next like row extends, if any. */
+    const struct row_shape *shape;
+    alignas(CACHE_LINE) uint8_t bytes[FRAME_MAX];
+};
+
+void builder_reset(struct builder *builder);
+
+static inline size_t builder_size(const struct builder *builder)
+{
+    return builder->end - builder->bytes;
+}
+
+static inline bool builder_is_empty(const struct builder *builder)
+{
+    return builder_size(builder) == sizeof(struct frame);
+}
+
+void builder_open_block(struct builder *builder, const struct row_shape *shape, int32_t date,
+                        bool late);
+void builder_close_block(struct builder *builder);
+
+/* Room for a row and its tail. It counts only once builder_keep_row() is called. */
+ALWAYS_INLINE uint8_t *builder_row(struct builder *builder, const struct row_shape *shape,
+                                   int32_t date, bool late)
+{
+    const struct rows_record *block = builder->block;
+    if (UNLIKELY(builder->shape != shape || block->date != date ||
+                 (bool)(block->record.detail & ROWS_LATE) != late))
+        builder_open_block(builder, shape, date, late);
+    return builder->end;
+}
+
+/* `size` is the shape's stride and the tail. */
+ALWAYS_INLINE void builder_keep_row(struct builder *builder, size_t size)
+{
+    builder->end += size;
+    if (UNLIKELY(++builder->block->count == UINT16_MAX || size != builder->block->stride))
+        builder_close_block(builder);
+}
+
+/* Room for any other record, with its header filled in. */
+void *builder_record(struct builder *builder, enum record_kind kind, uint8_t detail,
+                     uint16_t subject, size_t size);
+
+/* The frame, lacking only its stamp. It stays valid until builder_reset(). */
+const struct frame *builder_finish(struct builder *builder, enum frame_kind kind,
+                                   uint32_t schema_version, int64_t time);

@@ -1,0 +1,36 @@
+/* tp/counts.h - what becomes of a feed's messages: each one received is counted exactly once, as
+ * stored, duplicate, ignored or rejected. The numbers are in the journal; add only at the end. */
+#pragma once
+
+enum fate { FATE_NONE, FATE_STORED, FATE_DUPLICATE, FATE_IGNORED, FATE_REJECTED, FATE_COUNT };
+
+/* clang-format off */
+#define COUNTS(X) /* tag, fate, name */ \
+    X(STORED,          STORED,    "stored") \
+    X(DUPLICATE,       DUPLICATE, "duplicate") \
+    X(ROWS,            NONE,      "rows") \
+    X(PACKETS,         NONE,      "packets") \
+    X(HEARTBEATS,      NONE,      "heartbeats") \
+    X(NO_ROW,          IGNORED,   "noRow")         /* A kind of message that makes none. */ \
+    X(NO_TABLE,        IGNORED,   "noTable")       /* The schema leaves its table out. */ \
+    X(TRUNCATED,       REJECTED,  "truncated")     /* Fewer bytes than IP or UDP says. */ \
+    X(FRAGMENT,        REJECTED,  "fragment") \
+    X(BAD_CHECKSUM,    REJECTED,  "badChecksum")   /* As the NIC reports. */ \
+    X(BAD_HEADER,      REJECTED,  "badHeader")     /* Too short, or not this protocol. */ \
+    X(BAD_LENGTH,      REJECTED,  "badLength")     /* The messages do not add up to the packet. */ \
+    X(BAD_MESSAGE,     REJECTED,  "badMessage")    /* Not the length that its kind has. */ \
+    X(BAD_TIME,        REJECTED,  "badTime") \
+    X(BAD_SYMBOL,      REJECTED,  "badSymbol") \
+    X(BAD_VALUE,       REJECTED,  "badValue")      /* Does not fit its column. */ \
+    X(UNKNOWN_TABLE,   REJECTED,  "unknownTable") \
+    X(SCHEMA_MISMATCH, REJECTED,  "schemaMismatch")
+/* clang-format on */
+
+#define COUNT_TAG(TAG, FATE, NAME) COUNT_##TAG,
+enum count { COUNTS(COUNT_TAG) COUNT_KINDS };
+
+struct count_info {
+    enum fate fate;
+    const char *name;
+};
+extern const struct count_info count_info[COUNT_KINDS];

@@ -1,0 +1,105 @@
+/* tp/ledger.h - for each feed, which sequence numbers are held and what became of every message.
+ *
+ * A ledger is a function of the journal: the feeds change it only by applying the records that
+ * they journal, and recovery applies the same ones. A run's ranges cover 1 to its highest number
+ * with no hole, so the table `gaps` is just the ranges that are not held.
+ *
+ * It is one sparse region with no pointers, which other processes map. Each feed has one writer.
+ * Readers elsewhere use ledger_gaps(), or read single counts. */
+#pragma once
+
+#include <jansson.h>
+#include <stdatomic.h>
+
+#include "base/region.h"
+#include "tp/counts.h"
+#include "tp/frame.h"
+#include "tp/plant.h"
+
+/* For each feed. Past them the oldest runs are forgotten, the oldest ranges become one
+ * RANGE_UNTRACKED, and further dates are counted only in the totals. No row is lost by it. */
+#define LEDGER_RUNS_MAX 16384
+#define LEDGER_RANGES_MAX 131072
+#define LEDGER_DAYS_MAX 16384
+
+/* Stored; add only at the end. */
+enum range_state {
+    RANGE_DAMAGED, /* Once journalled, and no longer in the journal. */
+    RANGE_HELD,
+    RANGE_JOINED,
+    RANGE_LOST,
+    RANGE_DOWNTIME,
+    RANGE_REJECTED,
+    RANGE_UNTRACKED,
+    RANGE_STATES
+};
+extern const char *const range_state_names[RANGE_STATES];
+
+struct range {
+    uint32_t run, state;
+    uint64_t from, to;
+    /* Of a held range's messages. In any other, all three are when it was noticed. May be null. */
+    int64_t first_time, time_min, time_max;
+};
+
+struct run {
+    uint32_t number; /* From 1, in the order that the plant met them. */
+    uint8_t session[SESSION_SIZE];
+    uint64_t highest;
+    int64_t time_min, time_max; /* Null until a message with a time is held. */
+};
+
+struct tally {
+    uint64_t counts[COUNT_KINDS];
+};
+
+struct ledger_day {
+    int32_t date;
+    int64_t time_max; /* Of its rows, or null. */
+    struct tally tally;
+};
+
+struct feed_ledger {
+    _Atomic uint32_t version; /* Odd while ranges are added, moved or removed. */
+    uint32_t run_count, range_count;
+    _Atomic uint32_t day_count;
+    uint32_t last_day;
+    _Atomic int32_t live_date; /* Of its newest live rows, if `heard`. */
+    _Atomic bool heard;
+    struct tally total;
+    struct run runs[LEDGER_RUNS_MAX];       /* By number. */
+    struct range ranges[LEDGER_RANGES_MAX]; /* By run, then number. */
+    struct ledger_day days[LEDGER_DAYS_MAX];
+};
+
+struct ledger {
+    _Atomic uint32_t feed_count; /* None at or past this has been touched. */
+    alignas(CACHE_LINE) struct feed_ledger feeds[FEEDS_MAX];
+};
+
+/* The ledger is region->base. */
+MUST_USE bool ledger_create(struct region *region, struct error *err);
+
+/* Ignores records that are not spans or counts. */
+void ledger_apply(struct ledger *ledger, const struct record *record);
+void ledger_apply_frame(struct ledger *ledger, const struct frame *frame);
+
+/* Both give NULL for none. For the feed's writer. */
+const struct run *ledger_run(const struct feed_ledger *feed, uint32_t number);
+const struct range *ledger_range(const struct feed_ledger *feed, uint32_t run, uint64_t seq);
+/* The nearest held range of the same run, before (-1) or after (+1). */
+const struct range *ledger_held_beside(const struct feed_ledger *feed, const struct range *range,
+                                       int direction);
+
+/* The latest time of any feed's rows of that date, or null. */
+int64_t ledger_time_max(const struct ledger *ledger, int32_t date);
+/* The date by the feeds' clock: that of the newest live rows, else of the newest rows, else null.
+ */
+int32_t ledger_date(const struct ledger *ledger);
+
+uint64_t tally_of(const struct tally *tally, enum fate fate);
+uint64_t tally_received(const struct tally *tally);
+
+/* A checkpoint, for the manifest; nobody may be writing. Load it into a new ledger. */
+json_t *ledger_save(const struct ledger *ledger);
+MUST_USE bool ledger_load(struct ledger *ledger, const json_t *saved, struct error *err);
