@@ -3,10 +3,13 @@ tp_sources = files(
   'builder.c',
   'cursor.c',
   'feeder.c',
+  'gaps.c',
   'journal.c',
   'ledger.c',
   'ledger_json.c',
+  'live.c',
   'plant.c',
+  'reader.c',
   'ring.c',
   'segment.c',
 )

@@ -31,7 +31,8 @@ struct rdb_shard_state {
 struct rdb_header {
     uint32_t layout; /* Changes with any structure here; a reader of another build is refused. */
     uint32_t shard_count, chunks_per_shard;
-    _Atomic uint64_t start; /* The position that the shards began at; 0 until they have. */
+    _Atomic uint64_t start;          /* The position that the shards began at; 0 until they have. */
+    _Atomic uint32_t schema_version; /* No row is of a later one. */
     struct rdb_shard_state shards[RDB_SHARDS_MAX];
 };
 
