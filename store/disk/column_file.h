@@ -75,6 +75,9 @@ struct enumeration {
     bool has_repeats;
     uint32_t *checksums; /* [n] is the CRC-32C of the first n names, each with its NUL. */
     char *path;
+    struct file_stamp stamp;
+    bool is_cut; /* The file ends within a name, or before the count in its header. */
+    _Atomic int other_owners;
 };
 
 /* Makes rows `first` to `first + count - 1` of `out` readable: expands, and checks every code and
@@ -95,4 +98,6 @@ MUST_USE struct enumeration *enumeration_read(const char *path, struct file_open
                                               struct error *err);
 MUST_USE struct enumeration *enumeration_new(const char *path, const symbol_id *names, size_t count,
                                              struct error *err);
+/* Each owner calls enumeration_free(). */
+struct enumeration *enumeration_retain(struct enumeration *enumeration);
 void enumeration_free(struct enumeration *enumeration);

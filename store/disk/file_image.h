@@ -16,6 +16,19 @@ enum compression {
     COMPRESSION_ZSTD,
 };
 #define COMPRESSED_MAGIC "kxzipped"
+#define COMPRESSED_MAGIC_SIZE 8
+
+/* After the blocks. Then come a block_entry for each, and their number in 8 bytes. */
+struct block_trailer {
+    uint32_t version;
+    uint8_t compression, level;
+    uint16_t zero;
+    uint64_t size, offset, block_size;
+};
+
+struct block_entry {
+    uint32_t size, compression;
+};
 
 /* Changes whenever a file is replaced or written to. */
 struct file_stamp {
@@ -28,6 +41,7 @@ bool file_stamps_equal(struct file_stamp a, struct file_stamp b);
 /* Stands in for open(2), for files that may have moved. Gives a descriptor, or -1 with errno. */
 struct file_opener {
     int (*open)(struct file_opener *opener, const char *path);
+    const char *scratch_directory; /* If not NULL, what is expanded goes there, not to memory. */
 };
 
 /* Zeroed means closed. */
@@ -40,6 +54,7 @@ struct file_image {
     enum compression compression;
     int level;
     struct block_table *blocks;
+    const char *scratch_directory;
 };
 
 /* `opener` may be NULL. */
@@ -50,6 +65,8 @@ MUST_USE bool file_image_load(struct file_image *image, uint64_t offset, uint64_
                               struct error *err);
 /* Lets the caller write to `bytes`. */
 MUST_USE bool file_image_allow_writes(struct file_image *image, struct error *err);
+/* Whether `bytes` is backed by a file, and so can be dropped until it is written to. */
+bool file_image_is_mapped(const struct file_image *image);
 /* Bytes expanded so far. */
 size_t file_image_memory(const struct file_image *image);
 void file_image_close(struct file_image *image);

@@ -30,7 +30,7 @@ MUST_USE bool file_stream_open(struct file_stream *stream, const char *path, int
                                struct error *err);
 void file_stream_write_across(struct file_stream *stream, const void *data, size_t size);
 void file_stream_zeros(struct file_stream *stream, size_t size);
-/* Syncs the file, and closes the stream whatever the outcome. */
+/* Syncs the file, and closes the stream whatever the outcome. `digest` may be NULL. */
 MUST_USE bool file_stream_finish(struct file_stream *stream, struct file_digest *digest,
                                  struct error *err);
 void file_stream_close(struct file_stream *stream);
@@ -52,3 +52,6 @@ static inline uint64_t file_stream_offset(const struct file_stream *stream)
 
 /* Reads a whole file to take its digest. */
 MUST_USE bool file_digest_read(const char *path, struct file_digest *digest, struct error *err);
+/* The same from what open(2) returned for `path`, which it closes. */
+MUST_USE bool file_digest_take(int fd, const char *path, struct file_digest *digest,
+                               struct error *err);

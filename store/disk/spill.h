@@ -15,4 +15,9 @@ struct spill {
 
 /* Grows to at least `size` bytes, and may move. New bytes are zero. */
 MUST_USE bool spill_reserve(struct spill *spill, size_t size, struct error *err);
+/* Takes a file's pages out of this process until they are next touched. */
+void spill_rest(const struct spill *spill);
 void spill_free(struct spill *spill);
+
+/* The same for any mapping of a file that holds no private changes. */
+void pages_drop(const void *data, size_t size);

@@ -1,0 +1,155 @@
+#include "store/disk/file_stream.h"
+
+#include <fcntl.h>
+#include <glib.h>
+#include <libdeflate.h>
+#include <unistd.h>
+
+#include "base/checksum.h"
+#include "store/disk/file_image.h"
+
+#define BLOCK_SIZE (128 * KIB) /* The usual choice in kdb+. */
+#define WRITEBACK_STEP (4 * MIB)
+
+struct block_packer {
+    struct libdeflate_compressor *zlib;
+    int level;
+    GArray *entries;
+    uint8_t packed[BLOCK_SIZE];
+};
+
+static void put(struct file_stream *stream, const void *data, size_t size)
+{
+    struct file_digest *digest = &stream->digest;
+    stream->failed =
+        stream->failed || !file_write(&stream->file, data, size, digest->size, &stream->error);
+    digest->crc = crc32c(digest->crc, data, size);
+    digest->size += size;
+    /* Only a hint: the disk works while we do, and the final sync finds little left. */
+    uint64_t waiting = align_down(digest->size, WRITEBACK_STEP) - stream->handed_to_disk;
+    if (waiting) {
+        sync_file_range(stream->file.fd, stream->handed_to_disk, waiting, SYNC_FILE_RANGE_WRITE);
+        stream->handed_to_disk += waiting;
+    }
+}
+
+static void put_block(struct file_stream *stream, const uint8_t *data, size_t size)
+{
+    struct block_packer *packer = stream->packer;
+    size_t packed = libdeflate_zlib_compress(packer->zlib, data, size, packer->packed, size - 1);
+    struct block_entry entry = {packed ? packed : size,
+                                packed ? COMPRESSION_GZIP : COMPRESSION_NONE};
+    g_array_append_val(packer->entries, entry);
+    put(stream, packed ? packer->packed : data, entry.size);
+}
+
+static void flush(struct file_stream *stream)
+{
+    if (!stream->packer)
+        put(stream, stream->buffer, stream->buffered);
+    for (size_t at = 0; stream->packer && !stream->failed && at < stream->buffered;
+         at += BLOCK_SIZE)
+        put_block(stream, stream->buffer + at, MIN(BLOCK_SIZE, stream->buffered - at));
+    stream->flushed += stream->buffered;
+    stream->buffered = 0;
+}
+
+static void put_trailer(struct file_stream *stream)
+{
+    GArray *entries = stream->packer->entries;
+    struct block_trailer trailer = {.version = 3,
+                                    .compression = COMPRESSION_GZIP,
+                                    .level = stream->packer->level,
+                                    .size = stream->flushed,
+                                    .offset = stream->digest.size,
+                                    .block_size = BLOCK_SIZE};
+    uint64_t count = entries->len;
+    put(stream, &trailer, sizeof trailer);
+    put(stream, entries->data, count * sizeof(struct block_entry));
+    put(stream, &count, sizeof count);
+}
+
+bool file_stream_open(struct file_stream *stream, const char *path, int gzip_level,
+                      struct error *err)
+{
+    *stream = (struct file_stream){0};
+    if (!file_open(&stream->file, path, O_WRONLY | O_CREAT | O_TRUNC, err))
+        return false;
+    stream->buffer = g_malloc(FILE_STREAM_BUFFER);
+    if (!gzip_level)
+        return true;
+    stream->packer = g_new(struct block_packer, 1);
+    stream->packer->level = gzip_level;
+    stream->packer->entries = g_array_new(false, false, sizeof(struct block_entry));
+    if (!(stream->packer->zlib = libdeflate_alloc_compressor(gzip_level))) {
+        file_stream_close(stream);
+        return error_set(err, "cannot compress %s at level %d", path, gzip_level);
+    }
+    put(stream, COMPRESSED_MAGIC, COMPRESSED_MAGIC_SIZE);
+    return true;
+}
+
+void file_stream_write_across(struct file_stream *stream, const void *data, size_t size)
+{
+    for (const uint8_t *from = data; size;) {
+        size_t n = MIN(size, FILE_STREAM_BUFFER - stream->buffered);
+        memcpy(stream->buffer + stream->buffered, from, n);
+        from += n;
+        size -= n;
+        if ((stream->buffered += n) == FILE_STREAM_BUFFER)
+            flush(stream);
+    }
+}
+
+void file_stream_zeros(struct file_stream *stream, size_t size)
+{
+    static const uint8_t zeros[4 * KIB];
+    for (size_t done = 0; done < size; done += sizeof zeros)
+        file_stream_write(stream, zeros, MIN(size - done, sizeof zeros));
+}
+
+bool file_stream_finish(struct file_stream *stream, struct file_digest *digest, struct error *err)
+{
+    flush(stream);
+    if (stream->packer)
+        put_trailer(stream);
+    if (stream->failed)
+        *err = stream->error;
+    bool ok = !stream->failed && file_sync(&stream->file, err);
+    if (digest)
+        *digest = stream->digest;
+    file_stream_close(stream);
+    return ok;
+}
+
+void file_stream_close(struct file_stream *stream)
+{
+    if (stream->packer) {
+        libdeflate_free_compressor(stream->packer->zlib);
+        g_array_unref(stream->packer->entries);
+    }
+    g_free(stream->packer);
+    g_free(stream->buffer);
+    file_close(&stream->file);
+    *stream = (struct file_stream){0};
+}
+
+bool file_digest_take(int fd, const char *path, struct file_digest *digest, struct error *err)
+{
+    g_autofree uint8_t *buffer = g_malloc(FILE_STREAM_BUFFER);
+    *digest = (struct file_digest){0};
+    ssize_t n = -1;
+    while (fd >= 0 && (n = read(fd, buffer, FILE_STREAM_BUFFER)) > 0) {
+        digest->crc = crc32c(digest->crc, buffer, n);
+        digest->size += n;
+    }
+    bool ok = n == 0 || error_system(err, "cannot read %s", path);
+    if (fd >= 0)
+        close(fd);
+    return ok;
+}
+
+bool file_digest_read(const char *path, struct file_digest *digest, struct error *err)
+{
+    return file_digest_take(open(path, O_RDONLY | O_CLOEXEC), path, digest, err);
+}
