@@ -22,3 +22,8 @@ bool bulk_load_seal(struct bulk_load *load, const char *hash, const char *file_n
 
 /* Returns when all that was sealed is durable and visible. */
 MUST_USE bool bulk_load_commit(struct bulk_load *load, struct error *err);
+
+/* For the writer: the file in a load's folder that storage_adopt() takes, and the removal of the
+ * folders whose loads have died. */
+#define BULK_LOAD_LIST "contents.json"
+void bulk_load_sweep(const char *dir);

@@ -27,7 +27,7 @@ void part_close(struct part *part);
 
 /* Its rows, with places from 0. Columns that the table gained later are FORM_ABSENT. A damaged
  * symbol, list or place is an error when it is first read; part_verify() finds all damage. */
-struct slice *part_slice(struct part *part);
+struct partition *part_rows(struct part *part);
 struct part_label part_label(const struct part *part);
 /* Checks that the part holds the first columns of `def`, with the same names and types. */
 MUST_USE bool part_matches(const struct part *part, const struct table_def *def, struct error *err);

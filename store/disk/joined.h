@@ -1,0 +1,34 @@
+/* store/disk/joined.h - partitions made of others, without copying a row. */
+#pragma once
+
+#include "store/snapshot.h"
+
+/* The rows of each piece in turn. Takes the pieces over, and skips those that are NULL. */
+struct partition *partition_join(struct partition *const *pieces, size_t count);
+
+/* A slice with other places: each is raised by `offset`, and by the number of `anchors`, which
+ * rise, that are not above it. */
+struct shifted_slice {
+    struct slice slice;
+    struct slice *inner;
+    int64_t offset;
+    const int64_t *anchors;
+    size_t anchor_count;
+};
+
+/* Gives `inner` itself if its places do not change, and otherwise fills `space`. */
+struct slice *slice_shift(struct slice *inner, int64_t offset, const int64_t *anchors,
+                          size_t anchor_count, struct shifted_slice *space);
+
+/* How many of the rising `values` are not above `limit`. */
+static inline size_t count_up_to(const int64_t *values, size_t count, int64_t limit)
+{
+    size_t low = 0;
+    while (count) {
+        size_t half = count / 2;
+        bool is_within = values[low + half] <= limit;
+        low += is_within ? half + 1 : 0;
+        count = is_within ? count - half - 1 : half;
+    }
+    return low;
+}

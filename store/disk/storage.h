@@ -1,0 +1,73 @@
+/* store/disk/storage.h - every change to a plant's parts, manifest and history.
+ *
+ * Each change writes and syncs its files, and then takes effect by replacing the manifest. After a
+ * failure or a crash it has either happened whole or not at all, and may be asked for again.
+ * Threads: one for storage_write_down() and storage_adopt(), and one for the slow calls below them,
+ * so that a merge never holds up a writedown. Any may make the other calls. */
+#pragma once
+
+#include "store/disk/hdb_change.h"
+#include "store/disk/manifest.h"
+
+struct storage;
+
+/* Finishes or undoes what a crash interrupted. One process at a time. All of `history` is borrowed
+ * but its root, which is DIR/hdb. */
+MUST_USE struct storage *storage_open(const char *directory, struct hdb_settings history,
+                                      struct error *err);
+void storage_close(struct storage *storage);
+
+/* The current one. End it with manifest_release(). */
+struct manifest *storage_manifest(struct storage *storage);
+
+/* Commits a change that needs no file of its own. */
+typedef void manifest_edit(struct manifest *next, void *context);
+MUST_USE bool storage_edit(struct storage *storage, manifest_edit *edit, void *context,
+                           struct error *err);
+
+/* Completes a manifest that failed to be written, and removes the files that no reader pins any
+ * more. No reader needs the RDB's rows before `*release`, which stays as it is if that is unknown.
+ */
+MUST_USE bool storage_collect(struct storage *storage, uint64_t *release, struct error *err);
+
+struct fresh_rows {
+    uint32_t table;
+    int32_t date;
+    bool late;
+    struct partition *rows;
+};
+
+struct writedown {
+    uint64_t from, to;  /* The manifest's position, and a durable one. */
+    const char *ledger; /* At `to`, as one line of JSON. */
+    const struct fresh_rows *streams;
+    size_t stream_count;
+};
+
+MUST_USE bool storage_write_down(struct storage *storage, const struct schema *schema,
+                                 const struct writedown *writedown, struct error *err);
+
+/* Takes in the parts of a bulk load, as an array of {"hash", "name", "parts": [{"file", "table"}]}
+ * with files in `folder`. Content whose hash is known is left out. */
+MUST_USE bool storage_adopt(struct storage *storage, const struct schema *schema,
+                            const char *folder, const json_t *contents, struct error *err);
+
+/* Joins some neighbouring small parts into one of `rows_max` rows at most, if any are worth it. */
+MUST_USE bool storage_compact(struct storage *storage, const struct schema *schema,
+                              uint32_t rows_max, bool *joined, struct error *err);
+
+/* Merges the date's parts into the history. */
+MUST_USE bool storage_close_date(struct storage *storage, const struct schema *schema, int32_t date,
+                                 struct merge_report *report, struct error *err);
+
+/* Runs hdb_maintain(). */
+MUST_USE bool storage_maintain(struct storage *storage, const json_t *request, struct error *err);
+
+/* While a backup holds this shared, the history stands still and no journal expires. Gives a
+ * descriptor to close, or -1. `how` is as for flock(2). */
+int storage_lock_history(const char *directory, int how, struct error *err);
+
+struct disk_space {
+    uint64_t free, total;
+};
+struct disk_space storage_space(const char *path);
