@@ -1,6 +1,7 @@
 ctl_needs = [dataplane]
 ctl_sources = files(
   'kdb_client.c',
+  'writer/bulk_load.c',
 )
 subdir('gateway')
 

@@ -5,6 +5,7 @@ test_args = [
   '-Wno-unused-parameter',
 ]
 support = static_library('support', files(
+  'support/fake_fs.c',
   'support/support.c',
 ), c_args: test_args, dependencies: test_needs, build_by_default: false)
 

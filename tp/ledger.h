@@ -103,3 +103,5 @@ uint64_t tally_received(const struct tally *tally);
 /* A checkpoint, for the manifest; nobody may be writing. Load it into a new ledger. */
 json_t *ledger_save(const struct ledger *ledger);
 MUST_USE bool ledger_load(struct ledger *ledger, const json_t *saved, struct error *err);
+/* The same from JSON text, or from NULL, which loads nothing. */
+MUST_USE bool ledger_load_text(struct ledger *ledger, const char *text, struct error *err);

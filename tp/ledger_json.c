@@ -87,3 +87,12 @@ bool ledger_load(struct ledger *ledger, const json_t *saved, struct error *err)
     }
     return true;
 }
+
+bool ledger_load_text(struct ledger *ledger, const char *text, struct error *err)
+{
+    if (!text)
+        return true;
+    json_auto_t *saved = json_loads(text, JSON_ALLOW_NUL, NULL);
+    return saved ? ledger_load(ledger, saved, err)
+                 : error_set(err, "the manifest's ledger is not JSON");
+}

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/control.h"
 #include "base/log.h"
+#include "store/disk/manifest.h"
 #include "tp/feeder.h"
 #include "tp/segment.h"
 
@@ -86,9 +87,11 @@ static bool is_current(const struct live_source *source, const struct held *held
 bool live_checkpoint(const struct plant *plant, struct ledger *ledger, uint64_t *position,
                      struct error *err)
 {
-    (void)plant, (void)ledger, (void)err;
-    *position = JOURNAL_START;
-    return true;
+    g_autoptr(held_manifest) manifest = manifest_read(plant->directory, err);
+    if (!manifest)
+        return false;
+    *position = MAX(manifest->position, JOURNAL_START);
+    return ledger_load_text(ledger, manifest->ledger, err);
 }
 
 static bool replay_frames(struct feeder *feeder, struct ledger *ledger, struct error *err)

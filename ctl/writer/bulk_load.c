@@ -53,7 +53,8 @@ void bulk_load_sweep(const char *dir)
     g_autoptr(GDir) listing = g_dir_open(incoming, 0, NULL);
     for (const char *name; listing && (name = g_dir_read_name(listing));) {
         g_autofree char *folder = g_build_filename(incoming, name, NULL);
-        int abandoned = g_str_has_prefix(name, "load-") ? lock_folder(folder, LOCK_EX | LOCK_NB) : -1;
+        int abandoned =
+            g_str_has_prefix(name, "load-") ? lock_folder(folder, LOCK_EX | LOCK_NB) : -1;
         if (abandoned >= 0) {
             remove_or_warn(folder);
             close(abandoned);

@@ -198,8 +198,8 @@ static void copy_items(uint8_t *to, const struct column *from, size_t row, struc
     const struct list_cell *cell = (const struct list_cell *)from->data + row;
     if (abs(cell->type) == TYPE_SYMBOL)
         for (size_t at = 0; at < cell_size(cell); at += sizeof(uint32_t))
-            store_u32(to + at, code_of(coder, column_symbol(
-                                                  from, load_u32(from->items + cell->offset + at))));
+            store_u32(to + at, code_of(coder, column_symbol(from, load_u32(from->items +
+                                                                           cell->offset + at))));
     else if (cell->count)
         memcpy(to, from->items + cell->offset, cell_size(cell));
 }

@@ -45,7 +45,8 @@ void manifest_release(struct manifest *manifest)
 
 struct manifest *manifest_next(const struct manifest *manifest)
 {
-    struct manifest *next = g_atomic_rc_box_dup(sizeof *manifest, manifest);
+    struct manifest *next = g_atomic_rc_box_new(struct manifest);
+    *next = *manifest;
     next->generation++;
     next->parts = g_array_copy(manifest->parts);
     next->closed = g_array_copy(manifest->closed);
@@ -85,17 +86,17 @@ struct part *part_entry_open(const char *directory, const struct part_entry *ent
 }
 
 /* Each list of fields serves both json_pack() and, with `&` before each, json_unpack(). */
-#define PART_FIELDS(AT, part, late, loaded)                                                       \
-    "{sI sI sI si si si sb sb}", "serial", AT(part).serial, "from", AT(part).from, "bytes",       \
-        AT(part).bytes, "rows", AT(part).rows, "table", AT(part).table, "date", AT(part).date,    \
+#define PART_FIELDS(AT, part, late, loaded)                                                    \
+    "{sI sI sI si si si sb sb}", "serial", AT(part).serial, "from", AT(part).from, "bytes",    \
+        AT(part).bytes, "rows", AT(part).rows, "table", AT(part).table, "date", AT(part).date, \
         "late", AT(late), "loaded", AT(loaded)
-#define CLOSED_FIELDS(AT, closed, awaits)                                                         \
-    "{si sI sb}", "date", AT(closed).date, "unverifiedFrom", AT(closed).unverified_from,          \
+#define CLOSED_FIELDS(AT, closed, awaits)                                                \
+    "{si sI sb}", "date", AT(closed).date, "unverifiedFrom", AT(closed).unverified_from, \
         "awaitsCommand", AT(awaits)
-#define MANIFEST_FIELDS(AT, manifest, parts, closed, loads)                                       \
-    "{sI sI sI sI si so so so}", "generation", AT(manifest).generation, "position",               \
-        AT(manifest).position, "historyVersion", AT(manifest).history_version, "nextSerial",      \
-        AT(manifest).next_serial, "rolledTo", AT(manifest).rolled_to, "parts", AT(parts),         \
+#define MANIFEST_FIELDS(AT, manifest, parts, closed, loads)                                  \
+    "{sI sI sI sI si so so so}", "generation", AT(manifest).generation, "position",          \
+        AT(manifest).position, "historyVersion", AT(manifest).history_version, "nextSerial", \
+        AT(manifest).next_serial, "rolledTo", AT(manifest).rolled_to, "parts", AT(parts),    \
         "closed", AT(closed), "loads", AT(loads)
 
 char *manifest_text(const struct manifest *manifest)

@@ -87,7 +87,8 @@ static bool copy_column(struct ordered_partition *view, size_t index, struct err
 {
     struct order *order = view->order;
     struct copied_column *column = &order->columns[index];
-    size_t size = (order->arrangement.rows + (size_t)1) * arranged_width(&view->def->columns[index]);
+    size_t size =
+        (order->arrangement.rows + (size_t)1) * arranged_width(&view->def->columns[index]);
     if (!view->targets)
         view->targets = arrangement_targets(&order->arrangement, view->moving, err);
     bool ok = view->targets && (column->values.data = arrangement_memory(size, err)) &&
@@ -312,9 +313,9 @@ struct partition *ordering_apply(struct ordering *ordering, struct date_rows row
     view->def = rows.def;
     view->settled = partition_join(all, settled_count);
     view->moving = partition_join(all + settled_count, COUNT_OF(all) - settled_count);
-    struct order_key key = {symbol_of(rows.def->name), rows.date,           rule,
-                            rows.generation,           rows.def->column_count,
-                            view->settled->rows,       view->moving->rows};
+    struct order_key key = {
+        symbol_of(rows.def->name), rows.date,         rule, rows.generation, rows.def->column_count,
+        view->settled->rows,       view->moving->rows};
     if ((view->order = find_order(ordering, &key, view->settled))) {
         if (view->order->placement.moves_all)
             move_settled_rows(view);

@@ -300,7 +300,8 @@ struct part_label part_label(const struct part *part)
 
 bool part_matches(const struct part *part, const struct table_def *def, struct error *err)
 {
-    bool ok = strcmp(part->header->table, def->name) == 0 && part->column_count <= def->column_count;
+    bool ok =
+        strcmp(part->header->table, def->name) == 0 && part->column_count <= def->column_count;
     for (size_t i = 0; ok && i < part->column_count; i++)
         ok = strcmp(part->entries[i].name, def->columns[i].name) == 0 &&
              part->entries[i].type == def->columns[i].type &&

@@ -208,6 +208,18 @@ static struct generation_mark take_unpinned(struct storage *storage, GPtrArray *
     return g_array_index(storage->generations, struct generation_mark, 0);
 }
 
+/* An idle reader keeps its mappings, and they would keep the disk's blocks. */
+static bool remove_part(const char *path, struct error *err)
+{
+    struct file file = {0};
+    struct stat info;
+    if (file_open(&file, path, O_WRONLY | O_NOFOLLOW, &(struct error){0}) &&
+        fs_calls.remove(path) == 0 && fstat(file.fd, &info) == 0 && info.st_nlink == 0)
+        fs_calls.ftruncate(file.fd, 0);
+    file_close(&file);
+    return fs_remove(path, err);
+}
+
 bool storage_collect(struct storage *storage, uint64_t *release, struct error *err)
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
@@ -217,7 +229,7 @@ bool storage_collect(struct storage *storage, uint64_t *release, struct error *e
     pthread_mutex_unlock(&storage->commit_lock);
     *release = MAX(*release, oldest.position);
     for (size_t i = 0; i < paths->len; i++)
-        ok &= fs_remove(paths->pdata[i], err);
+        ok &= remove_part(paths->pdata[i], err);
 
     if (pthread_mutex_trylock(&storage->history_lock) != 0)
         return ok;

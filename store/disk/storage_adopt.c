@@ -14,7 +14,7 @@ struct adoption {
 
 /* Adds the part's symbols to the set or, with `is_shared`, looks for them in it. */
 static bool match_symbols(struct adoption *adoption, const struct part_entry *entry,
-                            GHashTable *symbols, bool *is_shared, struct error *err)
+                          GHashTable *symbols, bool *is_shared, struct error *err)
 {
     struct part *part = part_entry_open(adoption->storage->directory, entry, adoption->schema, err);
     struct slice *slice = part ? part_rows(part)->slices[0] : NULL;

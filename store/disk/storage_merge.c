@@ -48,7 +48,8 @@ static bool open_sources(struct storage *storage, const struct schema *schema,
                          struct sources *sources, struct error *err)
 {
     for (size_t i = 0; i < sources->entries->len; i++) {
-        struct part *part = part_entry_open(storage->directory, source_entry(sources, i), schema, err);
+        struct part *part =
+            part_entry_open(storage->directory, source_entry(sources, i), schema, err);
         if (!part)
             return false;
         g_ptr_array_add(sources->parts, part);
@@ -127,8 +128,9 @@ bool storage_compact(struct storage *storage, const struct schema *schema, uint3
     for (size_t i = 0; i < manifest->parts->len && sources.entries->len == 0; i++)
         if (manifest_part(manifest, i)->table < schema->table_count)
             choose_neighbours(manifest, i, rows_max, sources.entries);
-    bool ok = sources.entries->len == 0 || (*joined = open_sources(storage, schema, &sources, err) &&
-                                                      join_sources(storage, schema, &sources, err));
+    bool ok =
+        sources.entries->len == 0 || (*joined = open_sources(storage, schema, &sources, err) &&
+                                                join_sources(storage, schema, &sources, err));
     sources_free(&sources);
     return ok;
 }
