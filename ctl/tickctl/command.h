@@ -11,6 +11,8 @@ enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
 
 /* clang-format off */
 #define COMMANDS(X) /* name, summary */ \
+    X(clients, "List the connected clients and their queries") \
+    X(kill, "Stop a client's query") \
     /* End of the commands. */
 /* clang-format on */
 

@@ -1,5 +1,7 @@
 tickctl_sources = files(
+  'clients.c',
   'command.c',
   'generator_flags.c',
+  'kill.c',
   'main.c',
 )

@@ -1,0 +1,433 @@
+#include "ctl/gateway/client.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "store/formats/ipc.h"
+#include "store/formats/print.h"
+
+#define CAPABILITY 3 /* Every type and compression, but no message over 2 GB. */
+#define HANDSHAKE_MAX KIB
+#define HANDSHAKE_NS (10 * NS_PER_SECOND)
+#define STALL_NS (5 * NS_PER_MINUTE)
+#define INPUT_MIN (64 * KIB)
+/* A reply goes from the columns straight to the socket. Once it has waited this long in all, the
+ * rest is copied, so that a slow client pins no snapshot and holds no worker. */
+#define PATIENCE_NS (100 * NS_PER_MS)
+/* A client may send its last requests and hang up without waiting: quick ones still run. */
+#define ABANDONED_NS (250 * NS_PER_MS)
+#define FAILURES_ALWAYS_LOGGED 20
+
+#define CLIENT "client %" PRIu64 " (%s)"
+#define CLIENT_OF(client) (client)->id, (client)->address
+
+enum step { STEP_DONE, STEP_WANTS_MORE, STEP_FAILED };
+
+static void note_stall(struct client *client, bool stalled)
+{
+    atomic_store_explicit(&client->stalled_ns, stalled ? clock_steady_ns() : 0,
+                          memory_order_relaxed);
+}
+
+/* Small amounts are always granted, so that hoarders cannot starve ordinary clients. */
+static bool reserve_buffer(struct gateway *gateway, size_t size, size_t own_total)
+{
+    size_t before = atomic_fetch_add(&gateway->buffered, size);
+    if (before + size <= gateway->limits.buffer_memory || own_total <= INPUT_MIN)
+        return true;
+    gateway->buffered -= size;
+    return false;
+}
+
+/* Output */
+
+/* Gives how much the socket took without waiting, or -1 if the client has gone. */
+static ssize_t send_some(struct client *client, const void *data, size_t size)
+{
+    ssize_t sent = send(client->fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    return sent < 0 && errno == EAGAIN ? 0 : sent;
+}
+
+static void send_or_keep(void *context, const void *data, size_t size)
+{
+    struct client *client = context;
+    const char *at = data, *end = at + size;
+    while (!client->unsent_size) {
+        ssize_t sent = send_some(client, at, end - at);
+        if (sent < 0)
+            raise_error("close", "the client has gone");
+        if ((at += sent) == end)
+            return;
+        if (client->patience_ns <= 0)
+            break;
+        int64_t before = clock_steady_ns();
+        poll(&(struct pollfd){client->fd, POLLOUT, 0}, 1, 1 + client->patience_ns / NS_PER_MS);
+        client->patience_ns -= clock_steady_ns() - before;
+    }
+    if (!reserve_buffer(client->gateway, end - at, client->unsent_size + (end - at)))
+        raise_error("limit", "it reads too slowly, and the %zu MB for waiting replies are full",
+                    client->gateway->limits.buffer_memory / MIB);
+    client->unsent_size += end - at;
+    if (!client->unsent)
+        client->unsent = evbuffer_new();
+    if (!client->unsent || evbuffer_add(client->unsent, at, end - at) != 0)
+        raise_error("wsfull", "no memory to keep the reply");
+}
+
+static enum step send_unsent(struct client *client)
+{
+    while (client->unsent_size) {
+        struct evbuffer_iovec piece;
+        evbuffer_peek(client->unsent, -1, NULL, &piece, 1);
+        ssize_t sent = send_some(client, piece.iov_base, piece.iov_len);
+        if (sent <= 0)
+            return sent ? STEP_FAILED : STEP_WANTS_MORE;
+        evbuffer_drain(client->unsent, sent);
+        client->unsent_size -= sent;
+        client->gateway->buffered -= sent;
+    }
+    return STEP_DONE;
+}
+
+/* Requests */
+
+struct exchange {
+    struct client *client;
+    struct output *out;
+    struct ipc_header header;
+    struct value *request, *result;
+    struct query_error error;
+};
+
+static void set_running(struct client *client, const char *request, size_t length)
+{
+    pthread_mutex_lock(&client->lock);
+    if (request) {
+        length = MIN(length, sizeof client->request - 1);
+        *(char *)mempcpy(client->request, request, length) = 0;
+    }
+    if (!request)
+        client->cancelled = false;
+    client->running_ns = request ? clock_steady_ns() : 0;
+    pthread_mutex_unlock(&client->lock);
+}
+
+static void decode_request(void *context)
+{
+    struct exchange *exchange = context;
+    struct client *client = exchange->client;
+    struct value *request =
+        ipc_decode_message(client->input + client->input_first, exchange->header.size,
+                           client->gateway->limits.message_size);
+    if (request->type == TYPE_CHAR) {
+        set_running(client, request->chars, request->count);
+    } else {
+        struct output *text = output_in_memory();
+        bool is_call = request->type == TYPE_ANY && request->count;
+        print_literal(text, is_call ? request->items[0] : request, sizeof client->request);
+        set_running(client, text->start, output_held(text));
+    }
+    exchange->request = request;
+}
+
+static void send_result(void *context)
+{
+    struct exchange *exchange = context;
+    ipc_encode_message(exchange->out, IPC_RESPONSE, exchange->result);
+    output_flush(exchange->out);
+}
+
+static void send_error(void *context)
+{
+    struct exchange *exchange = context;
+    ipc_encode_error(exchange->out, exchange->error.text);
+    output_flush(exchange->out);
+}
+
+static bool within_limits(struct exchange *exchange, void (*body)(void *context))
+{
+    const struct gateway_limits *limits = &exchange->client->gateway->limits;
+    struct statement statement = {.time_limit_ns = limits->query_time_ns,
+                                  .memory_limit = limits->query_memory,
+                                  .cancelled = &exchange->client->cancelled};
+    return statement_run(&statement, body, exchange, &exchange->error);
+}
+
+/* Nobody hears of an async failure but the log. A flood of them is logged once a second. */
+static void log_async_failure(struct client *client, const char *cause)
+{
+    client->gateway->async_failures++;
+    int64_t now = clock_steady_ns();
+    if (++client->async_failures > FAILURES_ALWAYS_LOGGED && now < client->next_failure_logged_ns)
+        return;
+    client->next_failure_logged_ns = now + NS_PER_SECOND;
+    client->async_failures_logged = client->async_failures;
+    log_warning(CLIENT ": async call %s failed (%" PRIu64 " so far): %s", CLIENT_OF(client),
+                client->request, client->async_failures, cause);
+}
+
+/* False if the connection cannot go on. */
+static bool report_failure(struct exchange *exchange)
+{
+    struct client *client = exchange->client;
+    client->failures++;
+    client->gateway->failures++;
+    if (exchange->header.kind != IPC_SYNC) {
+        log_async_failure(client, exchange->error.text);
+        return true;
+    }
+    if (exchange->out->drained) {
+        log_warning(CLIENT ": cut off within a reply: %s", CLIENT_OF(client), exchange->error.text);
+        return false;
+    }
+    output_clear(exchange->out);
+    struct query_error ignored;
+    return protect(send_error, exchange, &ignored);
+}
+
+static bool answer(struct exchange *exchange)
+{
+    struct client *client = exchange->client;
+    size_t mark = pool_mark();
+    set_running(client, "", 0);
+    bool ok = within_limits(exchange, decode_request);
+    if (ok) {
+        exchange->result = session_call(client->session, exchange->request, &exchange->error);
+        ok = exchange->result &&
+             (exchange->header.kind != IPC_SYNC || within_limits(exchange, send_result));
+        value_release(exchange->result);
+    }
+    pool_drain(mark);
+    set_running(client, NULL, 0);
+    client->queries++;
+    client->gateway->queries++;
+    return ok || report_failure(exchange);
+}
+
+static enum step take_request(struct client *client, struct output *out)
+{
+    size_t skipped = MIN(client->input_to_skip, client->input_end - client->input_first);
+    client->input_to_skip -= skipped;
+    client->input_first += skipped;
+    size_t held = client->input_end - client->input_first;
+    if (held < IPC_HEADER_SIZE)
+        return STEP_WANTS_MORE;
+
+    struct exchange exchange;
+    exchange.client = client;
+    exchange.out = out;
+    out->drained = 0;
+    client->patience_ns = PATIENCE_NS;
+    struct error err;
+    if (!ipc_header_read(client->input + client->input_first, &exchange.header, &err) ||
+        (exchange.header.kind == IPC_RESPONSE && !error_set(&err, "it sent a reply unasked"))) {
+        log_warning(CLIENT ": disconnected: %s", CLIENT_OF(client), err.text);
+        return STEP_FAILED;
+    }
+    size_t size = exchange.header.size, most = client->gateway->limits.message_size;
+    if (size <= most && held < size)
+        return STEP_WANTS_MORE;
+    note_stall(client, false);
+    client->input_to_skip = size;
+    if (size <= most)
+        return answer(&exchange) ? STEP_DONE : STEP_FAILED;
+    set_running(client, "", 0);
+    set_running(client, NULL, 0);
+    snprintf(exchange.error.text, sizeof exchange.error.text,
+             "limit: the request has %zu bytes and the most is %zu", size, most);
+    return report_failure(&exchange) ? STEP_DONE : STEP_FAILED;
+}
+
+/* "user:password", a capability byte that the oldest clients leave out, and a NUL. */
+static enum step take_handshake(struct client *client)
+{
+    size_t held = MIN(client->input_end, HANDSHAKE_MAX), length = 0;
+    const uint8_t *text = client->input;
+    while (length < held && text[length] >= ' ')
+        length++;
+    size_t nul = length + (length < held && text[length]);
+    if (nul >= held && held < HANDSHAKE_MAX)
+        return STEP_WANTS_MORE;
+    /* This also turns away HTTP, by which a web page could otherwise send a request. */
+    if (nul >= held || text[nul]) {
+        log_warning(CLIENT ": disconnected: it does not speak kdb+ IPC", CLIENT_OF(client));
+        return STEP_FAILED;
+    }
+    uint8_t capability = MIN(text[length], CAPABILITY);
+    client->input_first = nul + 1;
+
+    const struct gateway *gateway = client->gateway;
+    pthread_mutex_lock(&client->lock);
+    size_t name_length = MIN(length, strcspn((const char *)text, ":"));
+    memcpy(client->user, text, MIN(name_length, sizeof client->user - 1));
+    client->session = session_new(&(struct session_options){
+        .database = gateway->options->database,
+        .view = client->view,
+        .time_limit_ns = gateway->limits.query_time_ns,
+        .memory_limit = gateway->limits.query_memory,
+        .library = gateway->library,
+        .user = client->user,
+        .functions = tick_functions,
+        .function_count = tick_function_count,
+        .host = client,
+    });
+    pthread_mutex_unlock(&client->lock);
+    note_stall(client, false);
+    return send_some(client, &capability, 1) == 1 ? STEP_DONE : STEP_FAILED;
+}
+
+/* Input */
+
+static void drop_input(struct client *client)
+{
+    free(client->input);
+    client->gateway->buffered -= client->input_capacity;
+    client->input = NULL;
+    client->input_first = client->input_end = client->input_capacity = 0;
+}
+
+/* The buffer grows with the bytes that come, never with what a header claims. */
+static bool make_input_room(struct client *client)
+{
+    size_t held = client->input_end - client->input_first;
+    if (!held && client->input_capacity > MIB)
+        drop_input(client);
+    if (client->input_first)
+        memmove(client->input, client->input + client->input_first, held);
+    client->input_first = 0;
+    client->input_end = held;
+    if (held < client->input_capacity)
+        return true;
+    size_t more = MAX(INPUT_MIN, held / 2);
+    if (!reserve_buffer(client->gateway, more, held + more))
+        return false;
+    client->input_capacity += more;
+    uint8_t *input = realloc(client->input, client->input_capacity);
+    if (input)
+        client->input = input;
+    return input;
+}
+
+/* The socket blocks for the moment that a worker stays. */
+static enum step receive(struct client *client, bool may_wait)
+{
+    if (!make_input_room(client)) {
+        log_warning(CLIENT ": disconnected: the %zu MB for unfinished requests are full",
+                    CLIENT_OF(client), client->gateway->limits.buffer_memory / MIB);
+        return STEP_FAILED;
+    }
+    ssize_t size = recv(client->fd, client->input + client->input_end,
+                        client->input_capacity - client->input_end, may_wait ? 0 : MSG_DONTWAIT);
+    if (size < 0 && (errno == EAGAIN || errno == EINTR))
+        return STEP_WANTS_MORE;
+    if (size > 0) {
+        client->input_end += size;
+        return STEP_DONE;
+    }
+    if (client->session && client->input_end)
+        log_warning(CLIENT ": left within a request, %zu bytes into it", CLIENT_OF(client),
+                    client->input_end);
+    return STEP_FAILED;
+}
+
+static enum client_need converse(struct client *client, struct output *out)
+{
+    for (int steps = 0;; steps++) {
+        enum step step = send_unsent(client);
+        if (step != STEP_DONE)
+            return step == STEP_FAILED ? NEED_CLOSE : NEED_ROOM;
+        bool is_crowded = client->gateway->awake > WORKERS_MAX;
+        if (client->finished || (is_crowded && steps >= 2))
+            return client->finished ? NEED_CLOSE : NEED_TURN;
+        step = client->session ? take_request(client, out) : take_handshake(client);
+        if (step == STEP_WANTS_MORE)
+            step = receive(client, !is_crowded);
+        if (step != STEP_DONE)
+            return step == STEP_FAILED ? NEED_CLOSE : NEED_INPUT;
+    }
+}
+
+enum client_need client_serve(struct client *client)
+{
+    struct output out = {.drain = send_or_keep, .context = client};
+    if (client->session)
+        note_stall(client, false);
+    enum client_need need = converse(client, &out);
+    output_free(&out);
+    if (client->input_first == client->input_end)
+        drop_input(client);
+    if (client->session)
+        note_stall(client, need == NEED_ROOM || (need == NEED_INPUT && client->input));
+    return need;
+}
+
+void client_finish(struct client *client)
+{
+    if (client->async_failures > client->async_failures_logged)
+        log_warning(CLIENT ": %" PRIu64 " async calls failed in all", CLIENT_OF(client),
+                    client->async_failures);
+    pthread_mutex_lock(&client->lock);
+    struct session *session = g_steal_pointer(&client->session);
+    pthread_mutex_unlock(&client->lock);
+    if (session)
+        session_free(session);
+    drop_input(client);
+    client->gateway->buffered -= client->unsent_size;
+    if (client->unsent)
+        evbuffer_free(client->unsent);
+    client->finished = true;
+}
+
+/* From other threads */
+
+bool client_cancel(struct client *client)
+{
+    pthread_mutex_lock(&client->lock);
+    bool is_running = client->running_ns;
+    if (is_running) {
+        client->cancelled = true;
+        session_cancel(client->session);
+    }
+    pthread_mutex_unlock(&client->lock);
+    return is_running;
+}
+
+void client_disconnect(struct client *client)
+{
+    client->finished = true;
+    client_cancel(client);
+    shutdown(client->fd, SHUT_RDWR);
+}
+
+static bool has_hung_up(const struct client *client)
+{
+    return poll(&(struct pollfd){client->fd, POLLRDHUP, 0}, 1, 0) > 0;
+}
+
+void client_check(struct client *client, int64_t now_ns)
+{
+    pthread_mutex_lock(&client->lock);
+    int64_t running_ns = client->running_ns, stall_max = client->session ? STALL_NS : HANDSHAKE_NS;
+    if (client->cancelled) /* Again, in case it came just before the statement began. */
+        session_cancel(client->session);
+    pthread_mutex_unlock(&client->lock);
+
+    int64_t stalled_ns = client->stalled_ns;
+    if (client->finished) {
+        client_cancel(client);
+    } else if (running_ns && now_ns - running_ns > ABANDONED_NS && has_hung_up(client)) {
+        log_info(CLIENT ": has gone, so its query is stopped", CLIENT_OF(client));
+        client_disconnect(client);
+    } else if (stalled_ns && now_ns - stalled_ns > stall_max) {
+        log_warning(CLIENT ": disconnected: it %s for %" PRId64 " s", CLIENT_OF(client),
+                    client->unsent_size ? "left a reply unread" : "left a message unfinished",
+                    stall_max / NS_PER_SECOND);
+        client_disconnect(client);
+    }
+}

@@ -1,0 +1,85 @@
+#include "base/control.h"
+#include "ctl/tickctl/command.h"
+#include "store/formats/print.h"
+
+enum { KEY_DB = 256, KEY_JSON };
+
+struct options {
+    const char *db;
+    bool json;
+};
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct options *options = state->input;
+    if (key == KEY_DB)
+        options->db = text;
+    else if (key == KEY_JSON)
+        options->json = true;
+    else if (key == ARGP_KEY_END && !options->db)
+        argp_error(state, "--db DIR is needed");
+    else
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+static const struct argp parser = {
+    (const struct argp_option[]){
+        {"db", KEY_DB, "DIR", 0, "The running plant's directory", 0},
+        {"json", KEY_JSON, 0, 0, "Print JSON", 0},
+        {0},
+    },
+    parse_option,
+    .doc = "Lists who is connected, and the query that each is running or last ran.\v"
+           "Example:\n  tickctl clients --db db"};
+
+static struct value *column_of(const json_t *rows, const char *name)
+{
+    bool is_text = json_is_string(json_object_get(json_array_get(rows, 0), name));
+    struct value *column = vector_new(is_text ? TYPE_SYMBOL : TYPE_LONG, json_array_size(rows));
+    for (int64_t row = 0; row < column->count; row++) {
+        const json_t *cell = json_object_get(json_array_get(rows, row), name);
+        if (is_text)
+            column->symbols[row] = symbol_from(json_string_value(cell), json_string_length(cell));
+        else
+            column->longs[row] = json_is_integer(cell) ? json_integer_value(cell) : NULL_LONG;
+    }
+    return column;
+}
+
+static void print_clients(const json_t *rows)
+{
+    static const char *const shown[] = {"id",      "user",     "address",     "state", "runningMs",
+                                        "queries", "failures", "unsentBytes", "query"};
+    size_t mark = pool_mark();
+    struct value *names = vector_new(TYPE_SYMBOL, COUNT_OF(shown));
+    struct value *columns = list_new(COUNT_OF(shown));
+    for (size_t c = 0; c < COUNT_OF(shown); c++) {
+        names->symbols[c] = symbol_of(shown[c]);
+        list_set(columns, c, column_of(rows, shown[c]));
+    }
+    struct output *out = output_in_memory();
+    print_console(out, table_new(names, columns), (struct screen){0});
+    fwrite(out->start, 1, output_held(out), stdout);
+    pool_drain(mark);
+}
+
+int command_clients(int argc, char **argv)
+{
+    struct options options = {0};
+    argp_parse(&parser, argc, argv, 0, NULL, &options);
+    struct error err;
+    json_t *reply =
+        control_call(options.db, "gateway", json_pack("{ss}", "command", "clients"), NULL, &err);
+    if (!reply)
+        return command_fail(&err);
+    json_t *rows = json_object_get(reply, "clients");
+    if (options.json)
+        command_print_json(json_incref(rows));
+    else if (json_array_size(rows))
+        print_clients(rows);
+    else
+        puts("No clients are connected.");
+    json_decref(reply);
+    return EXIT_DONE;
+}

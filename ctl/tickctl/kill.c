@@ -1,0 +1,58 @@
+#include "base/control.h"
+#include "ctl/tickctl/command.h"
+
+enum { KEY_DB = 256, KEY_DISCONNECT };
+
+struct options {
+    const char *db;
+    json_int_t id;
+    bool disconnect;
+};
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct options *options = state->input;
+    if (key == KEY_DB)
+        options->db = text;
+    else if (key == KEY_DISCONNECT)
+        options->disconnect = true;
+    else if (key == ARGP_KEY_ARG && !options->id)
+        options->id = option_count(state, "ID", text, 1, INT64_MAX);
+    else if (key == ARGP_KEY_END && (!options->db || !options->id))
+        argp_error(state, "give --db DIR and a client's ID, which tickctl clients shows");
+    else
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+static const struct argp parser = {
+    (const struct argp_option[]){
+        {"db", KEY_DB, "DIR", 0, "The running plant's directory", 0},
+        {"disconnect", KEY_DISCONNECT, 0, 0, "Also close the client's connection", 0},
+        {0},
+    },
+    parse_option, "ID",
+    .doc = "Stops a client's query. The client gets an error, and keeps its connection and its "
+           "variables.\v"
+           "Example:\n  tickctl clients --db db\n  tickctl kill --db db 7"};
+
+int command_kill(int argc, char **argv)
+{
+    struct options options = {0};
+    argp_parse(&parser, argc, argv, 0, NULL, &options);
+    struct error err;
+    json_t *request = json_pack("{ss sI sb}", "command", "kill", "id", options.id, "disconnect",
+                                options.disconnect);
+    json_t *reply = control_call(options.db, "gateway", request, NULL, &err);
+    if (!reply)
+        return command_fail(&err);
+    if (options.disconnect)
+        printf("Disconnected client %lld.\n", options.id);
+    else if (json_is_true(json_object_get(reply, "stopped")))
+        printf("Stopped the query of client %lld.\n", options.id);
+    else
+        printf("Client %lld is running no query; --disconnect closes its connection.\n",
+               options.id);
+    json_decref(reply);
+    return EXIT_DONE;
+}
