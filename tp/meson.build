@@ -3,6 +3,7 @@ tp_sources = files(
   'builder.c',
   'cursor.c',
   'feeder.c',
+  'follower.c',
   'gaps.c',
   'journal.c',
   'ledger.c',

@@ -25,7 +25,10 @@ typedef void manifest_edit(struct manifest *next, void *context);
 MUST_USE bool storage_edit(struct storage *storage, manifest_edit *edit, void *context,
                            struct error *err);
 
-/* Completes a manifest that failed to be written, and removes the files that no reader pins any
+/* Completes a manifest whose write failed. Until that succeeds, nothing else can change. */
+MUST_USE bool storage_settle(struct storage *storage, struct error *err);
+
+/* Settles, and removes the files that no reader pins any
  * more. No reader needs the RDB's rows before `*release`, which stays as it is if that is unknown.
  */
 MUST_USE bool storage_collect(struct storage *storage, uint64_t *release, struct error *err);

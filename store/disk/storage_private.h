@@ -25,9 +25,6 @@ struct storage {
     struct manifest *current;
 };
 
-/* Writes what is pending. Until that succeeds, nothing else may change. */
-MUST_USE bool storage_settle(struct storage *storage, struct error *err);
-
 /* Like storage_edit(). `*is_decided` says that the change will happen even if this fails. */
 MUST_USE bool storage_commit(struct storage *storage, manifest_edit *edit, void *context,
                              bool *is_decided, struct error *err);

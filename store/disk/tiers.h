@@ -21,7 +21,7 @@ void pin_release(struct pin *pin);
 
 /* All are borrowed until the snapshot's release(). */
 struct snapshot_sources {
-    struct pin *pin;
+    const struct pin *pin;
     const struct schema *schema;
     struct rdb_view *rdb; /* Has the rows from the manifest's position to `position`. */
     uint64_t position;

@@ -1,0 +1,25 @@
+/* tp/follower.h - the writer's place in the journal, with the ledger exactly as it stood there.
+ * A writedown stores the RDB's rows up to that place, and that ledger with them. Threads: one. */
+#pragma once
+
+#include "store/disk/storage.h"
+#include "tp/live.h"
+
+struct follower {
+    uint64_t stored;   /* The manifest's position. */
+    uint64_t position; /* Durable, and reached by every shard. */
+    uint64_t rows;     /* Between the two. */
+    struct region ledger;
+};
+
+MUST_USE bool follower_open(struct follower *follower, const struct manifest *manifest,
+                            struct error *err);
+void follower_close(struct follower *follower);
+
+/* Moves on as far as it can, but stops at the frame that brings `rows` to `rows_max`. */
+MUST_USE bool follower_advance(struct follower *follower, const struct live *live,
+                               uint64_t rows_max, struct error *err);
+
+/* After a failure, settle the storage and open the follower again. */
+MUST_USE bool follower_write_down(struct follower *follower, const struct live *live,
+                                  struct storage *storage, struct error *err);
