@@ -1,7 +1,11 @@
 ctl_needs = [dataplane]
 ctl_sources = files(
   'kdb_client.c',
+  'writer/after_merge.c',
   'writer/bulk_load.c',
+  'writer/merger.c',
+  'writer/status.c',
+  'writer/writer.c',
 )
 subdir('gateway')
 

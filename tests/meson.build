@@ -6,6 +6,7 @@ test_args = [
 ]
 support = static_library('support', files(
   'support/fake_fs.c',
+  'support/model_plant.c',
   'support/support.c',
 ), c_args: test_args, dependencies: test_needs, build_by_default: false)
 

@@ -2,6 +2,7 @@ tp_needs = [store]
 tp_sources = files(
   'builder.c',
   'cursor.c',
+  'expiry.c',
   'feeder.c',
   'follower.c',
   'gaps.c',

@@ -190,22 +190,23 @@ bool storage_write_down(struct storage *storage, const struct schema *schema,
                                 &(struct written){writedown, parts}, err);
 }
 
-/* Takes the files that can go off the list, and gives the oldest generation still read. That is 0
- * while a reader is older than this process, and so might need anything. */
-static struct generation_mark take_unpinned(struct storage *storage, GPtrArray *paths)
+/* Zeroed while a reader is older than this process, and so might need anything. */
+static struct generation_mark oldest_mark(struct storage *storage)
 {
     uint64_t oldest = pins_oldest(&storage->pins, storage->current->generation);
     uint64_t first = g_array_index(storage->generations, struct generation_mark, 0).generation;
     if (oldest < first)
         return (struct generation_mark){0};
     g_array_remove_range(storage->generations, 0, oldest - first);
-    for (size_t i = storage->retired->len; i-- > 0;) {
-        if (g_array_index(storage->retired, struct retired_file, i).generation <= oldest) {
-            g_ptr_array_add(paths, g_array_index(storage->retired, struct retired_file, i).path);
-            g_array_remove_index_fast(storage->retired, i);
-        }
-    }
     return g_array_index(storage->generations, struct generation_mark, 0);
+}
+
+uint64_t storage_oldest_position(struct storage *storage)
+{
+    pthread_mutex_lock(&storage->commit_lock);
+    uint64_t position = oldest_mark(storage).position;
+    pthread_mutex_unlock(&storage->commit_lock);
+    return position;
 }
 
 /* An idle reader keeps its mappings, and they would keep the disk's blocks. */
@@ -220,19 +221,23 @@ static bool remove_part(const char *path, struct error *err)
     return fs_remove(path, err);
 }
 
-bool storage_collect(struct storage *storage, uint64_t *release, struct error *err)
+bool storage_collect(struct storage *storage, struct error *err)
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     pthread_mutex_lock(&storage->commit_lock);
     bool ok = write_pending(storage, err);
-    struct generation_mark oldest = take_unpinned(storage, paths);
+    struct generation_mark oldest = oldest_mark(storage);
+    for (size_t i = storage->retired->len; i-- > 0;) {
+        struct retired_file *file = &g_array_index(storage->retired, struct retired_file, i);
+        if (file->generation <= oldest.generation) {
+            g_ptr_array_add(paths, file->path);
+            g_array_remove_index_fast(storage->retired, i);
+        }
+    }
     pthread_mutex_unlock(&storage->commit_lock);
-    *release = MAX(*release, oldest.position);
     for (size_t i = 0; i < paths->len; i++)
         ok &= remove_part(paths->pdata[i], err);
 
-    if (pthread_mutex_trylock(&storage->history_lock) != 0)
-        return ok;
     int lock = oldest.history_version > storage->collected_version
                    ? storage_lock_history(storage->directory, LOCK_EX | LOCK_NB, &(struct error){0})
                    : -1;
@@ -241,7 +246,6 @@ bool storage_collect(struct storage *storage, uint64_t *release, struct error *e
         ok &= hdb_collect(storage->history_root, oldest.history_version, err);
         close(lock);
     }
-    pthread_mutex_unlock(&storage->history_lock);
     return ok;
 }
 
@@ -303,7 +307,6 @@ struct storage *storage_open(const char *directory, struct hdb_settings history,
         .history = history,
         .pins = {-1},
         .commit_lock = PTHREAD_MUTEX_INITIALIZER,
-        .history_lock = PTHREAD_MUTEX_INITIALIZER,
         .current_lock = PTHREAD_MUTEX_INITIALIZER,
         .generations = g_array_new(false, false, sizeof(struct generation_mark)),
         .retired = g_array_new(false, false, sizeof(struct retired_file)),

@@ -2,8 +2,9 @@
  *
  * Each change writes and syncs its files, and then takes effect by replacing the manifest. After a
  * failure or a crash it has either happened whole or not at all, and may be asked for again.
- * Threads: one for storage_write_down() and storage_adopt(), and one for the slow calls below them,
- * so that a merge never holds up a writedown. Any may make the other calls. */
+ * Threads: one for storage_write_down() and storage_adopt(), and one for storage_collect() and the
+ * calls after storage_adopt(), so that a merge never holds up a writedown. Any may make the other
+ * calls. */
 #pragma once
 
 #include "store/disk/hdb_change.h"
@@ -28,10 +29,10 @@ MUST_USE bool storage_edit(struct storage *storage, manifest_edit *edit, void *c
 /* Completes a manifest whose write failed. Until that succeeds, nothing else can change. */
 MUST_USE bool storage_settle(struct storage *storage, struct error *err);
 
-/* Settles, and removes the files that no reader pins any
- * more. No reader needs the RDB's rows before `*release`, which stays as it is if that is unknown.
- */
-MUST_USE bool storage_collect(struct storage *storage, uint64_t *release, struct error *err);
+/* No reader needs the RDB's rows, or the journal, before this position. 0 if that is unknown. */
+uint64_t storage_oldest_position(struct storage *storage);
+/* Settles, and removes the files that no reader pins any more. */
+MUST_USE bool storage_collect(struct storage *storage, struct error *err);
 
 struct fresh_rows {
     uint32_t table;

@@ -152,7 +152,6 @@ static bool change_history(struct storage *storage, history_change *change, cons
     int lock = storage_lock_history(storage->directory, LOCK_EX, err);
     if (lock < 0)
         return false;
-    pthread_mutex_lock(&storage->history_lock);
     bool ok = storage_settle(storage, err), is_decided = false;
     g_autoptr(held_manifest) manifest = storage_manifest(storage);
     if (ok && (ok = undo_history(storage, manifest->history_version, err))) {
@@ -162,7 +161,6 @@ static bool change_history(struct storage *storage, history_change *change, cons
         storage->history_needs_undoing = !is_decided;
         undo_history(storage, manifest->history_version, &(struct error){0});
     }
-    pthread_mutex_unlock(&storage->history_lock);
     close(lock);
     return ok;
 }
@@ -211,7 +209,6 @@ static bool merge_sources(struct storage *storage, const struct schema *schema,
 {
     g_autofree struct merge_input *inputs = g_new0(struct merge_input, schema->table_count);
     g_autofree struct partition **partitions = g_new(struct partition *, sources->parts->len);
-    uint64_t bytes = 0;
     for (size_t table = 0; table < schema->table_count; table++)
         inputs[table].only_late = true;
     for (size_t i = 0; i < sources->parts->len; i++) {
@@ -221,16 +218,25 @@ static bool merge_sources(struct storage *storage, const struct schema *schema,
         if (input->partition_count++ == 0)
             input->partitions = &partitions[i];
         input->only_late &= entry->late || entry->loaded;
-        bytes += entry->bytes;
     }
     struct closing closing = {
         {.date = source_entry(sources, 0)->date, .schema = schema, .inputs = inputs}, report};
-    bool is_plain = storage->history.segment_count == 0 && storage->history.gzip_level == 0;
-    const char *disk = g_file_test(storage->history_root, G_FILE_TEST_EXISTS)
-                           ? storage->history_root
-                           : storage->directory;
-    return (!is_plain || storage_has_room(disk, bytes, err)) &&
-           change_history(storage, merge, &closing, note_closed, sources, err);
+    return change_history(storage, merge, &closing, note_closed, sources, err);
+}
+
+/* Only for the plain case: segments are on other disks, and compression needs less. */
+static bool merge_has_room(const struct storage *storage, const struct sources *sources,
+                           struct error *err)
+{
+    g_autofree char *segments = g_build_filename(storage->history_root, "par.txt", NULL);
+    if (storage->history.segment_count || storage->history.gzip_level ||
+        g_file_test(segments, G_FILE_TEST_EXISTS))
+        return true;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < sources->entries->len; i++)
+        bytes += source_entry(sources, i)->bytes;
+    bool has_root = g_file_test(storage->history_root, G_FILE_TEST_EXISTS);
+    return storage_has_room(has_root ? storage->history_root : storage->directory, bytes, err);
 }
 
 bool storage_close_date(struct storage *storage, const struct schema *schema, int32_t date,
@@ -245,7 +251,8 @@ bool storage_close_date(struct storage *storage, const struct schema *schema, in
         if (manifest_part(manifest, i)->date == date)
             g_array_append_val(sources.entries, *manifest_part(manifest, i));
     g_array_sort(sources.entries, by_table_and_lateness);
-    bool ok = sources.entries->len == 0 || (open_sources(storage, schema, &sources, err) &&
+    bool ok = sources.entries->len == 0 || (merge_has_room(storage, &sources, err) &&
+                                            open_sources(storage, schema, &sources, err) &&
                                             merge_sources(storage, schema, &sources, report, err));
     sources_free(&sources);
     return ok || error_prefix(err, "cannot close %s", date_format(date, '.').text);

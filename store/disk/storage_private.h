@@ -12,15 +12,13 @@ struct storage {
     struct hdb_settings history;
     struct pins pins;
     _Atomic uint64_t next_serial;
-    /* Held from reading `current` to replacing it, and for all that follows here. */
-    pthread_mutex_t commit_lock;
-    struct manifest *pending; /* Its write failed, so it may or may not be on disk. */
-    GArray *generations;      /* Those that readers may still pin. */
-    GArray *retired;          /* Files that only they need. */
-    /* Held for any call of hdb_change.h, and for what follows. */
-    pthread_mutex_t history_lock;
     uint64_t collected_version;
     bool history_needs_undoing;
+    /* Held from reading `current` to replacing it, and for all that follows here. */
+    pthread_mutex_t commit_lock;
+    struct manifest *pending;     /* Its write failed, so it may or may not be on disk. */
+    GArray *generations;          /* Those that readers may still pin. */
+    GArray *retired;              /* Files that only they need. */
     pthread_mutex_t current_lock; /* Never held across I/O. */
     struct manifest *current;
 };

@@ -230,10 +230,9 @@ bool model_write_down(struct model_plant *plant, struct error *err)
 
 bool model_collect(struct model_plant *plant, struct error *err)
 {
-    uint64_t release = plant->release;
-    bool ok = storage_collect(plant->storage, &release, err);
-    plant->release = release;
-    return ok;
+    uint64_t release = storage_oldest_position(plant->storage);
+    plant->release = MAX(plant->release, release);
+    return storage_collect(plant->storage, err);
 }
 
 struct model_view model_look(struct model_plant *plant)

@@ -1,0 +1,52 @@
+/* ctl/writer/status.c - the writer's part of the plant's status, read from its files and board. */
+#include <inttypes.h>
+
+#include "ctl/writer/writer.h"
+#include "store/disk/storage.h"
+
+#define DISK_LOW_PERCENT 5
+
+static json_t *sentence(const char *text)
+{
+    g_autofree char *valid = g_utf8_make_valid(text, strnlen(text, sizeof((struct error){0}).text));
+    return json_string(valid);
+}
+
+/* End of day needs room for a second copy of the parts. */
+static void watch_space(const char *directory, struct disk_space space, uint64_t part_bytes,
+                        json_t *warnings)
+{
+    bool is_low = space.free < space.total / 100 * DISK_LOW_PERCENT;
+    if (!is_low && space.free >= part_bytes)
+        return;
+    g_autofree char *text = g_strdup_printf("the disk of %s has only %" PRIu64
+                                            " MB free, and end of day needs %" PRIu64 " MB",
+                                            directory, space.free / MIB, part_bytes / MIB);
+    json_array_append_new(warnings, sentence(text));
+}
+
+json_t *writer_status(const char *directory, const struct writer_board *board, json_t *problems,
+                      json_t *warnings)
+{
+    for (size_t duty = 0; board && duty < DUTY_COUNT; duty++)
+        if (board->problems[duty][0])
+            json_array_append_new(problems, sentence(board->problems[duty]));
+    struct error err;
+    g_autoptr(held_manifest) manifest = manifest_read(directory, &err);
+    if (!manifest) {
+        json_array_append_new(problems, sentence(err.text));
+        return json_object();
+    }
+    uint64_t rows = 0, bytes = 0;
+    for (size_t i = 0; i < manifest->parts->len; i++) {
+        rows += manifest_part(manifest, i)->rows;
+        bytes += manifest_part(manifest, i)->bytes;
+    }
+    struct disk_space space = storage_space(directory);
+    watch_space(directory, space, bytes, warnings);
+    g_autofree char *root = g_build_filename(directory, "hdb", NULL);
+    return json_pack("{sI si sI sI si sb sI so}", "position", manifest->position, "parts",
+                     manifest->parts->len, "partRows", rows, "partBytes", bytes, "closedDates",
+                     manifest->closed->len, "merging", board && board->is_merging, "diskFreeBytes",
+                     space.free, "withoutParted", hdb_without_parted(root));
+}
