@@ -88,17 +88,9 @@ static bool forget_lost_rows(struct model_plant *plant, struct error *err)
     return result == CURSOR_END;
 }
 
-bool model_start(struct model_plant *plant, struct error *err)
+static void start_shards(struct model_plant *plant, uint64_t start)
 {
     struct live *live = &plant->live;
-    g_autoptr(held_manifest) manifest = manifest_read(plant->directory, err);
-    if (!manifest)
-        return false;
-    uint64_t start = MAX(manifest->position, JOURNAL_START);
-    struct ring_options ring = {
-        .size = RING_SIZE_MIN, .hugepages = HUGEPAGES_OFF, .node = NODE_ANY};
-    if (!(plant->journal = journal_open(live->plant, &ring, start, err)))
-        return false;
     live->ring = *journal_ring(plant->journal);
     plant->shard_count = 1 + pick(plant, MODEL_SHARDS_MAX);
     plant->release = 0;
@@ -115,6 +107,20 @@ bool model_start(struct model_plant *plant, struct error *err)
                       shard_new(&live->rdb, i, &(struct sharding){0}, &plant->release, err));
     }
     assert_ok(plant->tiers = tiers_open(plant->directory, err));
+}
+
+bool model_start(struct model_plant *plant, struct error *err)
+{
+    struct live *live = &plant->live;
+    g_autoptr(held_manifest) manifest = manifest_read(plant->directory, err);
+    if (!manifest)
+        return false;
+    uint64_t start = MAX(manifest->position, JOURNAL_START);
+    struct ring_options ring = {
+        .size = RING_SIZE_MIN, .hugepages = HUGEPAGES_OFF, .node = NODE_ANY};
+    if (!(plant->journal = journal_open(live->plant, &ring, start, err)))
+        return false;
+    start_shards(plant, start);
     return forget_lost_rows(plant, err) && feed_shards(plant, err) &&
            (plant->storage = storage_open(plant->directory, (struct hdb_settings){0}, err));
 }
