@@ -16,6 +16,8 @@ foreach name : [
   'ipc',
   'market',
   'schema',
+  'text_read',
+  'walk',
 ]
   test(name, executable(name + '_test', name + '_test.c', c_args: test_args, link_with: support,
                         dependencies: test_needs, build_by_default: false),

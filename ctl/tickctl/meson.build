@@ -3,5 +3,6 @@ tickctl_sources = files(
   'command.c',
   'generator_flags.c',
   'kill.c',
+  'load_text.c',
   'main.c',
 )

@@ -22,7 +22,7 @@ static void append_text(GString *out, const char *text, size_t length)
     g_string_truncate(out, csv_put_text(out->str + start, text, length, CSV_GUARDED) - out->str);
 }
 
-struct csv_writer *csv_writer_new(const struct table_def *table, const enum type *item_types,
+struct csv_writer *csv_writer_new(const struct table_def *table, const struct table_def *typed,
                                   const char *prefix_name, const char *prefix_value, FILE *out)
 {
     struct csv_writer *w = g_new(struct csv_writer, 1);
@@ -38,11 +38,10 @@ struct csv_writer *csv_writer_new(const struct table_def *table, const enum type
         g_string_printf(header, "%s,", prefix_name);
     for (size_t i = 0; i < table->column_count; i++) {
         const struct column_def *def = &table->columns[i];
-        bool typed =
-            def->type == TYPE_ANY && item_types[i] != TYPE_ANY && item_types[i] != TYPE_CHAR;
-        g_autofree char *name =
-            typed ? g_strdup_printf("%s[%s]", def->name, type_info[item_types[i]].name)
-                  : g_strdup(def->name);
+        enum type items = typed->columns[i].type;
+        bool named = def->type == TYPE_ANY && items != TYPE_ANY && items != TYPE_CHAR;
+        g_autofree char *name = named ? g_strdup_printf("%s[%s]", def->name, type_info[items].name)
+                                      : g_strdup(def->name);
         append_text(header, name, strlen(name));
         g_string_append_c(header, i + 1 < table->column_count ? ',' : '\n');
     }

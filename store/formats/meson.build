@@ -15,4 +15,10 @@ store_sources += files(
   'print_literal.c',
   'print_parquet.c',
   'print_rows.c',
+  'taq.c',
+  'text_block.c',
+  'text_layout.c',
+  'text_reader.c',
+  'text_split.c',
+  'text_value.c',
 )

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -66,6 +67,7 @@ int scratch_leave(void **state)
 
 void write_file(const char *path, const char *text)
 {
+    remove(path); /* GLib 2.74 does not shorten a longer file that is there. */
     assert_true(g_file_set_contents_full(path, text, -1, G_FILE_SET_CONTENTS_NONE, 0600, NULL));
 }
 

@@ -1,0 +1,394 @@
+#include "store/formats/text_reader.h"
+
+#define XXH_INLINE_ALL
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/threads.h"
+#include "store/formats/text_block.h"
+
+#define PIECE_BYTES (256 * KIB)
+#define ROUND_BYTES (96 * MIB) /* Of parsed rows. */
+enum { ROUND_BLOCKS = 1024, FAULTS_LOGGED = BLOCK_FAULTS_MAX };
+
+struct round {
+    struct reader *reader;
+    size_t count;
+    struct text_block blocks[ROUND_BLOCKS];
+    struct error err; /* Of handing it on. */
+};
+
+struct lane {
+    struct text_parser *parser;
+    GString *piece;
+};
+
+struct reader {
+    struct input *input;
+    const struct text_sink *sink;
+    struct text_summary *summary;
+    struct text_layout layout;
+    size_t row_bytes;
+    size_t line; /* The first of the next round. */
+    int64_t trailer_rows;
+    struct lane lanes[THREADS_MAX];
+    struct round rounds[2], *filling;
+    _Atomic size_t round_bytes;
+    _Atomic bool found_bad_line;
+
+    GMutex lock;     /* Over `input`, filling->count and these: */
+    GString *unread; /* From the input, but in no piece yet. */
+    bool ended, failed, overlong;
+    struct error err;
+
+    /* These belong to the thread that hands rows on. */
+    XXH3_state_t *hashes; /* For each column, then for the dates. */
+    GArray *symbol_hashes;
+    int recv_time;
+    int64_t now;
+    GArray *nows;
+};
+
+/* Reading */
+
+static bool read_more(struct reader *r, GString *text, size_t size)
+{
+    size_t start = text->len;
+    g_string_set_size(text, start + size);
+    ssize_t count = 0;
+    size_t done = 0;
+    while (done < size &&
+           (count = input_read(r->input, text->str + start + done, size - done, &r->err)) > 0)
+        done += count;
+    g_string_truncate(text, start + done);
+    r->ended = done < size;
+    r->failed = count < 0;
+    return !r->failed;
+}
+
+/* Puts the next whole records TEXT_PADDING bytes into `piece`, and gives their length. */
+static size_t read_piece(struct reader *r, GString *piece)
+{
+    g_string_append_len(g_string_truncate(piece, TEXT_PADDING), r->unread->str, r->unread->len);
+    size_t whole = 0;
+    while (!whole) {
+        size_t size = piece->len - TEXT_PADDING;
+        r->overlong = size > TEXT_LINE_MAX;
+        if (r->overlong || (!r->ended && !read_more(r, piece, MAX(PIECE_BYTES, size))))
+            return 0;
+        if (r->ended && piece->len == TEXT_PADDING)
+            return 0;
+        if (r->ended && piece->str[piece->len - 1] != r->layout.dialect.newline)
+            g_string_append_c(piece, r->layout.dialect.newline);
+        size = piece->len - TEXT_PADDING;
+        whole = r->ended ? size
+                         : text_whole_records(r->layout.dialect, piece->str + TEXT_PADDING, size);
+    }
+    size_t end = TEXT_PADDING + whole;
+    g_string_append_len(g_string_truncate(r->unread, 0), piece->str + end, piece->len - end);
+    g_string_set_size(piece, end + TEXT_PADDING);
+    return whole;
+}
+
+static bool has_more(const struct reader *r)
+{
+    return !r->failed && !r->overlong && (!r->ended || r->unread->len);
+}
+
+static bool parse_pieces(void *context, size_t task, size_t lane_number)
+{
+    (void)task;
+    struct reader *r = context;
+    struct lane *lane = &r->lanes[lane_number];
+    if (!lane->parser) {
+        lane->parser = text_parser_new(&r->layout);
+        lane->piece = g_string_new(NULL);
+        memset(g_string_set_size(lane->piece, TEXT_PADDING)->str, 0, TEXT_PADDING);
+    }
+    while (r->round_bytes < ROUND_BYTES && !r->found_bad_line) {
+        g_mutex_lock(&r->lock);
+        bool wanted = r->filling->count < ROUND_BLOCKS && has_more(r);
+        size_t size = wanted ? read_piece(r, lane->piece) : 0;
+        struct text_block *block = size ? &r->filling->blocks[r->filling->count++] : NULL;
+        g_mutex_unlock(&r->lock);
+        if (!block)
+            break;
+        text_parse(lane->parser, lane->piece->str + TEXT_PADDING, size, block);
+        r->round_bytes += MAX(block->rows * r->row_bytes, size);
+        if (block->bad_lines && !r->layout.skip_bad_lines)
+            r->found_bad_line = true;
+    }
+    return true;
+}
+
+/* Goes through a parsed round in the file's order, which is what gives lines their numbers. */
+static bool account(struct reader *r, const struct round *round, struct error *err)
+{
+    const char *path = r->layout.path;
+    for (const struct text_block *b = round->blocks; b < round->blocks + round->count; b++) {
+        if (b->bad_lines && !r->layout.skip_bad_lines)
+            return error_set(err, "%s line %zu%s. Correct it, or use --skip-bad-lines", path,
+                             r->line + b->faults[0].line, b->faults[0].text);
+        for (size_t i = 0; i < b->bad_lines && r->summary->bad_lines + i < FAULTS_LOGGED; i++)
+            log_warning("skipped %s line %zu%s", path, r->line + b->faults[i].line,
+                        b->faults[i].text);
+        if (b->trailer_rows >= 0)
+            r->trailer_rows = MAX(r->trailer_rows, 0) + b->trailer_rows;
+        r->summary->bad_lines += b->bad_lines;
+        r->summary->rows += b->rows;
+        r->line += b->lines;
+    }
+    if (r->failed)
+        *err = r->err;
+    return !r->failed &&
+           (!r->overlong ||
+            error_set(err, "%s line %zu is longer than %zu MB, or has a quote that is never closed",
+                      path, r->line, TEXT_LINE_MAX / MIB));
+}
+
+/* The hash */
+
+static void hash_symbols(struct reader *r, XXH3_state_t *hash, const uint8_t *ids, size_t count)
+{
+    uint64_t some[256];
+    for (size_t done = 0; done < count; done += COUNT_OF(some)) {
+        size_t n = MIN(count - done, COUNT_OF(some));
+        for (size_t i = 0; i < n; i++)
+            some[i] = g_array_index(r->symbol_hashes, uint64_t, load_u32(ids + (done + i) * 4));
+        XXH3_128bits_update(hash, some, n * sizeof *some);
+    }
+}
+
+static void hash_values(struct reader *r, XXH3_state_t *hash, enum type type, const void *values,
+                        size_t count)
+{
+    if (type == TYPE_SYMBOL)
+        hash_symbols(r, hash, values, count);
+    else
+        XXH3_128bits_update(hash, values, count * type_width(type));
+}
+
+static void hash_block(struct reader *r, const struct text_block *block)
+{
+    for (symbol_id id = r->symbol_hashes->len; id < symbol_count(); id++) {
+        uint64_t hash = XXH3_64bits(symbol_text(id), symbol_length(id));
+        g_array_append_val(r->symbol_hashes, hash);
+    }
+    const struct table_def *table = r->layout.table;
+    for (size_t i = 0; i < table->column_count; i++) {
+        const struct text_column *column = &block->columns[i];
+        const struct list_cell *cells = column->data;
+        if (column->data && !column->items)
+            hash_values(r, &r->hashes[i], table->columns[i].type, column->data, block->rows);
+        for (size_t row = 0; column->items && row < block->rows; row++) {
+            XXH3_128bits_update(&r->hashes[i], &cells[row].count, sizeof cells->count);
+            hash_values(r, &r->hashes[i], cells[row].type, column->items->str + cells[row].offset,
+                        cells[row].count);
+        }
+    }
+    hash_values(r, &r->hashes[table->column_count], TYPE_DATE, block->dates, block->rows);
+}
+
+/* Columns that the file lacks stay out of it, so that it survives a schema that gains some. */
+static void finish_hash(const struct reader *r)
+{
+    const struct table_def *table = r->layout.table;
+    g_autoptr(GString) parts = g_string_new(table->name);
+    for (size_t i = 0; i <= table->column_count; i++) {
+        XXH128_hash_t part = XXH3_128bits_digest(&r->hashes[i]);
+        if (i == table->column_count || r->layout.fields[i] != FIELD_NONE)
+            g_string_append_printf(parts, " %zu:%" PRIx64 ":%" PRIx64,
+                                   i < table->column_count ? i + 1 : 0, part.high64, part.low64);
+    }
+    XXH128_hash_t whole = XXH3_128bits(parts->str, parts->len);
+    g_snprintf(r->summary->hash, sizeof r->summary->hash, "%016" PRIx64 "%016" PRIx64, whole.high64,
+               whole.low64);
+}
+
+/* Handing rows on */
+
+/* Consecutive rows of one block and date. */
+struct text_slice {
+    struct slice slice;
+    const struct reader *reader;
+    const struct text_block *block;
+    uint32_t first;
+    int32_t date;
+};
+
+static bool slice_column(struct slice *slice, size_t index, struct column *out, struct error *err)
+{
+    (void)err;
+    const struct text_slice *s = (struct text_slice *)slice;
+    const struct column_def *def = &s->reader->layout.table->columns[index];
+    const struct text_column *column = &s->block->columns[index];
+    const uint8_t *data = column->data;
+    if (column->items)
+        *out = (struct column){.form = FORM_LISTS,
+                               .data = data + s->first * sizeof(struct list_cell),
+                               .items = (uint8_t *)column->items->str};
+    else if (data)
+        *out = (struct column){.form = def->type == TYPE_SYMBOL ? FORM_CODES32 : FORM_PLAIN,
+                               .data = data + s->first * type_width(def->type)};
+    else if ((int)index == s->reader->recv_time)
+        *out = (struct column){.form = FORM_PLAIN, .data = s->reader->nows->data};
+    else
+        *out = (struct column){.form = FORM_ABSENT};
+    return true;
+}
+
+static void cut_by_date(struct reader *r, const struct text_block *block, GArray *slices)
+{
+    static const struct slice_ops ops = {.column = slice_column};
+    for (size_t first = 0, end = 0; first < block->rows; first = end) {
+        while (end < block->rows && block->dates[end] == block->dates[first])
+            end++;
+        struct text_slice slice = {
+            {.ops = &ops, .rows = end - first}, r, block, first, block->dates[first]};
+        g_array_append_val(slices, slice);
+    }
+    while (r->nows->len < block->rows)
+        g_array_append_val(r->nows, r->now);
+}
+
+static int compare_dates(const void *a, const void *b)
+{
+    return ((const struct text_slice *)a)->date - ((const struct text_slice *)b)->date;
+}
+
+static void *hand_on(void *context)
+{
+    struct round *round = context;
+    struct reader *r = round->reader;
+    g_autoptr(GArray) slices = g_array_new(false, false, sizeof(struct text_slice));
+    for (const struct text_block *b = round->blocks; b < round->blocks + round->count; b++) {
+        if (b->rows)
+            hash_block(r, b);
+        cut_by_date(r, b, slices);
+    }
+    g_array_sort(slices, compare_dates); /* Which is stable. */
+    struct text_slice *all = (struct text_slice *)slices->data;
+    g_autofree struct slice **list = g_new(struct slice *, slices->len);
+    for (size_t i = 0; i < slices->len;) {
+        int32_t date = all[i].date;
+        struct partition rows = {.slices = list, .in_order = true};
+        for (; i < slices->len && all[i].date == date; i++) {
+            list[rows.slice_count++] = &all[i].slice;
+            rows.rows += all[i].slice.rows;
+        }
+        r->summary->date_min = MIN(r->summary->date_min, date);
+        r->summary->date_max = MAX(r->summary->date_max, date);
+        if (!r->sink->take(r->sink->context, r->layout.table, date, &rows, &round->err))
+            return &round->err;
+    }
+    return NULL;
+}
+
+/* Gives `ok`, unless that is true and the thread failed. */
+static bool join(GThread *thread, bool ok, struct error *err)
+{
+    const struct error *failure = thread ? g_thread_join(thread) : NULL;
+    if (ok && failure)
+        *err = *failure;
+    return ok && !failure;
+}
+
+static bool read_rounds(struct reader *r, struct error *err)
+{
+    GThread *handing_on = NULL;
+    for (size_t i = 0; has_more(r); i++) {
+        r->filling = &r->rounds[i % 2];
+        r->filling->reader = r;
+        r->filling->count = r->round_bytes = 0;
+        threads_run(r->ended ? 1 : threads_count(), parse_pieces, r);
+        if (!join(handing_on, account(r, r->filling, err), err))
+            return false;
+        handing_on = g_thread_new("text-rows", hand_on, r->filling);
+        r->sink->progress(r->sink->context, r->input, r->summary->rows);
+    }
+    return join(handing_on, true, err);
+}
+
+/* Starting and ending */
+
+static bool read_header(struct reader *r, const struct text_options *options,
+                        const struct schema *schema, const struct calendar *calendar,
+                        struct error *err)
+{
+    if (!read_more(r, r->unread, PIECE_BYTES)) {
+        *err = r->err;
+        return false;
+    }
+    if (r->unread->len == 0)
+        return error_set(err, "%s is empty", input_path(r->input));
+    g_autoptr(GString) head = g_string_new_len(r->unread->str, r->unread->len);
+    bool lone_returns = !memchr(head->str, '\n', head->len) && memchr(head->str, '\r', head->len);
+    g_string_append_c(head, lone_returns ? '\r' : '\n');
+    if (!text_layout_find(&r->layout, input_path(r->input),
+                          (struct text){head->str, head->str + head->len}, options, schema,
+                          calendar, err))
+        return false;
+    g_string_erase(r->unread, 0, MIN(r->layout.body_offset, r->unread->len));
+    r->line = r->layout.body_line;
+
+    const struct table_def *table = r->layout.table;
+    g_strlcpy(r->summary->table, table->name, sizeof r->summary->table);
+    r->summary->declaration = r->layout.added ? taq_master_schema : NULL;
+    r->hashes = g_aligned_alloc0(table->column_count + 1, sizeof *r->hashes, CACHE_LINE);
+    for (size_t i = 0; i <= table->column_count; i++)
+        XXH3_128bits_reset(&r->hashes[i]);
+    for (size_t i = 0; i < table->column_count; i++) {
+        const struct column_def *def = &table->columns[i];
+        if (r->layout.fields[i] != FIELD_NONE)
+            r->row_bytes += def->is_list ? sizeof(struct list_cell) : type_width(def->type);
+        if (strcmp(def->name, RECV_TIME_NAME) == 0 && def->type == TYPE_TIMESTAMP && !def->is_list)
+            r->recv_time = i;
+    }
+    return true;
+}
+
+static void reader_free(struct reader *r)
+{
+    for (size_t i = 0; i < THREADS_MAX && i < threads_count(); i++) {
+        text_parser_free(r->lanes[i].parser);
+        if (r->lanes[i].piece)
+            g_string_free(r->lanes[i].piece, true);
+    }
+    for (size_t i = 0; i < 2 * ROUND_BLOCKS; i++)
+        text_block_clear(&r->rounds[i % 2].blocks[i / 2]);
+    text_layout_clear(&r->layout);
+    g_string_free(r->unread, true);
+    g_array_unref(r->symbol_hashes);
+    g_array_unref(r->nows);
+    g_aligned_free(r->hashes);
+    g_free(r);
+}
+
+bool text_read(struct input *input, const struct text_options *options, const struct schema *schema,
+               const struct calendar *calendar, const struct text_sink *sink,
+               struct text_summary *summary, struct error *err)
+{
+    *summary = (struct text_summary){.date_min = INT32_MAX, .date_max = INT32_MIN};
+    struct reader *r = g_new0(struct reader, 1);
+    r->input = input;
+    r->sink = sink;
+    r->summary = summary;
+    r->trailer_rows = r->recv_time = -1;
+    r->unread = g_string_new(NULL);
+    r->symbol_hashes = g_array_new(false, false, sizeof(uint64_t));
+    r->now = clock_now();
+    r->nows = g_array_new(false, false, sizeof(int64_t));
+
+    bool ok = read_header(r, options, schema, calendar, err) && read_rounds(r, err);
+    if (ok)
+        finish_hash(r);
+    uint64_t lines = summary->rows + summary->bad_lines;
+    if (ok && r->trailer_rows >= 0 && (uint64_t)r->trailer_rows != lines)
+        log_warning("%s has %" PRIu64 " rows, but its END line counts %" PRId64, input_path(input),
+                    lines, r->trailer_rows);
+    reader_free(r);
+    return ok;
+}

@@ -1,0 +1,35 @@
+/* store/formats/text_reader.h - a CSV or Daily TAQ file of any size, as a table's rows.
+ *
+ * The pool's threads take turns to read a piece of the file, and each parses its own. Meanwhile one
+ * more thread hands on the rows of the round before, so memory holds two rounds at most. */
+#pragma once
+
+#include "base/input.h"
+#include "store/formats/text_layout.h"
+#include "store/snapshot.h"
+
+#define TEXT_LINE_MAX (16 * MIB)
+
+struct text_sink {
+    void *context;
+    /* Some rows of one date, in the file's order. Their slices have only `rows` and ops->column,
+     * and their symbols are ids. Called on one thread at a time, not the caller's. */
+    bool (*take)(void *context, const struct table_def *table, int32_t date, struct partition *rows,
+                 struct error *err);
+    void (*progress)(void *context, const struct input *input, uint64_t rows);
+};
+
+struct text_summary {
+    char table[SCHEMA_NAME_MAX + 1];
+    const char *declaration; /* Of the table, if the schema lacks it. */
+    uint64_t rows, bad_lines;
+    int32_t date_min, date_max;
+    /* Of the table, the dates and the values, and so the same however the file was saved. */
+    char hash[33];
+};
+
+/* Stops at the first bad line, unless the options say to skip those: then the first are logged. */
+MUST_USE bool text_read(struct input *input, const struct text_options *options,
+                        const struct schema *schema, const struct calendar *calendar,
+                        const struct text_sink *sink, struct text_summary *summary,
+                        struct error *err);
