@@ -6,11 +6,12 @@
 #include "store/disk/column_file.h"
 #include "store/disk/column_layout.h"
 #include "store/disk/lazy_blocks.h"
+#include "store/disk/saved_object.h"
 #include "store/disk/spill.h"
 
 #define ROWS_PER_BLOCK 8192
 
-enum layout { LAYOUT_VECTOR, LAYOUT_CODES, LAYOUT_ENDS, LAYOUT_ITEMS };
+enum layout { LAYOUT_VECTOR, LAYOUT_CODES, LAYOUT_ENDS, LAYOUT_ITEMS, LAYOUT_HELD };
 
 struct column_file {
     struct column_shape shape;
@@ -22,6 +23,7 @@ struct column_file {
     struct lazy_blocks checked;
     _Atomic size_t blocks_patched;
     struct spill cells;
+    struct held_column *held;
 };
 
 static bool unknown_layout(const struct column_file *file, struct error *err)
@@ -195,6 +197,20 @@ static bool set_domain(struct column_file *file, size_t offset, size_t end, size
            unknown_layout(file, err);
 }
 
+static bool read_object(struct column_file *file, struct error *err)
+{
+    g_autofree struct held_column **columns = NULL;
+    size_t count;
+    if (saved_object_is_table(&file->values))
+        return unknown_layout(file, err);
+    if (!saved_object_read(&file->values, &columns, &count, err))
+        return false;
+    file->layout = LAYOUT_HELD;
+    file->held = columns[0];
+    file->shape = file->held->shape;
+    return true;
+}
+
 static bool read_header(struct column_file *file, struct error *err)
 {
     struct file_image *image = &file->values;
@@ -202,11 +218,8 @@ static bool read_header(struct column_file *file, struct error *err)
     if (!file_image_load(image, 0, OBJECT_HEADER_BYTES, err))
         return false;
     const uint8_t *bytes = image->bytes;
-    if (bytes[0] == MAGIC_OBJECT) {
-        file->start = OBJECT_HEADER_BYTES;
-        set_layout(file, LAYOUT_ITEMS, TYPE_ANY, 8);
-        return (image->size == file->start && !bytes[2]) || unknown_layout(file, err);
-    }
+    if (bytes[0] == MAGIC_OBJECT)
+        return read_object(file, err);
     bool is_paged = bytes[0] == MAGIC_PAGED, is_old_enum = !is_paged && bytes[1] != SECOND_BYTE;
     if (is_paged ? bytes[1] != SECOND_BYTE : bytes[0] != MAGIC_SIMPLE)
         return unknown_layout(file, err);
@@ -258,7 +271,8 @@ struct column_file *column_file_open_with(const char *path, struct file_opener *
 {
     struct column_file *file = g_new0(struct column_file, 1);
     if (!file_image_open(&file->values, path, opener, err) || !read_header(file, err) ||
-        (file->shape.is_list && file->shape.rows && !open_items(file, opener, err))) {
+        (file->shape.is_list && !file->held && file->shape.rows &&
+         !open_items(file, opener, err))) {
         column_file_close(file);
         return NULL;
     }
@@ -273,6 +287,13 @@ struct column_file *column_file_open(const char *path, struct error *err)
     return column_file_open_with(path, NULL, err);
 }
 
+struct column_file *column_file_holding(struct held_column *column)
+{
+    struct column_file *file = g_new(struct column_file, 1);
+    *file = (struct column_file){.shape = column->shape, .layout = LAYOUT_HELD, .held = column};
+    return file;
+}
+
 void column_file_close(struct column_file *file)
 {
     if (!file)
@@ -283,6 +304,7 @@ void column_file_close(struct column_file *file)
     enumeration_free(file->item_symbols);
     lazy_blocks_free(&file->checked);
     spill_free(&file->cells);
+    held_column_free(file->held);
     g_free(file);
 }
 
@@ -301,7 +323,7 @@ size_t column_file_memory(const struct column_file *file)
 {
     size_t cells = file->checked.filled * ROWS_PER_BLOCK * sizeof(struct list_cell);
     return file_image_memory(&file->values) + file_image_memory(&file->items) +
-           MIN(cells, file->cells.size) +
+           (file->held ? file->held->memory : 0) + MIN(cells, file->cells.size) +
            MIN(file->blocks_patched * ROWS_PER_BLOCK, file->shape.rows) * file->width;
 }
 
@@ -309,6 +331,11 @@ bool column_file_read(struct column_file *file, const struct enumeration *symbol
                       uint64_t count, struct column *out, struct error *err)
 {
     assert(first + count <= file->shape.rows);
+    if (file->held) {
+        *out = file->held->column;
+        return !file->held->failure ||
+               error_set(err, "cannot read %s: %s", file->held->symbols->path, file->held->failure);
+    }
     *out = (struct column){.form = FORM_PLAIN, .data = file->values.bytes + file->start};
     out->is_mapped = file_image_is_mapped(&file->values);
     if (file->layout == LAYOUT_VECTOR)

@@ -1,0 +1,58 @@
+/* store/disk/catalog.h - which partitions and tables a kdb+ root has, from its directories alone.
+ */
+#pragma once
+
+#include "store/disk/hdb_tree.h"
+#include "store/types.h"
+
+/* Paths, each with the stamp that it had just before we looked at it. */
+struct watch_list {
+    GArray *entries;
+    bool is_unsettled; /* One changed so lately that another change might leave the same stamp. */
+};
+void watch_add(struct watch_list *list, const char *path);
+bool watch_is_current(const struct watch_list *list);
+void watch_clear(struct watch_list *list);
+
+/* One partition's directory in one segment. */
+struct catalog_entry {
+    int32_t value;
+    uint32_t segment;
+    char *name;
+};
+
+enum table_kind { TABLE_PARTITIONED = 1, TABLE_IN_ROOT };
+
+struct catalog {
+    char *root;
+    uint64_t version;
+    GPtrArray *segments;
+    const char *partition_name; /* NULL if it has no partitions. */
+    enum type partition_type;
+    GArray *entries;    /* By value, then segment. */
+    GHashTable *tables; /* From name to table_kind. */
+    char *away;         /* Why a segment could not be listed, or NULL. */
+    bool is_split;      /* Some partition is in more than one segment. */
+};
+
+/* A missing root is empty. `watch` may be NULL. */
+MUST_USE struct catalog *catalog_read(const char *root, uint64_t version, struct watch_list *watch,
+                                      struct error *err);
+/* An adopted database, which counts as a segment that is away if its root is missing. */
+MUST_USE struct catalog *catalog_read_adopted(const char *root, struct watch_list *watch,
+                                              struct error *err);
+void catalog_free(struct catalog *catalog);
+typedef struct catalog catalog_t; /* For g_autoptr(). */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(catalog_t, catalog_free)
+
+static inline const struct catalog_entry *catalog_entry(const struct catalog *catalog, size_t index)
+{
+    return &g_array_index(catalog->entries, struct catalog_entry, index);
+}
+
+/* The entries of one partition, if any. Fails if a segment that is away may have some of it. */
+MUST_USE bool catalog_find(const struct catalog *catalog, int32_t value, size_t *first,
+                           size_t *count, struct error *err);
+/* Appends the int32_t value of each partition, and of any that a segment that is away could hold.
+ */
+void catalog_add_values(const struct catalog *catalog, GArray *values);

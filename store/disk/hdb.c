@@ -1,0 +1,351 @@
+#include "store/disk/hdb.h"
+
+#include "base/fs.h"
+#include "store/disk/splay_cache.h"
+
+/* How far back to look for the type of a column that is empty or unreadable in the newest date. */
+#define TYPE_SEARCH_MAX 32
+
+struct table {
+    struct stored_table stored;
+    struct view *view;
+    struct table_def def;
+    bool is_ready;
+};
+
+/* A snapshot, which later ones share for as long as the directories stay the same. */
+struct view {
+    struct snapshot snapshot;
+    struct hdb *hdb;
+    gatomicrefcount references;
+    GMutex lock; /* For `watch` and for readying a table. */
+    struct watch_list watch;
+    int64_t schema_version; /* -1 for none. */
+    struct catalog *own, *adopted;
+    GArray *values;
+    GPtrArray *names;
+    struct table *tables;
+};
+
+struct hdb {
+    struct database database;
+    char *root;
+    bool is_history;
+    struct splay_cache *cache;
+    GMutex lock;
+    struct view *view;
+};
+
+static enum table_kind kind_in(const struct catalog *catalog, const char *name)
+{
+    return catalog ? GPOINTER_TO_INT(g_hash_table_lookup(catalog->tables, name)) : 0;
+}
+
+static struct splay_partition *open_partition(struct table *table, size_t index, struct error *err)
+{
+    const struct view *view = table->view;
+    const struct table_def *def = &table->def;
+    struct splay_cache *cache = view->hdb->cache;
+    if (!table->stored.partition_name)
+        return splay_partition_open(
+            cache, kind_in(view->own, def->name) ? view->own : view->adopted, def, 0, err);
+    int32_t value = table->stored.partition_values[index];
+    struct splay_partition *own = splay_partition_open(cache, view->own, def, value, err);
+    if (!own || own->partition.rows || !view->adopted ||
+        (!view->adopted->away && kind_in(view->adopted, def->name) != TABLE_PARTITIONED))
+        return own;
+    splay_partition_close(own);
+    struct splay_partition *adopted = splay_partition_open(cache, view->adopted, def, value, err);
+    if (adopted)
+        adopted->is_adopted = true;
+    return adopted;
+}
+
+static struct partition *table_open(struct stored_table *stored, size_t index, struct error *err)
+{
+    return (struct partition *)open_partition((struct table *)stored, index, err);
+}
+
+static bool is_untyped(const struct column_def *column)
+{
+    return column->type == TYPE_ANY;
+}
+
+/* True once every column has a type. */
+static bool take_types(struct table_def *def, struct splay *splay)
+{
+    for (size_t i = 0; i < splay_column_count(splay); i++) {
+        struct error ignored;
+        int at = table_find_column(def, splay_column_name(splay, i));
+        if (at >= 0 && is_untyped(&def->columns[at]))
+            splay_describe(splay, i, &def->columns[at], &ignored);
+    }
+    for (size_t i = 0; i < def->column_count; i++)
+        if (is_untyped(&def->columns[i]))
+            return false;
+    return true;
+}
+
+/* As in kdb+, the newest partition that has the table gives its columns. */
+static bool find_columns(struct table *table, struct error *err)
+{
+    struct table_def *def = &table->def;
+    size_t searched = 0, declared = def->column_count;
+    bool typed = false;
+    error_set(err, "no partition of %s has the table %s", table->view->hdb->root, def->name);
+    for (size_t i = table->stored.partition_count; i-- && !typed && searched < TYPE_SEARCH_MAX;) {
+        struct splay_partition *partition = open_partition(table, i, err);
+        for (size_t s = 0; partition && s < partition->splay_count && !typed; s++) {
+            struct splay *splay = partition->splays[s].splay;
+            if (!splay_column_count(splay))
+                continue;
+            if (!searched++) {
+                g_autofree char *listing = g_build_filename(splay_path(splay), ".d", NULL);
+                watch_add(&table->view->watch, splay_path(splay));
+                watch_add(&table->view->watch, listing);
+                splay_partition_add_columns(partition, def);
+            }
+            struct table_def found = {def->name, def->column_count - declared,
+                                      def->columns + declared};
+            typed = take_types(&found, splay);
+        }
+        splay_partition_close(partition);
+    }
+    return def->column_count;
+}
+
+static struct stored_table *view_table(struct snapshot *snapshot, size_t index, struct error *err)
+{
+    struct view *view = (struct view *)snapshot;
+    struct table *table = &view->tables[index];
+    const char *name = table->def.name;
+    g_mutex_lock(&view->lock);
+    bool ready = table->is_ready = table->is_ready ||
+                                   (!kind_in(view->own, name) && !kind_in(view->adopted, name)) ||
+                                   find_columns(table, err);
+    g_mutex_unlock(&view->lock);
+    return ready ? &table->stored : NULL;
+}
+
+static void view_release(struct snapshot *snapshot)
+{
+    struct view *view = (struct view *)snapshot;
+    if (!view || !g_atomic_ref_count_dec(&view->references))
+        return;
+    for (size_t i = 0; i < snapshot->table_count; i++)
+        g_free(view->tables[i].def.columns);
+    g_free(view->tables);
+    g_ptr_array_unref(view->names);
+    g_array_unref(view->values);
+    catalog_free(view->own);
+    catalog_free(view->adopted);
+    watch_clear(&view->watch);
+    g_mutex_clear(&view->lock);
+    g_free(view);
+}
+
+static char *lasting(const char *name)
+{
+    return (char *)symbol_text(symbol_of(name));
+}
+
+static void add_name(void *name, void *kind, void *names)
+{
+    (void)kind;
+    if (!g_ptr_array_find_with_equal_func(names, name, g_str_equal, NULL))
+        g_ptr_array_add(names, lasting(name));
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static int compare_values(const void *a, const void *b)
+{
+    return (*(int32_t *)a > *(int32_t *)b) - (*(int32_t *)a < *(int32_t *)b);
+}
+
+static void list_values(struct view *view)
+{
+    catalog_add_values(view->own, view->values);
+    if (view->adopted)
+        catalog_add_values(view->adopted, view->values);
+    g_array_sort(view->values, compare_values);
+    int32_t *values = (int32_t *)view->values->data;
+    size_t kept = 0;
+    for (size_t i = 0; i < view->values->len; i++)
+        if (!kept || values[kept - 1] != values[i])
+            values[kept++] = values[i];
+    g_array_set_size(view->values, kept);
+}
+
+static void init_table(struct view *view, struct table *table, char *name,
+                       const struct table_def *declared)
+{
+    static const int32_t no_value;
+    *table = (struct table){.stored = {.def = &table->def,
+                                       .partition_count = 1,
+                                       .partition_values = &no_value,
+                                       .open = table_open},
+                            .view = view,
+                            .def.name = name};
+    enum table_kind kind = kind_in(view->own, name) ?: kind_in(view->adopted, name);
+    if (declared || kind == TABLE_PARTITIONED) {
+        table->stored.partition_name = view->own->partition_name ?: "date";
+        table->stored.partition_type = view->own->partition_type;
+        table->stored.partition_count = view->values->len;
+        table->stored.partition_values = (int32_t *)view->values->data;
+    }
+    if (!declared)
+        return;
+    table->def.column_count = declared->column_count;
+    table->def.columns =
+        g_memdup2(declared->columns, declared->column_count * sizeof *declared->columns);
+    for (size_t i = 0; i < declared->column_count; i++)
+        table->def.columns[i].name = lasting(declared->columns[i].name);
+}
+
+static void list_tables(struct view *view, const struct schema *schema)
+{
+    for (size_t i = 0; schema && i < schema->table_count; i++) {
+        const char *name = schema->tables[i].name;
+        if (kind_in(view->own, name) == TABLE_IN_ROOT)
+            g_hash_table_remove(view->own->tables, name);
+        add_name((char *)name, NULL, view->names);
+    }
+    g_hash_table_foreach(view->own->tables, add_name, view->names);
+    if (view->adopted)
+        g_hash_table_foreach(view->adopted->tables, add_name, view->names);
+    g_ptr_array_sort(view->names, compare_names);
+    view->snapshot.table_count = view->names->len;
+    view->snapshot.table_names = (const char *const *)view->names->pdata;
+    view->tables = g_new(struct table, view->names->len);
+    for (size_t i = 0; i < view->names->len; i++) {
+        int declared = schema ? schema_find_table(schema, view->names->pdata[i]) : -1;
+        init_table(view, &view->tables[i], view->names->pdata[i],
+                   declared < 0 ? NULL : &schema->tables[declared]);
+    }
+}
+
+static bool read_adopted(struct view *view, struct error *err)
+{
+    g_autofree char *side = side_of(view->hdb->root), *root = NULL;
+    g_autofree char *path = g_build_filename(side, "adopted", NULL);
+    watch_add(&view->watch, path);
+    if (!adopted_read(view->hdb->root, &root, err))
+        return false;
+    return !root || (view->adopted = catalog_read_adopted(root, &view->watch, err));
+}
+
+static struct view *view_new(struct hdb *hdb, uint64_t version, const struct schema *schema,
+                             struct error *err)
+{
+    struct view *view = g_new(struct view, 1);
+    *view = (struct view){
+        .snapshot = {.current_date = NULL_INT, .table = view_table, .release = view_release},
+        .hdb = hdb,
+        .schema_version = schema ? (int64_t)schema->version : -1,
+        .values = g_array_new(false, false, sizeof(int32_t)),
+        .names = g_ptr_array_new(),
+    };
+    g_atomic_ref_count_init(&view->references);
+    g_mutex_init(&view->lock);
+    view->own = catalog_read(hdb->root, version, &view->watch, err);
+    if (!view->own || (hdb->is_history && !read_adopted(view, err))) {
+        view_release(&view->snapshot);
+        return NULL;
+    }
+    list_values(view);
+    list_tables(view, schema);
+    return view;
+}
+
+static bool view_serves(struct view *view, uint64_t version, const struct schema *schema)
+{
+    if (!view || view->own->version != version ||
+        view->schema_version != (schema ? (int64_t)schema->version : -1))
+        return false;
+    g_mutex_lock(&view->lock);
+    bool is_current = watch_is_current(&view->watch);
+    g_mutex_unlock(&view->lock);
+    return is_current;
+}
+
+struct snapshot *hdb_snapshot_at(struct database *history, uint64_t version,
+                                 const struct schema *schema, struct error *err)
+{
+    struct hdb *hdb = (struct hdb *)history;
+    splay_cache_distrust(hdb->cache);
+    g_mutex_lock(&hdb->lock);
+    if (!view_serves(hdb->view, version, schema)) {
+        view_release((struct snapshot *)hdb->view);
+        hdb->view = view_new(hdb, version, schema, err);
+    }
+    struct view *view = hdb->view;
+    if (view)
+        g_atomic_ref_count_inc(&view->references);
+    g_mutex_unlock(&hdb->lock);
+    return (struct snapshot *)view;
+}
+
+static struct snapshot *latest_snapshot(struct database *database, struct error *err)
+{
+    return hdb_snapshot_at(database, VERSION_LATEST, NULL, err);
+}
+
+static void hdb_close(struct database *database)
+{
+    struct hdb *hdb = (struct hdb *)database;
+    view_release((struct snapshot *)hdb->view);
+    splay_cache_free(hdb->cache);
+    g_mutex_clear(&hdb->lock);
+    g_free(hdb->root);
+    g_free(hdb);
+}
+
+static struct hdb *hdb_new(const char *root, bool is_history)
+{
+    struct hdb *hdb = g_new(struct hdb, 1);
+    *hdb = (struct hdb){.database = {latest_snapshot, hdb_close},
+                        .root = g_canonicalize_filename(root, NULL),
+                        .is_history = is_history,
+                        .cache = splay_cache_new(NULL)};
+    g_mutex_init(&hdb->lock);
+    return hdb;
+}
+
+struct database *hdb_open_history(const char *root, struct error *err)
+{
+    (void)err;
+    return &hdb_new(root, true)->database;
+}
+
+struct database *hdb_open(const char *root, struct error *err)
+{
+    g_autoptr(GPtrArray) names = directory_list(root, NULL, err);
+    if (!names)
+        return NULL;
+    struct hdb *hdb = hdb_new(root, false);
+    struct snapshot *snapshot = latest_snapshot(&hdb->database, err);
+    bool ok =
+        snapshot &&
+        (snapshot->table_count ||
+         (hdb->view->own->away
+              ? error_set(err, "%s", hdb->view->own->away)
+              : error_set(
+                    err,
+                    "%s holds no kdb+ table: it has no partitions, no splayed table and no flat "
+                    "one. Name the directory that has the `sym` file",
+                    root)));
+    view_release(snapshot);
+    if (ok)
+        return &hdb->database;
+    hdb_close(&hdb->database);
+    return NULL;
+}
+
+bool hdb_partition_is_adopted(const struct partition *partition)
+{
+    return ((const struct splay_partition *)partition)->is_adopted;
+}

@@ -1,0 +1,35 @@
+/* store/disk/splay_cache.h - keeps tables' mappings from one snapshot to the next, within bounds,
+ * and joins a date's segments into a partition. Threads: any. */
+#pragma once
+
+#include "store/disk/catalog.h"
+#include "store/disk/splay.h"
+
+struct splay_cache;
+
+/* `scratch_directory` is as in struct splay_place. */
+struct splay_cache *splay_cache_new(const char *scratch_directory);
+void splay_cache_free(struct splay_cache *cache);
+/* From now on, a table is compared with its files again before it is next used. */
+void splay_cache_distrust(struct splay_cache *cache);
+
+/* A table of one date, with a slice for each segment that has rows of it. */
+struct splay_partition {
+    struct partition partition;
+    struct splay_cache *cache;
+    bool is_adopted;
+    size_t splay_count; /* Those with no rows too. */
+    struct splay_slice *splays;
+    struct cached_splay **held;
+};
+
+/* The table `def->name`, in the partition `value` unless it is in the root. Borrows `def`. */
+MUST_USE struct splay_partition *splay_partition_open(struct splay_cache *cache,
+                                                      const struct catalog *catalog,
+                                                      const struct table_def *def, int32_t value,
+                                                      struct error *err);
+/* Accepts NULL. */
+void splay_partition_close(struct splay_partition *partition);
+/* Adds the stored columns that `def` lacks, resizing its array with GLib. Their names last for the
+ * life of the process. One whose file cannot be read becomes a list of TYPE_ANY. */
+void splay_partition_add_columns(struct splay_partition *partition, struct table_def *def);
