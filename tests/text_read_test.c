@@ -96,7 +96,7 @@ static void text_as_people_save_it_gives_the_same_rows_and_hash(void **state)
         "\"15:00\",\"NA\",\"0.25\",\"12000.0\"\n",
         "time , sym , price , size\n09:30:00.5 , A , +1234.5 , 7\n15:00 , \"NA\" , 0.25 , 12000\n",
         ",time,sym,price,size,\n0,09:30:00.5,A,1234.5,7,\n1,15:00,NA,0.25,12000,\n",
-        HEADER "09:30:00.5,A,1234.5,7\n" HEADER "15:00,NA,.25,12000,,\n",
+        HEADER "09:30:00.5,A,1234.5,7\n" HEADER "15:00,NA,.25,1.2000E+04,,\n",
         "date," HEADER "07/13/2026,09:30:00.5,A,1234.5,7\n13-Jul-2026,15:00,NA,.25,12000\n",
         "date," HEADER "13.07.2026,09:30:00.5,A,1234.5,7\n\"July 13, 2026\",15:00,NA,.25,12000\n",
         HEADER "2026-07-13 09:30:00.5,A,1234.5,7\n2026-07-13T19:00:00Z,NA,.25,12000\n",
@@ -151,6 +151,14 @@ static void a_mistake_is_named_by_line_column_and_cause(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_contains(read_text(cases[i][0]), cases[i][1]);
     assert_contains(read_as(&(struct reading){.name = "x.csv"}, HEADER "09:30,A,1,1\n"), "--date");
+}
+
+static void spaces_count_unless_they_lay_the_file_out(void **state)
+{
+    const char *row = "2026-07-13,0D09:30:00.000000000,A,x,\"  I \"\n";
+    assert_string_equal(read_text("time,sym,flag,text\n09:30, A,x,  I \n"), row);
+    assert_string_equal(read_text(" time , sym , flag , text\n09:30,A,x,  I \n"), row);
+    assert_string_equal(read_text("time, sym, flag, text\n09:30, A, x,   I \n"), row);
 }
 
 static void options_settle_what_is_ambiguous(void **state)
@@ -308,6 +316,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(text_as_people_save_it_gives_the_same_rows_and_hash),
         scratch_test(a_mistake_is_named_by_line_column_and_cause),
+        scratch_test(spaces_count_unless_they_lay_the_file_out),
         scratch_test(options_settle_what_is_ambiguous),
         scratch_test(a_row_takes_its_date_from_its_instant),
         scratch_test(taq_times_are_eastern_whatever_the_plant),

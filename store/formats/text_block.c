@@ -129,8 +129,11 @@ ALWAYS_INLINE void parse_floats(struct text_parser *p, size_t field, enum type t
 /* Spaces count, as in TAQ's sale conditions, unless they only lay the file out. */
 static struct text own_text(const struct text_parser *p, struct text text, bool is_ticker)
 {
-    if ((p->layout->padded || is_ticker) && !field_was_quoted(text))
+    enum padding padding = is_ticker ? PADDING_AROUND : p->layout->padding;
+    if (padding == PADDING_AROUND && !field_was_quoted(text))
         text = text_trim(text);
+    if (padding == PADDING_AFTER && !field_was_quoted(text))
+        text.at += text.at < text.end && *text.at == ' ';
     return text_unguard(text);
 }
 
@@ -153,7 +156,7 @@ static const char *to_symbol(struct text text, symbol_id *id)
 
 static void parse_symbols(struct text_parser *p, size_t field, bool is_ticker, symbol_id *ids)
 {
-    bool trimmed = is_ticker || p->layout->padded;
+    bool trimmed = is_ticker || p->layout->padding != PADDING_NONE;
     FOR_EACH_FIELD(p, field, row, text)
     {
         size_t length = text_length(text);

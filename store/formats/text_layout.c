@@ -48,15 +48,12 @@ static void split_header(struct text_layout *layout, struct text line)
     layout->field_count =
         split.irregular ? MIN(split.found[0], SPLIT_FIELDS_MAX) : SPLIT_FIELDS_MAX;
     layout->headings = g_new0(char *, layout->field_count + 1);
-    size_t padded = layout->named_fields = 0;
+    layout->named_fields = 0;
     for (size_t i = 0; i < layout->field_count; i++) {
-        struct text field = split_field(&split, 0, i), name = text_trim(field);
-        padded += text_length(name) != text_length(field);
-        name = text_unguard(name);
+        struct text name = text_unguard(text_trim(split_field(&split, 0, i)));
         layout->headings[i] = g_strndup(name.at, text_length(name));
         layout->named_fields = text_length(name) ? i + 1 : layout->named_fields;
     }
-    layout->padded = 2 * padded >= layout->named_fields;
     split_clear(&split);
 }
 
@@ -175,7 +172,7 @@ static bool file_is_named_for(const char *path, const char *table)
 /* The table that leaves fewest fields without a column; among equals, the one in the file's name.
  */
 static bool choose_csv_table(struct text_layout *layout, const struct schema *schema,
-                             struct error *err)
+                             bool skip_unknown, struct error *err)
 {
     const struct table_def *rival = NULL;
     size_t best = SIZE_MAX;
@@ -195,17 +192,20 @@ static bool choose_csv_table(struct text_layout *layout, const struct schema *sc
     }
     if (!layout->table)
         return error_set(err, "the schema has no table for %s", layout->path);
-    return !rival || error_set(err,
-                               "the header of %s fits the table %s no better than %s; "
-                               "name the table with --table",
-                               layout->path, layout->table->name, rival->name);
+    bool will_name_misfit = best >= 2 && !skip_unknown;
+    return !rival || will_name_misfit ||
+           error_set(err,
+                     "the header of %s fits the table %s no better than %s; "
+                     "name the table with --table",
+                     layout->path, layout->table->name, rival->name);
 }
 
-static bool choose_table(struct text_layout *layout, const char *name, const struct schema *schema,
-                         struct error *err)
+static bool choose_table(struct text_layout *layout, const struct text_options *options,
+                         const struct schema *schema, struct error *err)
 {
+    const char *name = options->table;
     if (!name && !layout->taq)
-        return choose_csv_table(layout, schema, err);
+        return choose_csv_table(layout, schema, options->skip_unknown_columns, err);
     if (!name && has_heading(layout->headings, "Best_Bid_Price"))
         return error_set(err,
                          "%s is TAQ's NBBO file, which repeats quotes of the BBO files; to "
@@ -276,6 +276,23 @@ static bool match_columns(struct text_layout *layout, bool skip_unknown, struct 
     bool timed = layout->fields[COLUMN_TIME] != FIELD_NONE || layout->taq == &taq_files[TAQ_MASTER];
     return (timed && layout->fields[COLUMN_SYM] != FIELD_NONE) ||
            error_set(err, "the header has no column '%s'", timed ? "sym" : "time");
+}
+
+/* From the first row, in which every separator must agree. */
+static enum padding find_padding(struct dialect dialect, struct text body)
+{
+    size_t separators = 0, before = 0, after = 0;
+    for (const char *at = body.at; at + 1 < body.end && !(separators && *at == dialect.newline);
+         at++) {
+        if (*at != dialect.separator)
+            continue;
+        separators++;
+        before += at[-1] == ' ';
+        after += at[1] == ' ';
+    }
+    return separators && before == separators  ? PADDING_AROUND
+           : separators && after == separators ? PADDING_AFTER
+                                               : PADDING_NONE;
 }
 
 /* The mark that most of the first numbers show, so that one bad line does not decide. */
@@ -366,7 +383,7 @@ bool text_layout_find(struct text_layout *layout, const char *path, struct text 
                          "%s line %zu is not the header of a Daily TAQ trade, quote or master "
                          "file",
                          path, layout->body_line - 1);
-    if (!choose_table(layout, options->table, schema, err))
+    if (!choose_table(layout, options, schema, err))
         return false;
     if (!match_columns(layout, options->skip_unknown_columns, err))
         return error_prefix(err, "%s line %zu", path, layout->body_line - 1);
@@ -378,6 +395,7 @@ bool text_layout_find(struct text_layout *layout, const char *path, struct text 
                                   layout->taq != &taq_files[TAQ_MASTER];
         layout->style.taq_times = true;
     }
+    layout->padding = find_padding(layout->dialect, body);
     if (!layout->style.point)
         layout->style.point = find_decimal_mark(layout, body);
     return !layout->taq || find_taq_day(layout, err);

@@ -16,6 +16,9 @@ struct text_options {
     bool skip_bad_lines, skip_unknown_columns;
 };
 
+/* Spaces beside separators that only lay the file out: "a, b" and "a , b". */
+enum padding { PADDING_NONE, PADDING_AFTER, PADDING_AROUND };
+
 #define FIELD_NONE (-1)
 
 struct text_layout {
@@ -26,7 +29,7 @@ struct text_layout {
 
     struct dialect dialect;
     struct text_style style;
-    bool padded;                   /* The header has spaces around its names, and so has text. */
+    enum padding padding;
     size_t body_offset, body_line; /* Lines count from 1. */
     size_t field_count;
     char **headings;

@@ -121,8 +121,9 @@ char text_decimal_mark(struct text text)
         last--;
     if (last == text.at || last == text.end || (last[-1] != '.' && last[-1] != ','))
         return 0;
-    bool repeated = memchr(text.at, last[-1], last - 1 - text.at);
-    return repeated || could_be_grouped(text, last[-1]) ? 0 : last[-1];
+    if (memchr(text.at, last[-1], last - 1 - text.at))
+        return last[-1] == '.' ? ',' : '.';
+    return could_be_grouped(text, last[-1]) ? 0 : last[-1];
 }
 
 static bool take_thousands_separator(struct text *text, char point)
@@ -192,7 +193,10 @@ static const char *read_integer(struct text text, char point, int64_t *value)
         return cause;
     if (number.has_exponent) {
         double x = strtod(number.plain, NULL);
-        if (number.has_mark || x != trunc(x) || fabs(x) > 1e15)
+        const char *exponent = strchr(number.plain, 'e');
+        long decimals = exponent - number.plain - (long)number.whole_length - 1;
+        if ((number.has_mark && decimals < strtol(exponent + 1, NULL, 10)) || x != trunc(x) ||
+            fabs(x) > 1e15)
             return "is in scientific notation, as when a spreadsheet has dropped digits";
         *value = x;
         return NULL;
@@ -343,6 +347,8 @@ static const char *take_moment(struct text *text, const struct text_style *style
     uint64_t value;
     size_t digits = take_digits(&rest, &value);
     const char *cause = NULL;
+    if (style->taq_times && text_is(rest, ".0")) /* From pandas, if the column has a null. */
+        rest.at = rest.end;
     if (!negative && rest.at == rest.end && (style->taq_times || digits != 8)) {
         *text = rest;
         return (style->taq_times ? read_taq_time : read_unix_time)(value, digits, moment);
