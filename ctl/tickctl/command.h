@@ -13,6 +13,7 @@ enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
 #define COMMANDS(X) /* name, summary */ \
     X(clients, "List the connected clients and their queries") \
     X(kill, "Stop a client's query") \
+    X(export, "Write tables as Parquet or CSV files") \
     /* End of the commands. */
 /* clang-format on */
 

@@ -190,6 +190,18 @@ static enum converted_type converted_type(const struct column_def *def)
     }
 }
 
+/* Readers disagree on the time zone unless the newer LogicalType gives it. */
+static void describe_utc_microseconds(struct thrift *t)
+{
+    thrift_begin(t, 10); /* LogicalType */
+    thrift_begin(t, 8);  /* TimestampType */
+    thrift_true(t, 1);   /* isAdjustedToUTC */
+    thrift_begin(t, 2);  /* TimeUnit */
+    thrift_begin(t, 2);  /* MicroSeconds */
+    for (int i = 0; i < 4; i++)
+        thrift_end(t);
+}
+
 /* A SchemaElement: a group of one child when `leaf` is NULL. */
 static void describe_element(struct thrift *t, const char *name, int repetition,
                              const struct column_def *leaf, enum converted_type converted)
@@ -203,6 +215,8 @@ static void describe_element(struct thrift *t, const char *name, int repetition,
         thrift_i32(t, 5, 1);
     if (converted != CONVERTED_NONE)
         thrift_i32(t, 6, converted);
+    if (converted == CONVERTED_TIMESTAMP_MICROS)
+        describe_utc_microseconds(t);
     thrift_end(t);
 }
 

@@ -7,6 +7,7 @@ enum {
     DELTA_BLOCK = 128, /* Differences that share a least value. */
     MINIBLOCK = 32,    /* Differences that share a bit width. */
     MINIBLOCKS = DELTA_BLOCK / MINIBLOCK,
+    THRIFT_TRUE = 1,
     THRIFT_LIST = 9,
 };
 
@@ -174,6 +175,11 @@ static void thrift_field(struct thrift *t, int field, int type)
     assert(step > 0 && step <= 15);
     g_string_append_c(t->out, step << 4 | type);
     t->last_field[t->depth] = field;
+}
+
+void thrift_true(struct thrift *t, int field)
+{
+    thrift_field(t, field, THRIFT_TRUE);
 }
 
 void thrift_i32(struct thrift *t, int field, int32_t value)

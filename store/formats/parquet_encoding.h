@@ -28,6 +28,7 @@ struct thrift {
 };
 
 /* A field of 0 stands for an item of the list just begun. */
+void thrift_true(struct thrift *t, int field);
 void thrift_i32(struct thrift *t, int field, int32_t value);
 void thrift_i64(struct thrift *t, int field, int64_t value);
 void thrift_binary(struct thrift *t, int field, const void *data, size_t size);
