@@ -15,6 +15,7 @@ foreach name : [
   'calendar',
   'ipc',
   'market',
+  'part',
   'schema',
   'text_read',
   'walk',

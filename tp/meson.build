@@ -1,5 +1,6 @@
 tp_needs = [store]
 tp_sources = files(
+  'audit.c',
   'builder.c',
   'cursor.c',
   'expiry.c',

@@ -9,7 +9,7 @@
  * Locks belong to one `struct pins`, which does not count them. */
 #pragma once
 
-#include "base/error.h"
+#include "store/disk/manifest.h"
 
 struct pins {
     int fd;
@@ -21,5 +21,11 @@ void pins_close(struct pins *pins);
 MUST_USE bool pins_take(struct pins *pins, uint64_t generation, struct error *err);
 void pins_drop(struct pins *pins, uint64_t generation);
 
-/* The oldest generation that anyone else pins, or `current`. */
-uint64_t pins_oldest(struct pins *pins, uint64_t current);
+/* For long work that needs none of the RDB's rows, and so must not keep its pool full: gives the
+ * current manifest, whose files stay until pins_close(). */
+MUST_USE struct manifest *pins_keep_files(struct pins *pins, const char *directory,
+                                          struct error *err);
+
+/* The oldest generation whose rows, or whose files, anyone else pins; or `current`. */
+uint64_t pins_oldest_rows(struct pins *pins, uint64_t current);
+uint64_t pins_oldest_files(struct pins *pins, uint64_t current);

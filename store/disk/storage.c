@@ -190,21 +190,19 @@ bool storage_write_down(struct storage *storage, const struct schema *schema,
                                 &(struct written){writedown, parts}, err);
 }
 
-/* Zeroed while a reader is older than this process, and so might need anything. */
-static struct generation_mark oldest_mark(struct storage *storage)
+/* Zeroed for a generation older than this process, whose reader might need anything. */
+static struct generation_mark mark_of(const struct storage *storage, uint64_t generation)
 {
-    uint64_t oldest = pins_oldest(&storage->pins, storage->current->generation);
-    uint64_t first = g_array_index(storage->generations, struct generation_mark, 0).generation;
-    if (oldest < first)
-        return (struct generation_mark){0};
-    g_array_remove_range(storage->generations, 0, oldest - first);
-    return g_array_index(storage->generations, struct generation_mark, 0);
+    const struct generation_mark *marks = (void *)storage->generations->data;
+    return generation < marks->generation ? (struct generation_mark){0}
+                                          : marks[generation - marks->generation];
 }
 
 uint64_t storage_oldest_position(struct storage *storage)
 {
     pthread_mutex_lock(&storage->commit_lock);
-    uint64_t position = oldest_mark(storage).position;
+    uint64_t position =
+        mark_of(storage, pins_oldest_rows(&storage->pins, storage->current->generation)).position;
     pthread_mutex_unlock(&storage->commit_lock);
     return position;
 }
@@ -226,7 +224,11 @@ bool storage_collect(struct storage *storage, struct error *err)
     g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
     pthread_mutex_lock(&storage->commit_lock);
     bool ok = write_pending(storage, err);
-    struct generation_mark oldest = oldest_mark(storage);
+    struct generation_mark oldest =
+        mark_of(storage, pins_oldest_files(&storage->pins, storage->current->generation));
+    while (g_array_index(storage->generations, struct generation_mark, 0).generation <
+           oldest.generation)
+        g_array_remove_index(storage->generations, 0);
     for (size_t i = storage->retired->len; i-- > 0;) {
         struct retired_file *file = &g_array_index(storage->retired, struct retired_file, i);
         if (file->generation <= oldest.generation) {
