@@ -15,5 +15,7 @@ subdir('disk')
 subdir('formats')
 subdir('query')
 
-store_library = static_library('store', store_sources, dependencies: store_needs)
+# Vectorize loops, yet round floats the same way whichever instructions the CPU has.
+store_args = ['-ftree-vectorize', '-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math']
+store_library = static_library('store', store_sources, c_args: store_args, dependencies: store_needs)
 store = declare_dependency(link_with: store_library, dependencies: store_needs)

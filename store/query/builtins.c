@@ -8,6 +8,7 @@
 
 /* clang-format off */
 #define TABLES(X) \
+    X(atomic_builtins) \
     X(cast_builtins) \
     X(clock_builtins) \
     X(defined_builtins) \
@@ -16,6 +17,10 @@
     X(list_builtins) \
     X(name_builtins) \
     X(operator_builtins) \
+    X(running_builtins) \
+    X(search_builtins) \
+    X(sort_builtins) \
+    X(statistics_builtins) \
     X(string_builtins) \
     X(table_builtins) \
     X(tree_builtins) \

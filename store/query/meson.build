@@ -21,3 +21,5 @@ store_sources += files(
   'tables.c',
   'tree.c',
 )
+subdir('executor')
+subdir('kernels')

@@ -1,0 +1,381 @@
+/* From a filter to the rows that might pass it, by each slice's symbol index and time bounds. */
+#include <stdlib.h>
+
+#include "base/threads.h"
+#include "store/query/executor/scan.h"
+
+#define RUNS_IN_UNIT 256
+#define SEARCHES_AT_ONCE 32
+/* With more symbols than this, reading a chunk's whole column beats following their links. */
+#define LINKS_MAX 64
+#define LONG_RUN 128
+
+/* Some runs of a parted piece, or all of any other. */
+struct unit {
+    uint32_t piece, count;
+    struct symbol_run *runs; /* NULL for the whole piece. */
+};
+
+struct search {
+    struct source *source;
+    const struct filter *filter;
+    struct shortcuts shortcuts;
+    struct growable units;
+    size_t unit_count, task_count, probes;
+    struct spans *found;
+};
+
+static struct slice *slice_of(const struct search *search, uint32_t piece)
+{
+    return source_piece(search->source, piece)->slice;
+}
+
+static unsigned time_cover(const struct filter *filter, const struct slice *slice)
+{
+    bool is_inside = filter->times.min <= slice->time_min && slice->time_max <= filter->times.max;
+    return is_inside || !(filter->covers & COVER_TIME) ? COVER_TIME : 0;
+}
+
+static bool is_ruled_out(const struct search *search, const struct partition *partition,
+                         const struct slice *slice)
+{
+    const struct filter *filter = search->filter;
+    const struct shortcuts *shortcuts = &search->shortcuts;
+    return !slice->rows || (shortcuts->head && slice->place_min >= shortcuts->head) ||
+           (shortcuts->tail && slice->place_max < partition->rows - shortcuts->tail) ||
+           (filter->covers & COVER_TIME &&
+            (slice->time_max < filter->times.min || slice->time_min > filter->times.max));
+}
+
+static bool passes(const struct filter *filter, unsigned covered)
+{
+    return !(filter->covers & ~covered);
+}
+
+/* For each span, how many of its times are at most `limit`. The searches go in step, so that their
+ * cache misses overlap. */
+static void count_times(const struct span *spans, const void *const *times, size_t count,
+                        bool are_long, int64_t limit, uint32_t *counts)
+{
+    uint32_t left[SEARCHES_AT_ONCE], longest = 0;
+    for (size_t s = 0; s < count; s++) {
+        counts[s] = 0;
+        left[s] = spans[s].count + 1;
+        longest = MAX(longest, left[s]);
+    }
+    for (; longest > 1; longest -= longest / 2)
+        for (size_t s = 0; s < count; s++) {
+            uint32_t half = left[s] / 2;
+            if (!half)
+                continue;
+            uint32_t at = counts[s] + half - 1;
+            int64_t time =
+                are_long ? ((const int64_t *)times[s])[at] : ((const int32_t *)times[s])[at];
+            counts[s] += half & -(uint32_t)(time <= limit);
+            left[s] -= half;
+        }
+}
+
+static void narrow_by_time(const struct search *search, struct span *spans, size_t count)
+{
+    const struct source *source = search->source;
+    const struct slice *slice = slice_of(search, spans[0].piece);
+    struct bounds wanted = search->filter->times;
+    bool are_long = type_width(source_type(source, source->time_column)) == 8;
+    const void *times[SEARCHES_AT_ONCE];
+    uint32_t counts[SEARCHES_AT_ONCE];
+    for (size_t s = 0; s < count; s++)
+        if (!(times[s] = source_in_place(source, source->time_column, &spans[s])))
+            return;
+    if (wanted.max < slice->time_max) {
+        count_times(spans, times, count, are_long, wanted.max, counts);
+        for (size_t s = 0; s < count; s++)
+            spans[s].count = counts[s];
+    }
+    if (wanted.min > slice->time_min) {
+        count_times(spans, times, count, are_long, wanted.min - 1, counts);
+        for (size_t s = 0; s < count; s++)
+            spans[s] = span_part(spans[s], counts[s], spans[s].count - counts[s]);
+    }
+    for (size_t s = 0; s < count; s++)
+        spans[s].covered |= COVER_TIME;
+}
+
+static void add_rows(struct spans *found, uint32_t piece, unsigned covered, const uint32_t *rows,
+                     size_t count)
+{
+    spans_add(found, (struct span){.count = count,
+                                   .piece = piece,
+                                   .symbol = SYMBOL_NONE,
+                                   .rows = rows,
+                                   .covered = covered});
+}
+
+static void search_runs(const struct search *search, const struct unit *unit, struct spans *found)
+{
+    const struct slice *slice = slice_of(search, unit->piece);
+    const struct shortcuts *shortcuts = &search->shortcuts;
+    unsigned covered = COVER_SYMBOL | time_cover(search->filter, slice);
+    for (size_t at = 0; at < unit->count; at += SEARCHES_AT_ONCE) {
+        struct span spans[SEARCHES_AT_ONCE];
+        uint32_t ends[2 * SEARCHES_AT_ONCE];
+        size_t count = 0, end_count = 0;
+        for (size_t r = at; r < MIN(unit->count, at + SEARCHES_AT_ONCE); r++)
+            if (unit->runs[r].count)
+                spans[count++] = (struct span){.count = unit->runs[r].count,
+                                               .piece = unit->piece,
+                                               .first = unit->runs[r].first,
+                                               .symbol = unit->runs[r].symbol,
+                                               .covered = covered};
+        if (count && !(covered & COVER_TIME) && slice->times_rise_by_symbol)
+            narrow_by_time(search, spans, count);
+        for (size_t s = 0; s < count; s++) {
+            if (!shortcuts->wants_ends || !passes(search->filter, spans[s].covered)) {
+                spans_add(found, spans[s]);
+                continue;
+            }
+            if (shortcuts->first && spans[s].count > shortcuts->last)
+                ends[end_count++] = spans[s].first;
+            if (shortcuts->last && spans[s].count)
+                ends[end_count++] = spans[s].first + spans[s].count - 1;
+        }
+        add_rows(found, unit->piece, COVER_SYMBOL | COVER_TIME, ends, end_count);
+    }
+}
+
+/* `rows` has room for all of the slice's. */
+static void follow_links(const struct search *search, uint32_t piece, uint32_t *rows,
+                         struct spans *found)
+{
+    struct slice *slice = slice_of(search, piece);
+    const struct value *symbols = search->filter->symbols;
+    struct span span = {
+        .piece = piece, .rows = rows, .covered = COVER_SYMBOL | time_cover(search->filter, slice)};
+    for (int64_t s = 0; s < symbols->count; s++) {
+        size_t count = slice->ops->rows_backwards(slice, symbols->symbols[s], rows + span.count,
+                                                  slice->rows - span.count);
+        if (count)
+            span.symbol = span.count ? SYMBOL_NONE : symbols->symbols[s];
+        span.count += count;
+    }
+    if (span.symbol != SYMBOL_NONE) {
+        for (size_t i = 0; i < span.count / 2; i++) {
+            uint32_t row = rows[i];
+            rows[i] = rows[span.count - 1 - i];
+            rows[span.count - 1 - i] = row;
+        }
+    } else {
+        size_t mark = pool_mark(), word_count = slice->rows / 64 + 1, at = 0;
+        uint64_t *bits = scratch_zeroed(word_count, sizeof *bits);
+        for (size_t i = 0; i < span.count; i++)
+            bits[rows[i] / 64] |= UINT64_C(1) << rows[i] % 64;
+        for (size_t w = 0; w < word_count; w++)
+            for (uint64_t word = bits[w]; word; word &= word - 1)
+                rows[at++] = w * 64 + __builtin_ctzll(word);
+        pool_drain(mark);
+    }
+    spans_add(found, span);
+}
+
+static bool follows_links(const struct search *search, const struct slice *slice)
+{
+    const struct value *symbols = search->filter->symbols;
+    return slice->index == INDEX_LINKED && symbols && symbols->count <= LINKS_MAX;
+}
+
+static void search_task(void *context, size_t task, size_t lane)
+{
+    (void)lane;
+    const struct search *search = context;
+    const struct unit *units = search->units.data;
+    struct spans found = search->found[task];
+    struct growable links = growable_new();
+    for (size_t u = search->unit_count * task / search->task_count;
+         u < search->unit_count * (task + 1) / search->task_count; u++) {
+        const struct slice *slice = slice_of(search, units[u].piece);
+        struct span whole = {.count = slice->rows,
+                             .piece = units[u].piece,
+                             .symbol = SYMBOL_NONE,
+                             .covered = time_cover(search->filter, slice)};
+        int64_t limit = search->shortcuts.head + search->shortcuts.tail;
+        if (limit && limit < whole.count && slice->places_rise)
+            whole = span_part(whole, search->shortcuts.tail ? whole.count - limit : 0, limit);
+        if (units[u].runs && slice->index == INDEX_LINKED)
+            for (size_t r = 0; r < units[u].count; r++)
+                add_rows(&found, whole.piece, COVER_SYMBOL | COVER_TIME, &units[u].runs[r].first,
+                         1);
+        else if (units[u].runs)
+            search_runs(search, &units[u], &found);
+        else if (follows_links(search, slice))
+            follow_links(search, whole.piece,
+                         growable_reserve(&links, slice->rows * sizeof(uint32_t)), &found);
+        else
+            spans_add(&found, whole);
+    }
+    search->found[task] = found;
+}
+
+static void add_unit(struct search *search, struct unit unit)
+{
+    struct unit *units = growable_reserve(&search->units, (search->unit_count + 1) * sizeof unit);
+    units[search->unit_count++] = unit;
+}
+
+static int by_first_row(const void *x, const void *y)
+{
+    uint32_t a = ((const struct symbol_run *)x)->first, b = ((const struct symbol_run *)y)->first;
+    return (a > b) - (a < b);
+}
+
+/* The runs of the filter's symbols, in row order. */
+static struct symbol_run *runs_wanted(const struct value *symbols, const struct finder *finder,
+                                      struct slice *slice, size_t *count)
+{
+    struct symbol_run *wanted = scratch_new(symbols->count, sizeof *wanted);
+    size_t all_count = SIZE_MAX;
+    const struct symbol_run *all = finder ? slice_runs(slice, &all_count) : NULL;
+    *count = 0;
+    if (all_count / 32 <= (size_t)symbols->count) {
+        for (size_t at = 0; at < all_count; at += BLOCK) {
+            symbol_id ids[BLOCK];
+            int64_t places[BLOCK];
+            size_t size = MIN(BLOCK, all_count - at);
+            for (size_t r = 0; r < size; r++)
+                ids[r] = all[at + r].symbol;
+            finder_find(finder, TYPE_SYMBOL, ids, size, places);
+            for (size_t r = 0; r < size && *count < (size_t)symbols->count; r++)
+                if (places[r] < symbols->count)
+                    wanted[(*count)++] = all[at + r];
+        }
+        return wanted;
+    }
+    for (int64_t s = 0; s < symbols->count; s++) {
+        struct error err;
+        if (!slice->ops->run(slice, symbols->symbols[s], &wanted[*count], &err))
+            raise_failure("read", &err);
+        wanted[*count].symbol = symbols->symbols[s];
+        *count += wanted[*count].count != 0;
+    }
+    qsort(wanted, *count, sizeof *wanted, by_first_row);
+    return wanted;
+}
+
+static void add_parted(struct search *search, uint32_t piece, const struct finder *finder)
+{
+    struct slice *slice = slice_of(search, piece);
+    const struct filter *filter = search->filter;
+    bool searches = !time_cover(filter, slice) && slice->times_rise_by_symbol;
+    bool trims = search->shortcuts.wants_ends && !(filter->covers & COVER_NONE);
+    size_t count = 0;
+    const struct symbol_run *runs = NULL;
+    if (filter->symbols)
+        runs = runs_wanted(filter->symbols, finder, slice, &count);
+    else if (searches || trims || search->shortcuts.splits)
+        runs = slice_runs(slice, &count);
+    if (!filter->symbols && !trims &&
+        (!count || slice->rows / count < (searches ? LONG_RUN / 8 : LONG_RUN))) {
+        add_unit(search, (struct unit){.piece = piece});
+        return;
+    }
+    for (size_t at = 0; at < count; at += RUNS_IN_UNIT)
+        add_unit(search, (struct unit){piece, MIN(RUNS_IN_UNIT, count - at),
+                                       (struct symbol_run *)runs + at});
+    search->probes += count * (searches ? 16 : 1);
+}
+
+/* The symbols of one shard whose last row may be in a chunk that is yet to be looked at. */
+struct pending {
+    const struct domain *domain;
+    size_t count;
+    struct sought {
+        symbol_id symbol;
+        int64_t after; /* It has a row whose place is at least this. */
+    } * symbols;
+    struct pending *next;
+};
+
+static struct pending *pending_of(const struct search *search, struct slice *slice,
+                                  struct pending **all)
+{
+    struct column column;
+    struct error err;
+    if (!slice->ops->column(slice, search->source->symbol_column, &column, &err))
+        raise_failure("read", &err);
+    struct pending *pending = *all;
+    while (pending && pending->domain != column.domain)
+        pending = pending->next;
+    if (pending)
+        return pending;
+    const struct value *wanted = search->filter->symbols;
+    size_t count = wanted ? (size_t)wanted->count : column.domain->count;
+    pending = scratch_new(1, sizeof *pending);
+    *pending = (struct pending){column.domain, 0, scratch_new(count, sizeof(struct sought)), *all};
+    for (size_t s = 0; s < count; s++)
+        if (!wanted || domain_code(column.domain, wanted->symbols[s]) != SYMBOL_NONE)
+            pending->symbols[pending->count++] =
+                (struct sought){wanted ? wanted->symbols[s] : column.domain->ids[s], INT64_MIN};
+    return *all = pending;
+}
+
+/* Goes back through the chunks, asking each only for the symbols that no later one has. The rows
+ * found are left as runs of one. */
+static void find_last_rows(struct search *search, bool symbols_in_order)
+{
+    struct pending *all = NULL;
+    for (size_t u = search->unit_count; u-- > 0;) {
+        struct unit *unit = (struct unit *)search->units.data + u;
+        struct slice *slice = slice_of(search, unit->piece);
+        if (slice->index != INDEX_LINKED || !time_cover(search->filter, slice))
+            continue;
+        struct pending *pending = pending_of(search, slice, &all);
+        unit->runs = scratch_new(MIN(pending->count, slice->rows), sizeof *unit->runs);
+        size_t kept = 0;
+        for (size_t s = 0; s < pending->count; s++) {
+            struct sought sought = pending->symbols[s];
+            uint32_t row;
+            bool is_here = sought.after <= slice->place_max &&
+                           slice->ops->rows_backwards(slice, sought.symbol, &row, 1);
+            if (is_here) {
+                unit->runs[unit->count++] = (struct symbol_run){sought.symbol, row, 1};
+                sought.after = MAX(sought.after, slice->place_min);
+            }
+            if (!is_here || !symbols_in_order)
+                pending->symbols[kept++] = sought;
+        }
+        pending->count = kept;
+        qsort(unit->runs, unit->count, sizeof *unit->runs, by_first_row);
+    }
+}
+
+struct rows *index_rows(struct source *source, size_t partition, const struct filter *filter,
+                        struct shortcuts shortcuts)
+{
+    const struct opened *opened = source_open(source, partition);
+    if (!source->stored) {
+        struct span *all = scratch_new(1, sizeof *all);
+        *all = (struct span){.count = source->table->count, .symbol = SYMBOL_NONE};
+        return rows_new(source, all, all->count != 0);
+    }
+    struct search search = {source, filter, shortcuts, .units = growable_new()};
+    const struct value *symbols = filter->symbols;
+    const struct finder *finder =
+        symbols && symbols->count > 16 ? finder_new(filter->symbols) : NULL;
+    for (uint32_t p = opened->first_piece; p < opened->first_piece + opened->piece_count; p++) {
+        const struct slice *slice = slice_of(&search, p);
+        if (is_ruled_out(&search, opened->partition, slice))
+            continue;
+        if (slice->index == INDEX_PARTED)
+            add_parted(&search, p, finder);
+        else
+            add_unit(&search, (struct unit){.piece = p});
+        if (symbols && follows_links(&search, slice))
+            search.probes += symbols->count * 16;
+    }
+    if (shortcuts.wants_ends && !shortcuts.first && !(filter->covers & COVER_NONE))
+        find_last_rows(&search, opened->symbols_in_order);
+    search.task_count =
+        MAX(1, MIN(MIN(search.probes / 2048, search.unit_count), threads_count() * 4));
+    search.found = spans_new(search.task_count);
+    statement_parallel(search.task_count, search_task, &search);
+    return rows_from_spans(source, search.found, search.task_count);
+}

@@ -1,0 +1,175 @@
+#include "store/query/executor/program.h"
+
+#include "store/query/kernels.h"
+
+/* How far back a repeat is looked for, which keeps a huge expression from taking square time. */
+#define RECALL 64
+
+static bool steps_match(const struct step *a, const struct step *b)
+{
+    if (a->kind != b->kind || a->type != b->type || a->column != b->column || a->code != b->code ||
+        a->finder != b->finder || memcmp(a->inputs, b->inputs, sizeof a->inputs) != 0)
+        return false;
+    return a->value == b->value || (a->kind == STEP_CONSTANT &&
+                                    !memcmp(a->value->data, b->value->data, type_width(a->type)));
+}
+
+const struct step *program_add(struct program *program, struct step step)
+{
+    for (const struct step *old = program->last; old && program->count - old->number <= RECALL;
+         old = old->previous)
+        if (steps_match(old, &step))
+            return old;
+    step.number = program->count++;
+    step.offset = program->buffer_size;
+    step.previous = program->last;
+    /* The odd line keeps the buffers from falling on the same sets of the cache. */
+    program->buffer_size += BLOCK * type_width(step.type) + CACHE_LINE;
+    return program->last = memcpy(scratch_new(1, sizeof step), &step, sizeof step);
+}
+
+const struct step *step_column(struct program *program, int column)
+{
+    return program_add(program, (struct step){.kind = STEP_COLUMN,
+                                              .type = source_type(program->source, column),
+                                              .column = column});
+}
+
+const struct step *step_constant(struct program *program, struct value *atom)
+{
+    return program_add(
+        program, (struct step){.kind = STEP_CONSTANT, .type = item_type(atom), .value = atom});
+}
+
+const struct step *step_vector(struct program *program, struct value *vector)
+{
+    return program_add(program,
+                       (struct step){.kind = STEP_VECTOR, .type = vector->type, .value = vector});
+}
+
+const struct step *step_convert(struct program *program, enum type to, const struct step *x)
+{
+    if (x->type == to)
+        return x;
+    if (x->kind == STEP_CONSTANT)
+        return step_constant(program, convert(to, x->value));
+    return program_add(program, (struct step){.kind = STEP_CONVERT, .type = to, .inputs = {x}});
+}
+
+static const struct step *as_operand(struct program *program, enum type type, const struct step *x)
+{
+    return converts_freely(type, x->type) ? x : step_convert(program, type, x);
+}
+
+const struct step *step_operate(struct program *program, enum operator_code code,
+                                const struct step *x, const struct step *y)
+{
+    struct operation op;
+    if (!operation_for(code, x->type, y->type, &op)) /* For the error that the builtin gives. */
+        operate(code, x->kind == STEP_CONSTANT ? x->value : vector_new(x->type, 0),
+                y->kind == STEP_CONSTANT ? y->value : vector_new(y->type, 0));
+    x = as_operand(program, op.operands[0], x);
+    y = as_operand(program, op.operands[1], y);
+    if (op.swaps)
+        code = code == OP_ABOVE ? OP_BELOW : OP_AT_LEAST;
+    struct step step = {.kind = STEP_OPERATE,
+                        .type = converts_freely(op.result, op.computed) ? op.result : op.computed,
+                        .code = code,
+                        .inputs = {op.swaps ? y : x, op.swaps ? x : y},
+                        .kernel = op.kernel};
+    return step_convert(program, op.result, program_add(program, step));
+}
+
+void *lanes_new(size_t count, size_t size)
+{
+    return (void *)align_up((uintptr_t)scratch_zeroed(1, count * size + CACHE_LINE), CACHE_LINE);
+}
+
+struct runner *runners_new(const struct program *program, size_t count)
+{
+    struct runner *runners = lanes_new(count, sizeof *runners);
+    for (size_t i = 0; i < count; i++) {
+        size_t kept_size = align_up(2 * (BLOCK + SELECT_SLACK) * sizeof(uint32_t), CACHE_LINE);
+        uint8_t *memory = scratch_new(1, kept_size + program->buffer_size);
+        runners[i] =
+            (struct runner){.source = program->source,
+                            .results = lanes_new(program->count + 4, sizeof(struct result)),
+                            .buffers = memory + kept_size,
+                            .kept = (uint32_t *)memory};
+    }
+    return runners;
+}
+
+static void map_bytes(void *restrict out, const struct value *map, const uint8_t *bytes,
+                      size_t count)
+{
+    WITH_ITEM(type_width(map->type), const item *items = map->data;
+              for (size_t i = 0; i < count; i++)((item *)out)[i] = items[bytes[i]])
+}
+
+/* Gives the items where they already lie, or else `out`. */
+static const void *compute(struct runner *runner, const struct step *step, void *out)
+{
+    const struct step *const *inputs = step->inputs;
+    const void *x = inputs[0] ? runner_read(runner, inputs[0]) : NULL;
+    const void *y = inputs[1] ? runner_read(runner, inputs[1]) : NULL;
+    size_t count = runner->block.count, width = type_width(step->type);
+    switch (step->kind) {
+    case STEP_COLUMN:
+        return source_read(runner->source, step->column, &runner->block, out);
+    case STEP_VECTOR:
+        return step->value->bytes + runner->position * width;
+    case STEP_CONSTANT:
+        fill_items(out, step->value->data, width, count);
+        break;
+    case STEP_CONVERT:
+        if (converts_freely(step->type, inputs[0]->type))
+            return x;
+        convert_items(step->type, inputs[0]->type, out, x, count);
+        break;
+    case STEP_OPERATE:
+        step->kernel(out, x, y, count);
+        break;
+    case STEP_CHOOSE:
+        choose_items(out, runner_read(runner, inputs[2]), x, y, width, count);
+        break;
+    case STEP_FIND:
+        finder_find(step->finder, inputs[0]->type, x, count, out);
+        break;
+    case STEP_BIN:
+        bin_items(step->value, inputs[0]->type, x, count, out);
+        break;
+    case STEP_INDEX:
+        gather_or_null(out, step->value->data, step->value->count, x, step->type, count);
+        break;
+    case STEP_BYTE_MAP:
+        map_bytes(out, step->value, x, count);
+        break;
+    }
+    return out;
+}
+
+const void *runner_read(struct runner *runner, const struct step *step)
+{
+    struct result *result = &runner->results[step->number];
+    /* A constant outlasts the block, so its `turn` counts the items that have been filled. */
+    bool is_constant = step->kind == STEP_CONSTANT;
+    if (is_constant ? result->turn < runner->block.count : result->turn != runner->turn) {
+        result->items = compute(runner, step, runner->buffers + step->offset);
+        result->turn = is_constant ? runner->block.count : runner->turn;
+    }
+    return result->items;
+}
+
+void runner_write(struct runner *runner, const struct step *step, void *out)
+{
+    const void *items = compute(runner, step, out);
+    if (items != out)
+        memcpy(out, items, runner->block.count * type_width(step->type));
+}
+
+bool runner_is_level(const struct runner *runner, const struct step *step)
+{
+    return (is_column(step, COLUMN_PARTITION) && !runner->block.pieces) ||
+           (is_column(step, runner->source->symbol_column) && runner->block.symbol != SYMBOL_NONE);
+}

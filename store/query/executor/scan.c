@@ -1,0 +1,157 @@
+#include "store/query/executor/scan.h"
+
+#include "store/query/kernels.h"
+
+/* Shorter runs of a stored column are copied, so that a small result holds no partition open. */
+#define BORROW_MIN 256
+
+bool filter_block(struct runner *runner, const struct filter *filter)
+{
+    for (const struct clause *clause = filter->first; clause; clause = clause->next) {
+        struct span block = runner->block;
+        if (block.covered & clause->cover)
+            continue;
+        const uint8_t *flags = runner_read(runner, clause->step);
+        if (!memchr(flags, 0, block.count))
+            continue;
+        uint32_t *kept = runner->kept + (block.rows == runner->kept ? BLOCK + SELECT_SLACK : 0);
+        block.count = select_flagged(kept, flags, block.rows ? 0 : block.first, block.count);
+        if (!block.count)
+            return false;
+        for (size_t i = 0; block.rows && i < block.count; i++)
+            kept[i] = block.rows[kept[i]];
+        block.rows = kept;
+        runner_move(runner, block, runner->position);
+    }
+    return true;
+}
+
+struct filtering {
+    const struct rows *rows;
+    const struct filter *filter;
+    size_t task_size;
+    struct runner *runners;
+    struct spans *found;
+};
+
+static void filter_task(void *context, size_t task, size_t lane)
+{
+    const struct filtering *job = context;
+    struct runner *runner = &job->runners[lane];
+    struct spans found = job->found[task];
+    for (struct block_cursor at = blocks_of(job->rows, task * job->task_size, job->task_size);
+         blocks_next(&at);) {
+        runner_move(runner, at.block, at.position);
+        if (filter_block(runner, job->filter)) {
+            runner->block.covered = 0;
+            spans_add(&found, runner->block);
+        }
+    }
+    job->found[task] = found;
+}
+
+struct rows *filter_rows(struct rows *rows, const struct program *program,
+                         const struct filter *filter)
+{
+    unsigned uncovered = 0;
+    for (size_t s = 0; s < rows->span_count; s++)
+        uncovered |= filter->covers & ~rows->spans[s].covered;
+    if (!uncovered)
+        return rows;
+    size_t size = task_size(rows->count), tasks = (rows->count + size - 1) / size;
+    struct filtering job = {rows, filter, size, NULL, spans_new(tasks)};
+    size_t mark = pool_mark();
+    job.runners = runners_new(program, lanes_for(tasks));
+    statement_parallel(tasks, filter_task, &job);
+    pool_drain(mark);
+    return rows_from_spans(rows->source, job.found, tasks);
+}
+
+/* A task is a range of one column: that keeps few streams of memory going at once. */
+struct projection {
+    const struct rows *rows;
+    size_t count, range_size, range_count;
+    struct output {
+        const struct step *step;
+        struct value *list;
+    } * outputs;
+    struct runner *runners;
+};
+
+static void project_task(void *context, size_t task, size_t lane)
+{
+    const struct projection *job = context;
+    const struct output *output = &job->outputs[task / job->range_count];
+    const struct step *step = output->step;
+    struct runner *runner = &job->runners[lane];
+    size_t first = task % job->range_count * job->range_size;
+    for (struct block_cursor at = blocks_of(job->rows, first, job->range_size); blocks_next(&at);) {
+        runner_move(runner, at.block, at.position);
+        if (step->type == TYPE_ANY)
+            source_read_lists(runner->source, step->column, &at.block, output->list, at.position);
+        else
+            runner_write(runner, step, output->list->bytes + at.position * type_width(step->type));
+    }
+}
+
+/* The column, if it can be had without running the step. */
+static struct value *ready_made(const struct rows *rows, const struct step *step)
+{
+    const struct source *source = rows->source;
+    const struct span *span = rows->spans;
+    if (step->kind == STEP_VECTOR)
+        return step->value;
+    if (step->kind != STEP_COLUMN || step->column < 0)
+        return NULL;
+    bool is_range = rows->span_count == 1 && !span->rows;
+    if (!source->stored) {
+        struct value *column = source->table->columns->items[step->column];
+        if (is_range || !rows->count)
+            return value_slice(column, is_range ? span->first : 0, rows->count);
+        if (step->type != TYPE_ANY)
+            return NULL;
+        uint32_t *listed = scratch_new(rows->count, sizeof *listed);
+        for (size_t s = 0; s < rows->span_count; s++)
+            for (size_t i = 0; i < span[s].count; i++)
+                listed[rows->starts[s] + i] = span_row(&span[s], i);
+        return gather_rows(column, listed, rows->count);
+    }
+    const void *items =
+        is_range && rows->count >= BORROW_MIN ? source_in_place(source, step->column, span) : NULL;
+    return items ? vector_borrow(step->type, items, rows->count,
+                                 source->holds->items[source_piece(source, span->piece)->partition])
+                 : NULL;
+}
+
+struct value *project(const struct rows *rows, const struct program *program,
+                      const struct step *const *steps, size_t count)
+{
+    struct value *columns = list_new(count);
+    size_t mark = pool_mark();
+    struct projection job = {.rows = rows, .outputs = scratch_new(count, sizeof *job.outputs)};
+    for (size_t c = 0; c < count; c++) {
+        struct value *column = ready_made(rows, steps[c]);
+        if (!column) {
+            column = vector_new(steps[c]->type, rows->count);
+            job.outputs[job.count++] = (struct output){steps[c], column};
+        }
+        list_set(columns, c, column);
+    }
+    size_t work = rows->count * job.count;
+    if (work) {
+        job.range_size = MAX(task_size(work), MIN(work / 16, 512 * BLOCK) / BLOCK * BLOCK);
+        job.range_count = (rows->count + job.range_size - 1) / job.range_size;
+        size_t tasks = job.range_count * job.count;
+        /* Each span costs as much to start as some tens of rows do to copy. */
+        bool is_small = work + rows->span_count * job.count * 32 <= 48 * BLOCK;
+        job.runners = runners_new(program, is_small ? 1 : lanes_for(tasks));
+        for (size_t task = 0; is_small && task < tasks; task++)
+            project_task(&job, task, 0);
+        if (!is_small)
+            statement_parallel(tasks, project_task, &job);
+    }
+    for (size_t c = 0; c < count; c++)
+        list_set(columns, c, list_collapse(columns->items[c]));
+    pool_drain(mark);
+    return columns;
+}

@@ -1,0 +1,389 @@
+#include "store/query/executor/source.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "store/query/kernels.h"
+#include "store/query/lists.h"
+
+#define PLACE_BITS 40
+
+static int column_of_type(const struct source *source, const char *name, enum type one,
+                          enum type other)
+{
+    int column = table_find_column(source->stored->def, name);
+    enum type type = column < 0 ? TYPE_ANY : storage_of(source_type(source, column));
+    return type == one || type == other ? column : COLUMN_NONE;
+}
+
+static void describe_stored(struct source *source)
+{
+    const struct stored_table *stored = source->stored;
+    const struct table_def *def = stored->def;
+    source->has_virtual =
+        stored->partition_name && table_find_column(def, stored->partition_name) < 0;
+    source->names = vector_new(TYPE_SYMBOL, def->column_count + source->has_virtual);
+    if (source->has_virtual)
+        source->names->symbols[0] = symbol_of(stored->partition_name);
+    for (size_t c = 0; c < def->column_count; c++)
+        source->names->symbols[c + source->has_virtual] = symbol_of(def->columns[c].name);
+    source->symbol_column = column_of_type(source, "sym", TYPE_SYMBOL, TYPE_SYMBOL);
+    source->time_column = column_of_type(source, "time", TYPE_LONG, TYPE_INT);
+}
+
+struct source *source_new(struct value *table)
+{
+    struct source *source = scratch_new(1, sizeof *source);
+    *source = (struct source){.table = table,
+                              .symbol_column = COLUMN_NONE,
+                              .time_column = COLUMN_NONE,
+                              .pieces = growable_new()};
+    if (table->type == VALUE_STORED) {
+        source->stored = table->stored;
+        describe_stored(source);
+    } else {
+        checked_rows(table->count);
+        source->names = table->names;
+    }
+    size_t count = source->stored ? source->stored->partition_count : 1;
+    source->chosen = range(0, count);
+    source->opened = scratch_zeroed(count, sizeof *source->opened);
+    source->holds = list_new(count);
+    return source;
+}
+
+enum type source_type(const struct source *source, int column)
+{
+    if (column < 0)
+        return column == COLUMN_PLACE ? TYPE_LONG : source->stored->partition_type;
+    if (!source->stored) {
+        const struct value *list = source->table->columns->items[column];
+        return is_vector(list) ? list->type : TYPE_ANY;
+    }
+    const struct column_def *def = &source->stored->def->columns[column];
+    return def->is_list ? TYPE_ANY : def->type;
+}
+
+static void read_partition_value(const struct source *source, size_t partition, void *out)
+{
+    const struct stored_table *stored = source->stored;
+    convert_items(stored->partition_type, TYPE_INT, out,
+                  &stored->partition_values[source->chosen->longs[partition]], 1);
+}
+
+struct value *source_partition_values(const struct source *source)
+{
+    struct value *values = vector_new(TYPE_INT, source->chosen->count);
+    for (int64_t p = 0; p < values->count; p++)
+        values->ints[p] = source->stored->partition_values[source->chosen->longs[p]];
+    return convert(source->stored->partition_type, values);
+}
+
+void source_choose(struct source *source, struct value *places)
+{
+    assert(!source->piece_count);
+    for (int64_t p = 0; p < source->chosen->count; p++) {
+        source_close(source, p);
+        source->opened[p].has_pieces = false;
+    }
+    source->chosen = gather(source->chosen, places);
+}
+
+static void release_partition(void *object)
+{
+    struct partition *partition = object;
+    partition->release(partition);
+}
+
+static int by_first_place(const void *x, const void *y)
+{
+    int64_t a = ((const struct piece *)x)->slice->place_min;
+    int64_t b = ((const struct piece *)y)->slice->place_min;
+    return (a > b) - (a < b);
+}
+
+/* Only the RDB's shards may overlap, for no two of them hold the same symbol. */
+static bool keeps_symbols_in_order(const struct piece *pieces, size_t count)
+{
+    enum { SHARDS_SEEN = 64 };
+    int64_t shard_end[SHARDS_SEEN] = {0}, other_end = 0, end = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct slice *slice = pieces[i].slice;
+        bool is_shard = slice->tier == TIER_RDB && slice->shard >= 0 && slice->shard < SHARDS_SEEN;
+        int64_t *own_end = is_shard ? &shard_end[slice->shard] : &other_end;
+        if (i && slice->place_min < (is_shard ? MAX(*own_end, other_end) : end))
+            return false;
+        *own_end = MIN(slice->place_max, INT64_MAX - 1) + 1;
+        end = MAX(end, *own_end);
+    }
+    return true;
+}
+
+const struct opened *source_open(struct source *source, size_t index)
+{
+    struct opened *opened = &source->opened[index];
+    if (opened->partition || (opened->has_pieces && !source->stored))
+        return opened;
+    struct partition *partition = NULL;
+    if (source->stored) {
+        struct error err;
+        statement_check();
+        if (!(partition = source->stored->open(source->stored, source->chosen->longs[index], &err)))
+            raise_failure("read", &err);
+        size_t mark = pool_mark();
+        list_set(source->holds, index, hold_new(release_partition, partition, source->table));
+        pool_drain(mark);
+    }
+    size_t count = partition ? partition->slice_count : 1;
+    if (!opened->has_pieces) {
+        growable_reserve(&source->pieces, (source->piece_count + count + 1) * sizeof(struct piece));
+        *opened = (struct opened){NULL, source->piece_count, count, true, true};
+        source->piece_count += count;
+    }
+    assert(count == opened->piece_count);
+    opened->partition = partition;
+    struct piece *pieces = (struct piece *)source->pieces.data + opened->first_piece;
+    bool is_sorted = true;
+    for (size_t i = 0; i < count; i++) {
+        pieces[i] = (struct piece){partition ? partition->slices[i] : NULL, index};
+        is_sorted &= !i || by_first_place(&pieces[i - 1], &pieces[i]) <= 0;
+    }
+    if (partition && !partition->in_order) {
+        if (!is_sorted)
+            qsort(pieces, count, sizeof *pieces, by_first_place);
+        opened->symbols_in_order = keeps_symbols_in_order(pieces, count);
+    }
+    return opened;
+}
+
+void source_close(struct source *source, size_t partition)
+{
+    source->opened[partition].partition = NULL;
+    list_set(source->holds, partition, &generic_null);
+}
+
+/* With the rows of `span` readable, or all of them if it is NULL. */
+static struct column column_of(const struct source *source, uint32_t piece, int index,
+                               const struct span *span)
+{
+    struct slice *slice = source_piece(source, piece)->slice;
+    if (!slice)
+        return (struct column){.form = FORM_PLAIN,
+                               .data = source->table->columns->items[index]->data};
+    struct column column = {0};
+    struct error err;
+    bool done;
+    if (span && slice->ops->column_rows) {
+        struct bounds rows = span->rows
+                                 ? bounds_of_rows(span->rows, span->count)
+                                 : (struct bounds){span->first, span->first + span->count - 1};
+        done =
+            slice->ops->column_rows(slice, index, rows.min, rows.max - rows.min + 1, &column, &err);
+    } else {
+        done = slice->ops->column(slice, index, &column, &err);
+    }
+    if (!done)
+        raise_failure("read", &err);
+    return column;
+}
+
+void source_forget(const struct source *source, size_t partition, int index)
+{
+    const struct opened *opened = &source->opened[partition];
+    for (uint32_t p = opened->first_piece; p < opened->first_piece + opened->piece_count; p++) {
+        size_t rows = source_piece(source, p)->slice->rows;
+        struct column column =
+            rows ? column_of(source, p, index, &(struct span){.count = 1}) : (struct column){0};
+        if (!column.is_mapped || column.form == FORM_LISTS)
+            continue;
+        size_t width = column.form == FORM_CODES64 ? 8 : type_width(source_type(source, index));
+        uintptr_t start = align_up((uintptr_t)column.data, 4 * KIB);
+        uintptr_t end = align_down((uintptr_t)column.data + rows * width, 4 * KIB);
+        if (end > start)
+            madvise((void *)start, end - start, MADV_DONTNEED);
+    }
+}
+
+const struct symbol_run *slice_runs(struct slice *slice, size_t *count)
+{
+    const struct symbol_run *runs;
+    struct error err;
+    if (!slice->ops->runs(slice, &runs, count, &err))
+        raise_failure("read", &err);
+    return runs;
+}
+
+/* The index gives the symbols without their column being read. */
+static void read_runs(struct slice *slice, const struct span *span, symbol_id *out)
+{
+    size_t count;
+    const struct symbol_run *run = slice_runs(slice, &count);
+    for (; count > 1; count -= count / 2)
+        run += run[count / 2].first <= span->first ? count / 2 : 0;
+    for (uint32_t row = span->first, end = row + span->count; row < end; run++) {
+        uint32_t stop = MIN(end, run->first + run->count);
+        fill_items(out + (row - span->first), &run->symbol, sizeof *out, stop - row);
+        row = stop;
+    }
+}
+
+static symbol_id symbol_at(const struct column *column, uint32_t row)
+{
+    return column->domain->ids[column->form == FORM_CODES32 ? ((const uint32_t *)column->data)[row]
+                                                            : ((const int64_t *)column->data)[row]];
+}
+
+static void read_places(const struct source *source, const struct span *span, int64_t *places)
+{
+    struct slice *slice = source_piece(source, span->piece)->slice;
+    struct error err;
+    if (!slice)
+        for (size_t i = 0; i < span->count; i++)
+            places[i] = span_row(span, i);
+    else if (!slice->ops->places(slice, span->rows ? 0 : span->first, span->rows, span->count,
+                                 places, &err))
+        raise_failure("read", &err);
+}
+
+void source_read_ranks(const struct source *source, const struct span *span, int64_t *ranks)
+{
+    read_places(source, span, ranks);
+    int64_t base = (int64_t)source_piece(source, span->piece)->partition << PLACE_BITS;
+    for (size_t i = 0; base && i < span->count; i++)
+        ranks[i] += base;
+}
+
+#define RECENT 32
+
+/* Rows of interleaved pieces, of which few are in play at a time. */
+static NEVER_INLINE void read_mixed(const struct source *source, int index, const struct span *span,
+                                    void *restrict out)
+{
+    enum type type = source_type(source, index);
+    size_t width = type_width(type);
+    uint32_t known[RECENT];
+    struct column recent[RECENT];
+    memset(known, 0xff, sizeof known);
+    WITH_ITEM(
+        width, for (size_t i = 0; i < span->count; i++) {
+            uint32_t piece = span->pieces[i];
+            struct column *column = &recent[piece % RECENT];
+            if (UNLIKELY(known[piece % RECENT] != piece)) {
+                *column = column_of(source, piece, index, NULL);
+                known[piece % RECENT] = piece;
+            }
+            if (LIKELY(column->form == FORM_PLAIN))
+                ((item *)out)[i] = ((const item *)column->data)[span->rows[i]];
+            else if (column->form == FORM_ABSENT)
+                memcpy((item *)out + i, type_info[type].null, sizeof(item));
+            else
+                ((item *)out)[i] = symbol_at(column, span->rows[i]);
+        })
+}
+
+static void read_virtual(const struct source *source, int index, const struct span *span, void *out)
+{
+    size_t width = type_width(source_type(source, index));
+    for (size_t at = 0, end; at < span->count; at = end) {
+        struct span part = {.piece = span_piece(span, at), .first = span->first};
+        uint32_t partition = source_piece(source, part.piece)->partition;
+        for (end = span->pieces ? at + 1 : span->count; end < span->count; end++)
+            if (index == COLUMN_PLACE
+                    ? span->pieces[end] != part.piece
+                    : source_piece(source, span->pieces[end])->partition != partition)
+                break;
+        part.rows = span->rows ? span->rows + at : NULL;
+        part.count = end - at;
+        if (index == COLUMN_PLACE) {
+            read_places(source, &part, (int64_t *)out + at);
+        } else {
+            int64_t value;
+            read_partition_value(source, partition, &value);
+            fill_items((char *)out + at * width, &value, width, part.count);
+        }
+    }
+}
+
+static void read_symbols(struct column column, const struct span *span, symbol_id *restrict out)
+{
+    const symbol_id *ids = column.domain->ids;
+    const uint32_t *codes = (const uint32_t *)column.data + span->first;
+    if (column.form == FORM_CODES32 && !span->rows)
+        gather_items(out, ids, codes, sizeof *out, span->count);
+    else
+        for (size_t i = 0; i < span->count; i++)
+            out[i] = symbol_at(&column, span_row(span, i));
+}
+
+const void *source_read(const struct source *source, int index, const struct span *span,
+                        void *buffer)
+{
+    struct slice *slice = source_piece(source, span->piece)->slice;
+    if (index < 0) {
+        read_virtual(source, index, span, buffer);
+    } else if (index == source->symbol_column && span->symbol != SYMBOL_NONE) {
+        fill_items(buffer, &span->symbol, sizeof span->symbol, span->count);
+    } else if (span->pieces) {
+        read_mixed(source, index, span, buffer);
+    } else if (index == source->symbol_column && slice->index == INDEX_PARTED && !span->rows) {
+        read_runs(slice, span, buffer);
+    } else {
+        struct column column = column_of(source, span->piece, index, span);
+        enum type type = source_type(source, index);
+        if (column.form == FORM_ABSENT)
+            type_fill_nulls(type, buffer, span->count);
+        else if (column.form != FORM_PLAIN)
+            read_symbols(column, span, buffer);
+        else if (span->rows)
+            gather_items(buffer, column.data, span->rows, type_width(type), span->count);
+        else
+            return (const char *)column.data + span->first * type_width(type);
+    }
+    return buffer;
+}
+
+const void *source_in_place(const struct source *source, int index, const struct span *span)
+{
+    enum type type = source_type(source, index);
+    if (index < 0 || span->rows || type == TYPE_ANY || (type == TYPE_SYMBOL && source->stored))
+        return NULL;
+    struct column column = column_of(source, span->piece, index, span);
+    return column.form == FORM_PLAIN ? (const char *)column.data + span->first * type_width(type)
+                                     : NULL;
+}
+
+static struct value *list_at(const struct column *column, uint32_t row)
+{
+    const struct list_cell *cell = (const struct list_cell *)column->data + row;
+    enum type type = abs(cell->type);
+    if (type == TYPE_ANY)
+        return list_new(0);
+    const uint8_t *items = column->items + cell->offset;
+    struct value *list = cell->type < 0 ? atom_from(type, items)
+                         : cell->count  ? vector_from(type, items, cell->count)
+                                        : vector_new(type, 0);
+    for (int64_t i = 0; type == TYPE_SYMBOL && i < list->count; i++)
+        list->symbols[i] = column->domain->ids[list->symbols[i]];
+    return list;
+}
+
+void source_read_lists(const struct source *source, int index, const struct span *span,
+                       struct value *list, size_t at)
+{
+    size_t mark = pool_mark();
+    struct value *empty = vector_new(source->stored->def->columns[index].type, 0);
+    struct column column = {0};
+    for (size_t i = 0; i < span->count; i++) {
+        if (!i || span_piece(span, i) != span_piece(span, i - 1))
+            column = column_of(source, span_piece(span, i), index, span->pieces ? NULL : span);
+        list_set(list, at + i,
+                 column.form == FORM_ABSENT ? empty : list_at(&column, span_row(span, i)));
+    }
+    pool_drain(mark);
+}
+
+bool span_rises(const struct source *source, const struct span *span)
+{
+    const struct slice *slice = source_piece(source, span->piece)->slice;
+    return !slice || slice->places_rise || span->symbol != SYMBOL_NONE;
+}

@@ -1,0 +1,414 @@
+#include "store/query/executor/summary.h"
+
+#include "base/threads.h"
+#include "store/query/kernels.h"
+
+/* Runs of equal keys that are shorter than this, on average, go row by row. */
+#define RUN_MIN 6
+/* Past this many rows, a scan gives back the pages of each partition as it leaves it. */
+#define RESIDENT_ROWS_MAX (32 * MIB)
+
+/* The first or last row of a group. */
+struct end {
+    int64_t rank;
+    uint32_t piece, row;
+};
+
+struct lane {
+    alignas(CACHE_LINE) struct runner *runner;
+    struct grouper grouper;
+    size_t started; /* Groups that have states. */
+    struct growable counts, ends[2], *states;
+    int64_t *buffers;
+    const int64_t **words;
+};
+
+struct pass {
+    struct relation *relation;
+    struct summary *summary;
+    bool wants_count, wants_end[2], has_symbol_key;
+    struct lane *lanes;
+    size_t lane_count;
+    const struct rows *rows;
+    size_t task_size;
+};
+
+static void add_lanes(struct pass *pass, size_t count)
+{
+    const struct summary *summary = pass->summary;
+    for (; pass->lane_count < count; pass->lane_count++) {
+        struct lane *lane = &pass->lanes[pass->lane_count];
+        *lane = (struct lane){.runner = runners_new(&pass->relation->program, 1),
+                              .grouper = grouper_new(summary->key_count),
+                              .counts = growable_new(),
+                              .ends = {growable_new(), growable_new()},
+                              .states = lanes_new(summary->measure_count, sizeof *lane->states),
+                              .buffers = scratch_new(summary->key_count * BLOCK, sizeof(int64_t)),
+                              .words = lanes_new(summary->key_count + 8, sizeof *lane->words)};
+        for (size_t m = 0; m < summary->measure_count; m++)
+            if (summary->measures[m].kind == MEASURE_REDUCE)
+                lane->states[m] = growable_new();
+    }
+}
+
+static void start_groups(const struct pass *pass, struct lane *lane)
+{
+    size_t first = lane->started, count = lane->grouper.count;
+    if (first == count)
+        return;
+    lane->started = count;
+    if (pass->wants_count)
+        memset((int64_t *)growable_reserve(&lane->counts, count * sizeof(int64_t)) + first, 0,
+               (count - first) * sizeof(int64_t));
+    for (size_t is_last = 0; is_last < 2; is_last++)
+        if (pass->wants_end[is_last]) {
+            struct end *ends = growable_reserve(&lane->ends[is_last], count * sizeof *ends);
+            for (size_t g = first; g < count; g++)
+                ends[g] = (struct end){.rank = is_last ? -1 : INT64_MAX};
+        }
+    for (size_t m = 0; m < pass->summary->measure_count; m++) {
+        const struct measure *measure = &pass->summary->measures[m];
+        if (measure->kind != MEASURE_REDUCE)
+            continue;
+        size_t size = measure->aggregate.reducer->size;
+        char *states = growable_reserve(&lane->states[m], count * size);
+        aggregate_start(&measure->aggregate, states + first * size, count - first);
+    }
+}
+
+KERNEL static void mark_changes(uint8_t *restrict changes, const void *restrict items, size_t width,
+                                size_t count)
+{
+    WITH_ITEM(width, const item *x = items;
+              for (size_t i = 1; i < count; i++) changes[i] |= x[i] != x[i - 1])
+}
+
+/* Where each run of equal keys starts, and then the block's end. Gives 0 if they are too short. */
+static size_t find_runs(const struct pass *pass, struct runner *runner, uint32_t *heads)
+{
+    const struct summary *summary = pass->summary;
+    size_t count = runner->block.count, runs = 1;
+    uint8_t changes[BLOCK];
+    bool varies = false;
+    for (size_t k = 0; k < summary->key_count; k++) {
+        const struct step *key = summary->keys[k];
+        if (runner_is_level(runner, key))
+            continue;
+        if (!varies)
+            memset(changes, 0, count);
+        varies = true;
+        mark_changes(changes, runner_read(runner, key), type_width(key->type), count);
+    }
+    heads[0] = 0;
+    if (varies && (runs += count_flagged(changes, count)) > 1 + count / RUN_MIN)
+        return 0;
+    if (runs > 1)
+        select_flagged(heads + 1, changes, 0, count);
+    heads[runs] = count;
+    return runs;
+}
+
+/* Of the rows at `heads`, or of all if that is NULL. */
+static void find_groups(const struct pass *pass, struct lane *lane, const uint32_t *heads,
+                        size_t count, uint32_t *groups)
+{
+    struct runner *runner = lane->runner;
+    for (size_t k = 0; k < pass->summary->key_count; k++) {
+        const struct step *key = pass->summary->keys[k];
+        int64_t *buffer = lane->buffers + k * BLOCK, picked[BLOCK / RUN_MIN + 1], one, word;
+        if (runner_is_level(runner, key)) {
+            struct span first = span_part(runner->block, 0, 1);
+            const void *item = source_read(runner->source, key->column, &first, &one);
+            fill_items(buffer, items_to_words(&word, key->type, item, 1), sizeof word, count);
+            lane->words[k] = buffer;
+            continue;
+        }
+        const void *items = runner_read(runner, key);
+        if (heads) {
+            void *to = storage_of(key->type) == TYPE_LONG ? buffer : picked;
+            gather_items(to, items, heads, type_width(key->type), count);
+            items = to;
+        }
+        lane->words[k] = items_to_words(buffer, key->type, items, count);
+    }
+    grouper_add(&lane->grouper, lane->words, count, groups);
+    start_groups(pass, lane);
+}
+
+/* Offers the rows at `picks` in the block, or all of them, as ends of their groups. */
+static void offer_ends(const struct pass *pass, struct lane *lane, bool is_last,
+                       const uint32_t *picks, size_t count, const uint32_t *groups)
+{
+    const struct runner *runner = lane->runner;
+    const struct span *block = &runner->block;
+    int64_t ranks[BLOCK];
+    uint32_t rows[BLOCK];
+    for (size_t i = 0; i < count; i++) {
+        size_t at = picks ? picks[i] : i;
+        rows[i] = span_row(block, at);
+        ranks[i] = runner->position + at;
+    }
+    if (!pass->rows->is_ordered)
+        source_read_ranks(
+            runner->source,
+            picks ? &(struct span){.count = count, .piece = block->piece, .rows = rows} : block,
+            ranks);
+    struct end *ends = lane->ends[is_last].data;
+    for (size_t i = 0; i < count; i++)
+        if (is_last ? ranks[i] > ends[groups[i]].rank : ranks[i] < ends[groups[i]].rank)
+            ends[groups[i]] =
+                (struct end){ranks[i], span_piece(block, picks ? picks[i] : i), rows[i]};
+}
+
+static void fold_runs(const struct pass *pass, struct lane *lane, const uint32_t *heads,
+                      size_t runs)
+{
+    uint32_t groups[BLOCK / RUN_MIN + 1], tails[BLOCK / RUN_MIN + 1];
+    find_groups(pass, lane, heads, runs, groups);
+    for (size_t r = 0; r < runs; r++) {
+        tails[r] = heads[r + 1] - 1;
+        if (pass->wants_count)
+            ((int64_t *)lane->counts.data)[groups[r]] += heads[r + 1] - heads[r];
+    }
+    for (size_t is_last = 0; is_last < 2; is_last++)
+        if (pass->wants_end[is_last])
+            offer_ends(pass, lane, is_last, is_last ? tails : heads, runs, groups);
+    for (size_t m = 0; m < pass->summary->measure_count; m++) {
+        const struct measure *measure = &pass->summary->measures[m];
+        if (measure->kind != MEASURE_REDUCE)
+            continue;
+        const struct reducer *reducer = measure->aggregate.reducer;
+        const int64_t *x = runner_read(lane->runner, measure->x);
+        const int64_t *y = runner_read(lane->runner, measure->y);
+        for (size_t r = 0; r < runs; r++)
+            reducer->fold((char *)lane->states[m].data + groups[r] * reducer->size, x + heads[r],
+                          y + heads[r], heads[r + 1] - heads[r]);
+    }
+}
+
+static void scatter_rows(const struct pass *pass, struct lane *lane)
+{
+    uint32_t groups[BLOCK];
+    size_t count = lane->runner->block.count;
+    find_groups(pass, lane, NULL, count, groups);
+    for (size_t i = 0; pass->wants_count && i < count; i++)
+        ((int64_t *)lane->counts.data)[groups[i]]++;
+    for (size_t is_last = 0; is_last < 2; is_last++)
+        if (pass->wants_end[is_last])
+            offer_ends(pass, lane, is_last, NULL, count, groups);
+    for (size_t m = 0; m < pass->summary->measure_count; m++) {
+        const struct measure *measure = &pass->summary->measures[m];
+        if (measure->kind == MEASURE_REDUCE)
+            measure->aggregate.reducer->scatter(lane->states[m].data, groups,
+                                                runner_read(lane->runner, measure->x),
+                                                runner_read(lane->runner, measure->y), count);
+    }
+}
+
+static void summary_task(void *context, size_t task, size_t lane_number)
+{
+    const struct pass *pass = context;
+    struct lane *lane = &pass->lanes[lane_number];
+    struct runner *runner = lane->runner;
+    /* Otherwise a run's first and last rows need not be at its ends. */
+    bool runs_suffice = pass->rows->is_ordered || pass->has_symbol_key ||
+                        !(pass->wants_end[0] || pass->wants_end[1]);
+    for (struct block_cursor at = blocks_of(pass->rows, task * pass->task_size, pass->task_size);
+         blocks_next(&at);) {
+        runner_move(runner, at.block, at.position);
+        if (!filter_block(runner, &pass->relation->filter))
+            continue;
+        uint32_t heads[BLOCK / RUN_MIN + 2 + SELECT_SLACK];
+        size_t runs = runs_suffice || span_rises(runner->source, &at.block)
+                          ? find_runs(pass, runner, heads)
+                          : 0;
+        if (runs)
+            fold_runs(pass, lane, heads, runs);
+        else
+            scatter_rows(pass, lane);
+    }
+}
+
+/* Each span costs as much to start as some tens of rows do to fold. */
+static size_t task_size_for(const struct rows *rows)
+{
+    size_t work = rows->count + rows->span_count * 64;
+    return MAX(BLOCK, (size_t)((double)task_size(work) * rows->count / MAX(work, 1)) + 1);
+}
+
+static void pass_over(struct pass *pass, const struct rows *rows)
+{
+    pass->rows = rows;
+    pass->task_size = align_up(task_size_for(rows), BLOCK);
+    size_t tasks = (rows->count + pass->task_size - 1) / pass->task_size;
+    add_lanes(pass, lanes_for(tasks));
+    statement_parallel(tasks, summary_task, pass);
+}
+
+static struct shortcuts shortcuts_of(const struct pass *pass)
+{
+    const struct summary *summary = pass->summary;
+    struct shortcuts shortcuts = {.wants_ends = !pass->wants_count,
+                                  .first = pass->wants_end[0],
+                                  .last = pass->wants_end[1] || !pass->wants_end[0],
+                                  .splits = pass->has_symbol_key || pass->wants_end[0] ||
+                                            pass->wants_end[1]};
+    for (size_t m = 0; m < summary->measure_count; m++)
+        shortcuts.wants_ends &= summary->measures[m].kind != MEASURE_REDUCE;
+    for (size_t k = 0; k < summary->key_count; k++)
+        shortcuts.wants_ends &= is_column(summary->keys[k], COLUMN_PARTITION) ||
+                                is_column(summary->keys[k], pass->relation->source->symbol_column);
+    return shortcuts;
+}
+
+static void pass_over_partitions(struct pass *pass)
+{
+    struct relation *relation = pass->relation;
+    struct source *source = relation->source;
+    struct shortcuts shortcuts = shortcuts_of(pass);
+    size_t rows_read = 0;
+    for (int64_t p = 0; p < source->chosen->count; p++) {
+        if (source->chosen->count > 1)
+            add_lanes(pass, threads_count()); /* They must outlast the drain below. */
+        size_t mark = pool_mark();
+        const struct rows *rows = index_rows(source, p, &relation->filter, shortcuts);
+        pass_over(pass, rows);
+        if (source->chosen->count == 1)
+            return;
+        if ((rows_read += rows->count) > RESIDENT_ROWS_MAX && rows->count)
+            for (const struct step *step = relation->program.last; step; step = step->previous)
+                if (step->kind == STEP_COLUMN && step->column >= 0)
+                    source_forget(source, p, step->column);
+        pool_drain(mark);
+        source_close(source, p);
+    }
+}
+
+static void merge_lane(const struct pass *pass, struct lane *into, const struct lane *from)
+{
+    const struct summary *summary = pass->summary;
+    size_t count = from->grouper.count;
+    uint32_t *groups = scratch_new(count, sizeof *groups);
+    for (size_t g = 0; g < count; g++)
+        groups[g] = grouper_add_row(&into->grouper, (const int64_t *)from->grouper.words.data +
+                                                        g * summary->key_count);
+    start_groups(pass, into);
+    for (size_t g = 0; pass->wants_count && g < count; g++)
+        ((int64_t *)into->counts.data)[groups[g]] += ((const int64_t *)from->counts.data)[g];
+    for (size_t is_last = 0; is_last < 2; is_last++)
+        for (size_t g = 0; pass->wants_end[is_last] && g < count; g++) {
+            struct end *end = (struct end *)into->ends[is_last].data + groups[g];
+            const struct end *other = (const struct end *)from->ends[is_last].data + g;
+            if (is_last ? other->rank > end->rank : other->rank < end->rank)
+                *end = *other;
+        }
+    for (size_t m = 0; m < summary->measure_count; m++) {
+        const struct reducer *reducer = summary->measures[m].aggregate.reducer;
+        for (size_t g = 0; summary->measures[m].kind == MEASURE_REDUCE && g < count; g++)
+            reducer->merge((char *)into->states[m].data + groups[g] * reducer->size,
+                           (const char *)from->states[m].data + g * reducer->size);
+    }
+}
+
+/* Only now are `first` and `last` computed, and for one row of each group. */
+static void read_ends(const struct pass *pass, bool is_last, struct value *order)
+{
+    struct relation *relation = pass->relation;
+    struct summary *summary = pass->summary;
+    enum measure_kind kind = is_last ? MEASURE_LAST : MEASURE_FIRST;
+    const struct end *ends = pass->lanes[0].ends[is_last].data;
+    bool is_empty = order->count && (ends[0].rank < 0 || ends[0].rank == INT64_MAX);
+    size_t count = is_empty ? 0 : order->count, step_count = 0;
+    const struct step **steps = scratch_new(summary->measure_count, sizeof *steps);
+    for (size_t m = 0; m < summary->measure_count; m++)
+        if (summary->measures[m].kind == kind)
+            steps[step_count++] = summary->measures[m].x;
+    if (!step_count)
+        return;
+    uint32_t *pieces = scratch_new(count, sizeof *pieces), *rows = scratch_new(count, sizeof *rows);
+    for (size_t g = 0; g < count; g++) {
+        pieces[g] = ends[order->longs[g]].piece;
+        rows[g] = ends[order->longs[g]].row;
+        source_open(relation->source, source_piece(relation->source, pieces[g])->partition);
+    }
+    struct value **columns = project(rows_from_references(relation->source, pieces, rows, count),
+                                     &relation->program, steps, step_count)
+                                 ->items;
+    for (size_t m = 0; m < summary->measure_count; m++)
+        if (summary->measures[m].kind == kind)
+            summary->measures[m].answers = is_empty ? gather(*columns++, order) : *columns++;
+}
+
+static struct value *order_of_groups(const struct pass *pass, struct value *keys, size_t count)
+{
+    if (pass->summary->by_appearance) {
+        struct value *ranks = vector_new(TYPE_LONG, count);
+        for (size_t g = 0; g < count; g++)
+            ranks->longs[g] = ((const struct end *)pass->lanes[0].ends[0].data)[g].rank;
+        return sort_order(ranks, false);
+    }
+    if (!keys->count)
+        return vector_from(TYPE_LONG, &(int64_t){0}, 1);
+    struct value *names = vector_new(TYPE_SYMBOL, keys->count);
+    type_fill_nulls(TYPE_SYMBOL, names->data, names->count);
+    return sort_order(table_new(names, keys), false);
+}
+
+static struct value *finish(const struct pass *pass)
+{
+    struct summary *summary = pass->summary;
+    struct lane *lane = &pass->lanes[0];
+    for (size_t other = 1; other < pass->lane_count; other++)
+        merge_lane(pass, lane, &pass->lanes[other]);
+    if (!summary->key_count)
+        grouper_add_row(&lane->grouper, NULL);
+    start_groups(pass, lane);
+    size_t count = lane->grouper.count;
+    struct value *keys = list_new(summary->key_count);
+    for (size_t k = 0; k < summary->key_count; k++) {
+        list_set(keys, k, vector_new(summary->keys[k]->type, count));
+        if (count)
+            words_to_items(keys->items[k]->data, summary->keys[k]->type,
+                           (const int64_t *)lane->grouper.words.data + k, summary->key_count,
+                           count);
+    }
+    struct value *order = order_of_groups(pass, keys, count), *sorted = list_new(keys->count);
+    for (size_t k = 0; k < summary->key_count; k++)
+        list_set(sorted, k, gather(keys->items[k], order));
+    for (size_t m = 0; m < summary->measure_count; m++) {
+        struct measure *measure = &summary->measures[m];
+        if (measure->kind == MEASURE_REDUCE)
+            measure->answers =
+                gather(aggregate_finish(&measure->aggregate, lane->states[m].data, count), order);
+        else if (measure->kind == MEASURE_COUNT)
+            measure->answers =
+                gather(vector_borrow(TYPE_LONG, lane->counts.data, count, order), order);
+    }
+    for (size_t is_last = 0; is_last < 2; is_last++)
+        if (pass->wants_end[is_last])
+            read_ends(pass, is_last, order);
+    return sorted;
+}
+
+struct value *summarize(struct relation *relation, struct summary *summary)
+{
+    struct pass pass = {.relation = relation,
+                        .summary = summary,
+                        .wants_end = {summary->by_appearance},
+                        .lanes = lanes_new(threads_count(), sizeof(struct lane))};
+    for (size_t m = 0; m < summary->measure_count; m++) {
+        enum measure_kind kind = summary->measures[m].kind;
+        pass.wants_count |= kind == MEASURE_COUNT;
+        pass.wants_end[0] |= kind == MEASURE_FIRST;
+        pass.wants_end[1] |= kind == MEASURE_LAST;
+    }
+    for (size_t k = 0; k < summary->key_count; k++)
+        pass.has_symbol_key |= is_column(summary->keys[k], relation->source->symbol_column);
+    add_lanes(&pass, 1);
+    if (relation->rows) {
+        pass_over(&pass, relation_rows(relation, ORDER_ANY));
+    } else {
+        pass_over_partitions(&pass);
+    }
+    return finish(&pass);
+}

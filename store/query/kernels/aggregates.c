@@ -1,0 +1,298 @@
+#include "store/query/kernels/aggregates.h"
+
+#include <math.h>
+
+#include "store/query/kernels.h"
+
+#define LANES 4
+typedef double floats __attribute__((vector_size(LANES * sizeof(double))));
+typedef int64_t masks __attribute__((vector_size(LANES * sizeof(double))));
+
+/* Sixteen running answers, so that the compiler may use vectors without reordering floats. */
+#define FOLD(T, EMPTY, STEP)                                    \
+    T parts[16];                                                \
+    size_t whole = count < 32 ? 0 : count / 16 * 16;            \
+    for (size_t j = 0; j < 16; j++)                             \
+        parts[j] = EMPTY;                                       \
+    for (size_t i = 0; i < whole; i += 16)                      \
+        _Pragma("GCC unroll 1") for (size_t j = 0; j < 16; j++) \
+        {                                                       \
+            T s = parts[j], x = ((const T *)items)[i + j];      \
+            parts[j] = (STEP);                                  \
+        }                                                       \
+    T s = *(T *)state;                                          \
+    for (size_t j = 0; whole && j < 16; j++) {                  \
+        T x = parts[j];                                         \
+        s = (STEP);                                             \
+    }                                                           \
+    for (size_t i = whole; i < count; i++) {                    \
+        T x = ((const T *)items)[i];                            \
+        s = (STEP);                                             \
+    }                                                           \
+    *(T *)state = s;
+
+/* A reducer of one number. STEP folds item `x` into `s`, and also merges. */
+#define SIMPLE_REDUCER(NAME, T, TYPE, EMPTY, STEP)                                               \
+    KERNEL static void NAME##_fold(void *state, const void *items, const void *unused,           \
+                                   size_t count)                                                 \
+    {                                                                                            \
+        (void)unused;                                                                            \
+        FOLD(T, EMPTY, STEP)                                                                     \
+    }                                                                                            \
+    static void NAME##_scatter(void *restrict states, const uint32_t *groups, const void *items, \
+                               const void *unused, size_t count)                                 \
+    {                                                                                            \
+        (void)unused;                                                                            \
+        for (size_t i = 0; i < count; i++) {                                                     \
+            T s = ((T *)states)[groups[i]], x = ((const T *)items)[i];                           \
+            ((T *)states)[groups[i]] = (STEP);                                                   \
+        }                                                                                        \
+    }                                                                                            \
+    static void NAME##_merge(void *state, const void *other)                                     \
+    {                                                                                            \
+        NAME##_scatter(state, &(uint32_t){0}, other, NULL, 1);                                   \
+    }                                                                                            \
+    static const struct reducer NAME = {sizeof(T),   TYPE,           &(const T){EMPTY},          \
+                                        NAME##_fold, NAME##_scatter, NAME##_merge};
+
+SIMPLE_REDUCER(sum_of_longs, int64_t, TYPE_LONG, 0, (uint64_t)s + (x == NULL_LONG ? 0 : x))
+SIMPLE_REDUCER(prd_of_longs, int64_t, TYPE_LONG, 1, (uint64_t)s *(x == NULL_LONG ? 1 : x))
+SIMPLE_REDUCER(min_of_longs, int64_t, TYPE_LONG, INT64_MAX, (x < s) & (x != NULL_LONG) ? x : s)
+SIMPLE_REDUCER(max_of_longs, int64_t, TYPE_LONG, -INT64_MAX, x > s ? x : s)
+SIMPLE_REDUCER(prd_of_floats, double, TYPE_FLOAT, 1, isnan(x) ? s : s *x)
+SIMPLE_REDUCER(min_of_floats, double, TYPE_FLOAT, INFINITY, x < s ? x : s)
+SIMPLE_REDUCER(max_of_floats, double, TYPE_FLOAT, -INFINITY, x > s ? x : s)
+SIMPLE_REDUCER(all_of_floats, double, TYPE_FLOAT, 1, x == 0 ? 0 : s)
+SIMPLE_REDUCER(any_of_floats, double, TYPE_FLOAT, 0, x != 0 ? 1 : s)
+
+/* Each shape keeps a prefix of this, and leaves out rows in which either argument is null. */
+enum shape { TOTAL, WEIGHTED, SPREAD, PAIRED };
+enum { SUM_X, SUM_XY, SUM_Y, SUM_XX, SUM_YY, SUMS_MAX };
+struct moments {
+    double count;
+    struct exact sums[SUMS_MAX];
+};
+_Static_assert(sizeof(struct moments) == STATE_MAX, "the largest state");
+
+#define SUM_COUNT(shape) ((shape) == TOTAL ? 1 : (shape) == PAIRED ? SUMS_MAX : 2)
+#define MOMENTS_SIZE(shape) offsetof(struct moments, sums[SUM_COUNT(shape)])
+
+/* For doubles or vectors. Products are exact where a difference of them will be taken. */
+#define ADD_PRODUCT(sum, x, y, PRODUCT_ERROR)    \
+    do {                                         \
+        __auto_type product = (x) * (y);         \
+        EXACT_ADD(sum, product);                 \
+        PRODUCT_ERROR((sum).low, x, y, product); \
+    } while (0)
+#define ADD_MOMENTS(shape, sums, x, y, PRODUCT_ERROR)       \
+    do {                                                    \
+        EXACT_ADD(sums[SUM_X], x);                          \
+        if (shape == WEIGHTED)                              \
+            EXACT_ADD(sums[SUM_XY], (x) * (y));             \
+        if (shape >= SPREAD)                                \
+            ADD_PRODUCT(sums[SUM_XY], x, y, PRODUCT_ERROR); \
+        if (shape == PAIRED) {                              \
+            EXACT_ADD(sums[SUM_Y], y);                      \
+            ADD_PRODUCT(sums[SUM_XX], x, x, PRODUCT_ERROR); \
+            ADD_PRODUCT(sums[SUM_YY], y, y, PRODUCT_ERROR); \
+        }                                                   \
+    } while (0)
+#define ONE_ERROR(low, x, y, product) low += fma(x, y, -product)
+#define LANE_ERRORS(low, x, y, product)                                                           \
+    low += (floats)                                                                               \
+    {                                                                                             \
+        fma(x[0], y[0], -product[0]), fma(x[1], y[1], -product[1]), fma(x[2], y[2], -product[2]), \
+            fma(x[3], y[3], -product[3])                                                          \
+    }
+
+ALWAYS_INLINE void add_row(enum shape shape, double *state, double x, double y)
+{
+    struct exact *sums = (struct exact *)(state + 1);
+    y = shape == TOTAL || shape == SPREAD ? x : y;
+    if (isunordered(x, y))
+        return;
+    *state += 1;
+    ADD_MOMENTS(shape, sums, x, y, ONE_ERROR);
+}
+
+ALWAYS_INLINE void add_exact(struct exact *sum, double high, double low)
+{
+    EXACT_ADD(*sum, high);
+    sum->low += low;
+}
+
+ALWAYS_INLINE void fold_moments(enum shape shape, double *restrict state, const double *left,
+                                const double *right, size_t count)
+{
+    size_t whole = count < 4 * LANES ? 0 : count / LANES * LANES;
+    if (whole) {
+        struct {
+            floats high, low;
+        } sums[SUMS_MAX] = {0};
+        masks rows = {0};
+        for (size_t i = 0; i < whole; i += LANES) {
+            floats x, y;
+            memcpy(&x, left + i, sizeof x);
+            memcpy(&y, (shape == TOTAL || shape == SPREAD ? left : right) + i, sizeof y);
+            masks known = (x == x) & (y == y); /* NOLINT(misc-redundant-expression) */
+            x = (floats)((masks)x & known);
+            y = (floats)((masks)y & known);
+            rows -= known;
+            ADD_MOMENTS(shape, sums, x, y, LANE_ERRORS);
+        }
+        *state += rows[0] + rows[1] + rows[2] + rows[3];
+        for (size_t s = 0, used = SUM_COUNT(shape); s < used; s++)
+            for (size_t lane = 0; lane < LANES; lane++)
+                add_exact((struct exact *)(state + 1) + s, sums[s].high[lane], sums[s].low[lane]);
+    }
+    for (size_t i = whole; i < count; i++)
+        add_row(shape, state, left[i], right[i]);
+}
+
+static void merge_moments(enum shape shape, double *state, const double *other)
+{
+    *state += *other;
+    for (size_t s = 0, used = SUM_COUNT(shape); s < used; s++)
+        add_exact((struct exact *)(state + 1) + s, other[1 + 2 * s], other[2 + 2 * s]);
+}
+
+static const struct moments NO_MOMENTS;
+
+#define MOMENTS_REDUCER(NAME, SHAPE)                                                        \
+    KERNEL static void NAME##_fold(void *state, const void *x, const void *y, size_t count) \
+    {                                                                                       \
+        fold_moments(SHAPE, state, x, y, count);                                            \
+    }                                                                                       \
+    KERNEL static void NAME##_scatter(void *restrict states, const uint32_t *groups,        \
+                                      const void *x, const void *y, size_t count)           \
+    {                                                                                       \
+        for (size_t i = 0; i < count; i++)                                                  \
+            add_row(SHAPE, (double *)((char *)states + groups[i] * MOMENTS_SIZE(SHAPE)),    \
+                    ((const double *)x)[i], ((const double *)y)[i]);                        \
+    }                                                                                       \
+    static void NAME##_merge(void *state, const void *other)                                \
+    {                                                                                       \
+        merge_moments(SHAPE, state, other);                                                 \
+    }                                                                                       \
+    static const struct reducer NAME = {MOMENTS_SIZE(SHAPE), TYPE_FLOAT,     &NO_MOMENTS,   \
+                                        NAME##_fold,         NAME##_scatter, NAME##_merge};
+
+MOMENTS_REDUCER(total, TOTAL)
+MOMENTS_REDUCER(weighted, WEIGHTED)
+MOMENTS_REDUCER(spread, SPREAD)
+MOMENTS_REDUCER(paired, PAIRED)
+
+static const struct reducer *reducer_for(enum aggregate_code code, bool floating)
+{
+    switch (code) {
+    case AGGREGATE_SUM:
+        return floating ? &total : &sum_of_longs;
+    case AGGREGATE_PRD:
+        return floating ? &prd_of_floats : &prd_of_longs;
+    case AGGREGATE_MIN:
+        return floating ? &min_of_floats : &min_of_longs;
+    case AGGREGATE_MAX:
+        return floating ? &max_of_floats : &max_of_longs;
+    case AGGREGATE_ALL:
+        return &all_of_floats;
+    case AGGREGATE_ANY:
+        return &any_of_floats;
+    case AGGREGATE_AVG:
+        return &total;
+    default:
+        return code < AGGREGATE_WSUM ? &spread : code < AGGREGATE_COV ? &weighted : &paired;
+    }
+}
+
+bool aggregate_for(enum aggregate_code code, enum type x, enum type y, struct aggregate *aggregate)
+{
+    *aggregate = (struct aggregate){code, x, reducer_for(code, is_floating(x))};
+    return is_numeric(x) && is_numeric(y);
+}
+
+void aggregate_start(const struct aggregate *aggregate, void *states, size_t count)
+{
+    const struct reducer *reducer = aggregate->reducer;
+    if (reducer->empty == &NO_MOMENTS)
+        memset(states, 0, count * reducer->size);
+    else
+        fill_items(states, reducer->empty, reducer->size, count);
+}
+
+static struct exact normalized(struct exact x)
+{
+    struct exact sum = {x.high, 0};
+    EXACT_ADD(sum, x.low);
+    return sum;
+}
+
+static struct exact product_of(struct exact x, struct exact y)
+{
+    x = normalized(x);
+    y = normalized(y);
+    double high = x.high * y.high;
+    return (struct exact){high, fma(x.high, y.high, -high) + (x.high * y.low + x.low * y.high)};
+}
+
+double exact_comoment(double count, struct exact x, struct exact y, struct exact xy)
+{
+    struct exact scaled = product_of((struct exact){count, 0}, xy), means = product_of(x, y);
+    double difference = (scaled.high - means.high) + (scaled.low - means.low);
+    /* What is left when every item is the same is the rounding of the errors themselves. */
+    return fabs(difference) <= fabs(scaled.high) * 0x1p-88 ? 0 : difference;
+}
+
+static double answer_of(enum aggregate_code code, const struct moments *m)
+{
+    const struct exact *sums = m->sums;
+    double n = m->count;
+    if (code == AGGREGATE_SUM || code == AGGREGATE_AVG)
+        return exact_value(sums[SUM_X]) / (code == AGGREGATE_AVG ? n : 1);
+    if (code == AGGREGATE_WSUM || code == AGGREGATE_WAVG)
+        return exact_value(sums[SUM_XY]) / (code == AGGREGATE_WAVG ? exact_value(sums[SUM_X]) : 1);
+    bool is_pair = code >= AGGREGATE_COV;
+    double moment = exact_comoment(n, sums[SUM_X], sums[is_pair ? SUM_Y : SUM_X], sums[SUM_XY]);
+    if (code == AGGREGATE_COR) {
+        double r = moment / sqrt(exact_comoment(n, sums[SUM_X], sums[SUM_X], sums[SUM_XX]) *
+                                 exact_comoment(n, sums[SUM_Y], sums[SUM_Y], sums[SUM_YY]));
+        return r > 1 ? 1 : r < -1 ? -1 : r;
+    }
+    bool is_sample = code == AGGREGATE_SVAR || code == AGGREGATE_SDEV || code == AGGREGATE_SCOV;
+    double variance = (!is_pair && moment < 0 ? 0 : moment) / (n * (n - is_sample));
+    return code == AGGREGATE_DEV || code == AGGREGATE_SDEV ? sqrt(variance) : variance;
+}
+
+enum type sum_type(enum type argument, const struct value *sums)
+{
+    if (is_temporal(argument))
+        return argument;
+    if (type_width(argument) > 2)
+        return item_type(sums);
+    struct bounds bounds = bounds_of(sums->longs, sums->count);
+    return bounds.min > -INT32_MAX && bounds.max < INT32_MAX ? TYPE_INT : TYPE_LONG;
+}
+
+struct value *aggregate_finish(const struct aggregate *aggregate, const void *states, size_t count)
+{
+    const struct reducer *reducer = aggregate->reducer;
+    enum aggregate_code code = aggregate->code;
+    struct value *out = vector_new(reducer->input, count);
+    if (reducer->empty == &NO_MOMENTS) {
+        struct moments moments = {0};
+        for (size_t i = 0; i < count; i++) {
+            memcpy(&moments, (const char *)states + i * reducer->size, reducer->size);
+            out->floats[i] = answer_of(code, &moments);
+        }
+    } else if (count) {
+        memcpy(out->data, states, count * reducer->size);
+    }
+    if (code == AGGREGATE_SUM || code == AGGREGATE_PRD)
+        return convert(sum_type(aggregate->argument, out), out);
+    if (code == AGGREGATE_ALL || code == AGGREGATE_ANY)
+        return convert(TYPE_BOOLEAN, out);
+    if (code != AGGREGATE_MIN && code != AGGREGATE_MAX)
+        return out;
+    for (size_t i = 0; type_width(aggregate->argument) == 1 && i < count; i++)
+        out->longs[i] = MIN(MAX(out->longs[i], 0), UINT8_MAX);
+    return convert(aggregate->argument, out);
+}

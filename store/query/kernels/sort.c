@@ -1,0 +1,351 @@
+/* A stable radix sort from the top digit down. Each level looks at the range of what it is given,
+ * so few distinct values, or values close together, take few passes. */
+#include <stdlib.h>
+
+#include "store/query/evaluate.h"
+#include "store/query/kernels.h"
+#include "store/query/kernels/keys.h"
+#include "store/query/lists.h"
+#include "store/query/select.h"
+#include "store/query/tables.h"
+
+#define DIGIT_BITS 11
+#define INSERTION_MAX 24
+#define PARALLEL_MIN (32 * BLOCK)
+
+struct sorter {
+    int64_t *words, *spare_words;
+    uint32_t *rows, *spare_rows;
+};
+
+static void sort_part(struct sorter *sorter, size_t first, size_t count);
+
+static void insertion_sort(int64_t *words, uint32_t *rows, size_t count)
+{
+    for (size_t i = 1; i < count; i++) {
+        int64_t word = words[i];
+        uint32_t row = rows[i];
+        size_t j = i;
+        for (; j > 0 && words[j - 1] > word; j--) {
+            words[j] = words[j - 1];
+            rows[j] = rows[j - 1];
+        }
+        words[j] = word;
+        rows[j] = row;
+    }
+}
+
+struct buckets {
+    struct sorter *sorter;
+    size_t first, count, per_task;
+    bool are_sorted;
+    uint32_t starts[(1 << DIGIT_BITS) + 1];
+};
+
+/* Brings buckets back from the spare arrays, and sorts each while it is in the cache. */
+static void finish_buckets(void *context, size_t task, size_t lane)
+{
+    (void)lane;
+    const struct buckets *buckets = context;
+    struct sorter *s = buckets->sorter;
+    const uint32_t *starts = buckets->starts + task * buckets->per_task;
+    size_t first = buckets->first + starts[0], count = starts[buckets->per_task] - starts[0];
+    memcpy(s->words + first, s->spare_words + first, count * sizeof *s->words);
+    memcpy(s->rows + first, s->spare_rows + first, count * sizeof *s->rows);
+    for (size_t b = 0; !buckets->are_sorted && b < buckets->per_task; b++)
+        if (starts[b + 1] - starts[b] > 1)
+            sort_part(s, buckets->first + starts[b], starts[b + 1] - starts[b]);
+}
+
+static void sort_part(struct sorter *sorter, size_t first, size_t count)
+{
+    int64_t *restrict words = sorter->words + first;
+    uint32_t *restrict rows = sorter->rows + first;
+    if (count <= INSERTION_MAX) {
+        insertion_sort(words, rows, count);
+        return;
+    }
+    if (longs_rise(words, count))
+        return;
+    struct bounds bounds = bounds_of(words, count);
+    uint64_t min = bounds.min;
+    int range_bits = 64 - __builtin_clzll(bounds.max - min);
+    int bits = MIN(MIN(range_bits, DIGIT_BITS), 63 - __builtin_clzll(count));
+    int shift = range_bits - bits;
+
+    struct buckets buckets;
+    buckets.sorter = sorter;
+    buckets.first = first;
+    buckets.count = (size_t)1 << bits;
+    buckets.are_sorted = shift == 0;
+    uint32_t *restrict next = buckets.starts + 1, total = 0;
+    memset(buckets.starts, 0, (buckets.count + 1) * sizeof *next);
+    for (size_t i = 0; i < count; i++)
+        next[(words[i] - min) >> shift]++;
+    for (size_t b = 0; b < buckets.count; b++) {
+        uint32_t size = next[b];
+        next[b] = total;
+        total += size;
+    }
+    for (size_t i = 0; i < count; i++) {
+        size_t to = first + next[(words[i] - min) >> shift]++;
+        sorter->spare_words[to] = words[i];
+        sorter->spare_rows[to] = rows[i];
+    }
+    buckets.per_task = count < PARALLEL_MIN ? buckets.count : MAX(1, buckets.count / 64);
+    if (count < PARALLEL_MIN)
+        finish_buckets(&buckets, 0, 0);
+    else
+        statement_parallel(buckets.count / buckets.per_task, finish_buckets, &buckets);
+}
+
+void sort_words(int64_t *words, uint32_t *rows, size_t count)
+{
+    if (longs_rise(words, count))
+        return;
+    size_t mark = pool_mark();
+    sort_part(&(struct sorter){words, scratch_new(count, sizeof *words), rows,
+                               scratch_new(count, sizeof *rows)},
+              0, count);
+    pool_drain(mark);
+}
+
+static uint32_t *row_numbers(size_t count)
+{
+    uint32_t *rows = scratch_new(checked_rows(count), sizeof *rows);
+    for (size_t i = 0; i < count; i++)
+        rows[i] = i;
+    return rows;
+}
+
+static int compare_symbols(const void *x, const void *y, void *symbols)
+{
+    const symbol_id *ids = symbols;
+    return strcmp(symbol_text(ids[*(const uint32_t *)x]), symbol_text(ids[*(const uint32_t *)y]));
+}
+
+/* The order of distinct symbols: by their first bytes as a number, and ties by the rest. */
+static uint32_t *order_of_symbols(struct value *symbols)
+{
+    size_t count = symbols->count;
+    uint32_t *order = row_numbers(count);
+    int64_t *words = scratch_new(count, sizeof *words);
+    for (size_t i = 0; i < count; i++) {
+        const char *text = symbol_text(symbols->symbols[i]);
+        uint64_t prefix = 0;
+        for (int shift = 56; shift >= 0 && *text; shift -= 8)
+            prefix |= (uint64_t)(uint8_t)*text++ << shift;
+        words[i] = (int64_t)(prefix ^ (uint64_t)INT64_MIN);
+    }
+    sort_words(words, order, count);
+    for (size_t first = 0, end; first < count; first = end) {
+        for (end = first + 1; end < count && words[end] == words[first];)
+            end++;
+        if (end - first > 1)
+            qsort_r(order + first, end - first, sizeof *order, compare_symbols, symbols->symbols);
+    }
+    return order;
+}
+
+static int compare_items(enum type type, const uint8_t *x, const uint8_t *y)
+{
+    if (type == TYPE_GUID)
+        return memcmp(x, y, 16);
+    if (type == TYPE_SYMBOL)
+        return strcmp(symbol_text(load_u32(x)), symbol_text(load_u32(y)));
+    int64_t buffers[2];
+    int64_t a = *items_to_words(buffers, type, x, 1), b = *items_to_words(buffers + 1, type, y, 1);
+    return (a > b) - (a < b);
+}
+
+/* Atoms before lists, then by type, then item by item. */
+static int compare_values(const struct value *x, const struct value *y)
+{
+    if (x->type != y->type)
+        return is_atom(x) != is_atom(y) ? is_atom(y) - is_atom(x) : abs(x->type) - abs(y->type);
+    if (is_function(x))
+        return 0;
+    if (x->type == VALUE_TABLE || x->type == VALUE_DICT) {
+        int order = compare_values(x->keys, y->keys);
+        return order ? order : compare_values(x->values, y->values);
+    }
+    enum type type = item_type(x);
+    size_t width = type_width(type);
+    for (int64_t i = 0; i < MIN(x->count, y->count); i++) {
+        int order = type == TYPE_ANY
+                        ? compare_values(x->items[i], y->items[i])
+                        : compare_items(type, x->bytes + i * width, y->bytes + i * width);
+        if (order)
+            return order;
+    }
+    return (x->count > y->count) - (x->count < y->count);
+}
+
+static int compare_places(const void *x, const void *y, void *context)
+{
+    const struct value *list = context;
+    size_t a = *(const uint32_t *)x, b = *(const uint32_t *)y;
+    return list->type == TYPE_GUID
+               ? compare_items(TYPE_GUID, list->bytes + a * 16, list->bytes + b * 16)
+               : compare_values(list->items[a], list->items[b]);
+}
+
+static uint32_t *order_of_rows(struct value *list, bool descending);
+
+/* The rank of each item among the distinct ones. */
+static struct value *ranks_of(struct value *list)
+{
+    struct groups groups = groups_of(list);
+    struct value *distinct = gather(list, groups.first_rows);
+    uint32_t *order;
+    if (distinct->type == TYPE_SYMBOL) {
+        order = order_of_symbols(distinct);
+    } else if (distinct->type == TYPE_ANY || distinct->type == TYPE_GUID) {
+        order = row_numbers(groups.count);
+        qsort_r(order, groups.count, sizeof *order, compare_places, distinct);
+    } else {
+        order = order_of_rows(distinct, false);
+    }
+    struct value *ranks = vector_new(TYPE_LONG, groups.count);
+    for (uint32_t i = 0; i < groups.count; i++)
+        ranks->longs[order[i]] = i;
+    return gather_rows(ranks, groups.of_row, groups.rows);
+}
+
+static void words_of_range(void *context, size_t first, size_t count)
+{
+    struct value **pair = context;
+    enum type type = pair[1]->type;
+    items_to_words(pair[0]->longs + first, type, pair[1]->bytes + first * type_width(type), count);
+}
+
+struct value *ordered_words(struct value *list)
+{
+    if (!has_words(list->type) || list->type == TYPE_SYMBOL) {
+        size_t mark = pool_mark();
+        return pool_keep(mark, ranks_of(list));
+    }
+    if (storage_of(list->type) == TYPE_LONG)
+        return list;
+    struct value *pair[] = {vector_new(TYPE_LONG, list->count), list};
+    for_ranges(list->count, words_of_range, pair);
+    return pair[0];
+}
+
+/* Sorts by the last columns first, packing as many into one word as will fit. */
+static uint32_t *order_of_rows(struct value *list, bool descending)
+{
+    size_t count = list->count;
+    uint32_t *rows = row_numbers(count);
+    struct value *columns = list->type == VALUE_TABLE ? list->columns : list_of(list);
+    size_t mark = pool_mark();
+    int64_t *packed = scratch_zeroed(count, sizeof *packed);
+    int used = 0;
+    for (int64_t c = columns->count; count > 1 && c-- > 0;) {
+        size_t column_mark = pool_mark();
+        const int64_t *words = ordered_words(columns->items[c])->longs;
+        struct bounds bounds = bounds_of(words, count);
+        uint64_t range = (uint64_t)bounds.max - bounds.min;
+        int bits = range ? 64 - __builtin_clzll(range) : 0;
+        if (used && used + bits > 63) {
+            sort_words(packed, rows, count);
+            memset(packed, 0, count * sizeof *packed);
+            used = 0;
+        }
+        int64_t flip = descending ? -1 : 0;
+        uint64_t base = bits == 64 ? 0 : descending ? ~bounds.max : bounds.min;
+        for (size_t i = 0; bits && i < count; i++)
+            packed[i] |= (int64_t)(((words[rows[i]] ^ flip) - base) << used);
+        used += bits;
+        pool_drain(column_mark);
+    }
+    sort_words(packed, rows, count);
+    pool_drain(mark);
+    return rows;
+}
+
+struct value *sort_order(struct value *list, bool descending)
+{
+    if (!is_list(list) && list->type != VALUE_TABLE)
+        raise_error("type", "only a list or a table can be sorted, not a %s", value_kind(list));
+    struct value *order = vector_new(TYPE_LONG, list->count);
+    size_t mark = pool_mark();
+    const uint32_t *rows = order_of_rows(list, descending);
+    for (int64_t i = 0; i < order->count; i++)
+        order->longs[i] = rows[i];
+    pool_drain(mark);
+    return order;
+}
+
+static struct value *grade(const struct builtin *self, struct value **arguments, size_t count)
+{
+    (void)count;
+    struct value *x = arguments[0];
+    if (x->type == VALUE_DICT)
+        return gather(x->keys, sort_order(x->values, self->code));
+    return sort_order(x, self->code);
+}
+
+static struct value *sort(const struct builtin *self, struct value **arguments, size_t count)
+{
+    (void)count;
+    struct value *x = arguments[0];
+    if (x->type == VALUE_DICT) {
+        struct value *order = sort_order(x->values, self->code);
+        return dict_new(gather(x->keys, order), gather(x->values, order));
+    }
+    if (is_atom(x))
+        return x;
+    struct value *sorted = gather(x, sort_order(x, self->code));
+    return self->code || !is_list(sorted) ? sorted : value_with_attribute(sorted, 's');
+}
+
+static struct value *rank(struct value *x)
+{
+    struct value *order = sort_order(x->type == VALUE_DICT ? x->values : x, false);
+    struct value *ranks = vector_new(TYPE_LONG, order->count);
+    for (int64_t i = 0; i < order->count; i++)
+        ranks->longs[order->longs[i]] = i;
+    return ranks;
+}
+
+static struct value *xrank(struct value *buckets, struct value *x)
+{
+    return call2("div", call2("*", buckets, rank(x)), atom_long(x->count));
+}
+
+static struct value *sort_table(const struct builtin *self, struct value **arguments, size_t count)
+{
+    (void)count;
+    struct value *names = arguments[0], *given = resolve_table(arguments[1]);
+    if (given->type == VALUE_STORED)
+        given = stored_load(given);
+    struct value *table = table_unkey(given);
+    if (table->type != VALUE_TABLE || (item_type(names) != TYPE_SYMBOL && names->count))
+        raise_error("type", "%s takes column names and a table, not a %s and a %s", self->name,
+                    value_kind(names), value_kind(given));
+    if (!names->count)
+        return given;
+    struct value *order = sort_order(table_select(table, as_list(names)), self->code);
+    struct value *sorted = longs_rise(order->longs, order->count) ? table : gather(table, order);
+    if (!self->code) {
+        struct value *columns = list_from(sorted->columns->items, sorted->columns->count);
+        for (int64_t c = 0; c < columns->count; c++)
+            if (sorted->names->symbols[c] == names->symbols[0])
+                list_set(columns, c, value_with_attribute(columns->items[c], 's'));
+        sorted = table_new(sorted->names, columns);
+    }
+    return table_key(sorted, given == table ? 0 : given->keys->names->count);
+}
+
+BUILTINS(sort_builtins) = {
+    {"iasc", .call = grade, .rank = 1},
+    {"idesc", .call = grade, .rank = 1, .code = true},
+    {"asc", .call = sort, .rank = 1},
+    {"desc", .call = sort, .rank = 1, .code = true},
+    {"xasc", .call = sort_table, .rank = 2},
+    {"xdesc", .call = sort_table, .rank = 2, .code = true},
+    {"rank", .unary = rank},
+    {"xrank", .binary = xrank},
+    {0},
+};
