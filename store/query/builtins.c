@@ -8,12 +8,14 @@
 
 /* clang-format off */
 #define TABLES(X) \
+    X(asof_builtins) \
     X(atomic_builtins) \
     X(cast_builtins) \
     X(clock_builtins) \
     X(defined_builtins) \
     X(index_builtins) \
     X(iterator_builtins) \
+    X(join_builtins) \
     X(list_builtins) \
     X(name_builtins) \
     X(operator_builtins) \
@@ -24,6 +26,7 @@
     X(string_builtins) \
     X(table_builtins) \
     X(tree_builtins) \
+    X(window_builtins) \
     /* One table to a line. */
 /* clang-format on */
 

@@ -1,7 +1,9 @@
 store_sources += files(
+  'asof.c',
   'columns.c',
   'compile.c',
   'index.c',
+  'joins.c',
   'program.c',
   'relation.c',
   'rows.c',
@@ -9,6 +11,8 @@ store_sources += files(
   'select.c',
   'source.c',
   'summary.c',
+  'timelines.c',
   'totals.c',
   'update.c',
+  'windows.c',
 )
