@@ -15,7 +15,8 @@ subdir('tp')
 subdir('dataplane')
 subdir('ctl')
 
-tickctl = executable('tickctl', tickctl_sources, dependencies: ctl, install: true)
+tickctl = executable('tickctl', tickctl_sources, dependencies: [ctl, dependency('libedit')],
+                     install: true)
 programs = [tickctl]
 
 subdir('tests')

@@ -16,6 +16,7 @@ foreach name : [
   'ipc',
   'market',
   'part',
+  'print',
   'schema',
   'text_read',
   'walk',

@@ -11,6 +11,7 @@ enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
 
 /* clang-format off */
 #define COMMANDS(X) /* name, summary */ \
+    X(query, "Run qSQL on a directory or a port") \
     X(clients, "List the connected clients and their queries") \
     X(kill, "Stop a client's query") \
     X(export, "Write tables as Parquet or CSV files") \

@@ -6,4 +6,7 @@ tickctl_sources = files(
   'kill.c',
   'load_text.c',
   'main.c',
+  'query.c',
+  'query_prompt.c',
+  'query_run.c',
 )
