@@ -13,6 +13,7 @@ support = static_library('support', files(
 foreach name : [
   'atom_text',
   'calendar',
+  'language',
   'ipc',
   'market',
   'part',

@@ -198,6 +198,8 @@ static struct value *fold(struct value *function, struct value *seed, struct val
     int64_t length = common_length(lists, count);
     if (!seed && !keeps_all && is_operator(function, ","))
         return raze(lists[0]);
+    if (!seed && length > 0 && is_operator(function, ","))
+        seed = list_new(0);
     if (!seed && !length && !keeps_all && is_operator(function, "+*") && lists[0]->type)
         return prior_seed(function, lists[0]);
     if (!seed && length <= 0)
@@ -222,9 +224,9 @@ static struct value *fold(struct value *function, struct value *seed, struct val
 static struct value *accumulate(struct value *function, struct value **arguments, size_t count,
                                 bool keeps_all)
 {
-    /* 0.9\ and its like: q's shorthand for a decaying sum. */
-    if (count == 2 && is_atom(function) && function->type != -TYPE_SYMBOL)
-        function = apply1(query_value("{[decay;x;y]y+decay*x}"), function);
+    /* x y\z, where y is a number or floats, is q's shorthand for this. */
+    if (count == 2 && (is_atom(function) ? function->type != -TYPE_SYMBOL : function->type == TYPE_FLOAT))
+        return fold(query_value("{z+x*y}"), arguments[0], (struct value *[]){function, arguments[1]}, 2, keeps_all);
     bool is_unary = function->type == TYPE_ANY ? count == 1 : function_rank(function) == 1;
     if (is_unary && count <= 2)
         return repeat(function, count == 2 ? arguments[0] : NULL, arguments[count - 1], keeps_all);

@@ -40,13 +40,19 @@ static int take_month(const char **text)
     return take_digits(text, 2);
 }
 
+static int take_year(const char **text, size_t digits)
+{
+    int year = take_digits(text, digits);
+    return digits == 4 ? year : year + (year < 50 ? 2000 : 1900);
+}
+
 static bool take_date(const char **text, int64_t *date)
 {
     static const char separators[] = ".-/ ";
     struct civil_date civil;
     size_t digits = digit_count(*text);
-    if (digits == 4 || digits >= 8) {
-        civil.year = take_digits(text, 4);
+    if (digits == 4 || digits == 6 || digits >= 8) {
+        civil.year = take_year(text, digits == 6 ? 2 : 4);
         skip(text, separators);
         civil.month = take_month(text);
         skip(text, separators);
@@ -60,11 +66,9 @@ static bool take_date(const char **text, int64_t *date)
         civil.month = day_first ? second : first;
         civil.day = day_first ? first : second;
         digits = digit_count(*text);
-        civil.year = take_digits(text, 4);
-        if (digits == 2)
-            civil.year += civil.year < 50 ? 2000 : 1900;
-        else if (digits != 4)
+        if (digits != 2 && digits != 4)
             return false;
+        civil.year = take_year(text, digits);
     }
     if (civil.year < 1 || !civil_date_is_valid(civil))
         return false;

@@ -115,15 +115,12 @@ bool node_mentions(const struct node *node, symbol_id name)
     return node_any(node, is_named, &name);
 }
 
-/* q looks to the left of an operator, and to the last argument of any other function. */
+/* q looks to the left of + - * % & and |, and to the last argument of any other function. */
 symbol_id node_column_name(const struct node *node)
 {
     while (node->kind == NODE_APPLY && !node->name) {
         const struct builtin *builtin = node_builtin(node);
-        bool looks_left = builtin && node->count == 2 &&
-                          (strchr("+-*%&|<>=^,", builtin->name[0]) || node_calls(node, "in", 2) ||
-                           node_calls(node, "within", 2) || node_calls(node, "like", 2) ||
-                           node_calls(node, "and", 2) || node_calls(node, "or", 2));
+        bool looks_left = builtin && node->count == 2 && strchr("+-*%&|", builtin->name[0]);
         node = node->arguments[looks_left ? 0 : node->count - 1];
     }
     bool has_name = node->kind == NODE_NAME || node->kind == NODE_APPLY;
