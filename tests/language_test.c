@@ -1,4 +1,5 @@
-/* The q language, through a session: files of queries and answers, then what needs more than that. */
+/* The q language, through a session: files of queries and answers, then what needs more than that.
+ */
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -61,7 +62,8 @@ static bool line_holds(struct session *session, char *line)
     }
     char *got = describe(result);
     if (!holds)
-        print_message("%s\n    gave   %s\n    wanted %s\n", line, got, answer ? answer : "no error");
+        print_message("%s\n    gave   %s\n    wanted %s\n", line, got,
+                      answer ? answer : "no error");
     return holds;
 }
 
@@ -157,7 +159,8 @@ static void no_trap_catches_the_time_limit(void **state)
         "(40{(x;x)}/1 2)~40{(x;x)}/1 2",
         "(1000000#\"a\")like\"*\",(100000#\"a\"),\"b\"",
     };
-    struct session *session = session_with((struct session_options){.time_limit_ns = 20 * NS_PER_MS});
+    struct session *session =
+        session_with((struct session_options){.time_limit_ns = 20 * NS_PER_MS});
     for (size_t i = 0; i < COUNT_OF(endless); i++)
         assert_contains(ask(session, endless[i]), "time limit of 0.02 s");
     session_free(session);
@@ -173,7 +176,8 @@ static void a_cancel_stops_one_statement_only(void **state)
 {
     static const struct host_function functions[] = {{".test.cancel", 1, cancel_self}};
     struct session *session;
-    session = session_with((struct session_options){.functions = functions, .function_count = 1, .host = &session});
+    session = session_with(
+        (struct session_options){.functions = functions, .function_count = 1, .host = &session});
     assert_contains(ask(session, "n:7;.test.cancel[];while[1b]"), "cancelled");
     assert_string_equal(ask(session, "n"), "7");
     session_free(session);
@@ -197,15 +201,18 @@ static void a_call_may_come_as_a_list(void **state)
     struct session *session = session_with((struct session_options){0});
     ask(session, "add:{x+y};a:100");
     size_t mark = pool_mark();
-    struct value *heads[] = {atom_symbol(symbol_of("add")), string_from("add"), string_from("{x+y}"),
-                             atom_integer(TYPE_CHAR, '+')};
+    struct value *heads[] = {atom_symbol(symbol_of("add")), string_from("add"),
+                             string_from("{x+y}"), atom_integer(TYPE_CHAR, '+')};
     for (size_t i = 0; i < COUNT_OF(heads); i++)
-        assert_string_equal(describe(session_call(session, list_of(heads[i], atom_long(1), atom_long(2)), &error)), "3");
+        assert_string_equal(
+            describe(session_call(session, list_of(heads[i], atom_long(1), atom_long(2)), &error)),
+            "3");
     struct value *message = list_of(string_from("{x}"), atom_symbol(symbol_of("a")));
     assert_string_equal(describe(session_call(session, message, &error)), "`a");
     pool_drain(mark);
     g_auto(GStrv) names = session_names(session);
-    assert_true(g_strv_contains((const char **)names, "add") && g_strv_contains((const char **)names, "xbar"));
+    assert_true(g_strv_contains((const char **)names, "add") &&
+                g_strv_contains((const char **)names, "xbar"));
     session_free(session);
 }
 
@@ -281,7 +288,8 @@ static void survive(struct session *session, const char *text)
 
 static struct session *fuzzing_session(void)
 {
-    return session_with((struct session_options){.time_limit_ns = 10 * NS_PER_MS, .memory_limit = 4 * MIB});
+    return session_with(
+        (struct session_options){.time_limit_ns = 10 * NS_PER_MS, .memory_limit = 4 * MIB});
 }
 
 static void damaged_queries_never_crash(void **state)
@@ -313,8 +321,10 @@ static void damaged_queries_never_crash(void **state)
 static void no_builtin_crashes_on_any_kind_of_argument(void **state)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(setting("TICKD_FUZZ_SEED", 1));
-    g_auto(GStrv) arguments = g_strsplit(g_strstrip(read_file(SOURCE_DIR "/tests/language/arguments.txt")), "\n", -1);
-    g_auto(GStrv) operators = g_strsplit("+ - * % & | ^ = < > <> $ , # _ ~ ! ? @ . ? ! @ . $ , # _ (::)", " ", -1);
+    g_auto(GStrv) arguments =
+        g_strsplit(g_strstrip(read_file(SOURCE_DIR "/tests/language/arguments.txt")), "\n", -1);
+    g_auto(GStrv) operators =
+        g_strsplit("+ - * % & | ^ = < > <> $ , # _ ~ ! ? @ . ? ! @ . $ , # _ (::)", " ", -1);
     g_auto(GStrv) iterators = g_strsplit(",,,,,,,,',/,\\,':,/:,\\:", ",", -1);
     struct session *session = fuzzing_session();
     g_auto(GStrv) words = session_names(session);

@@ -14,6 +14,8 @@ void print_console(struct output *out, struct value *value, struct screen screen
 /* All three print value_as_rows(). JSON is an array of row objects. */
 void print_csv(struct output *out, struct value *value);
 void print_json(struct output *out, struct value *value);
+/* In its own shape: a dictionary is an object, and an atom is itself. */
+void print_json_value(struct output *out, struct value *value);
 void print_parquet(FILE *file, struct value *value);
 
 /* A plain table: key columns come first, an atom or list is the column `x`, and a dictionary is

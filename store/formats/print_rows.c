@@ -202,8 +202,6 @@ ALWAYS_INLINE void json_item(struct output *out, const struct value *items, int6
     out->at = end == at + quoted ? stpcpy(at, "null") : end + quoted;
 }
 
-static void json_value(struct output *out, struct value *value);
-
 static void json_item_of(struct output *out, struct value *items, int64_t index)
 {
     if (LIKELY(is_vector(items))) {
@@ -211,11 +209,11 @@ static void json_item_of(struct output *out, struct value *items, int64_t index)
         return;
     }
     size_t mark = pool_mark();
-    json_value(out, value_item(items, index));
+    print_json_value(out, value_item(items, index));
     pool_drain(mark);
 }
 
-static void json_value(struct output *out, struct value *value)
+void print_json_value(struct output *out, struct value *value)
 {
     bool is_object = value->type == VALUE_DICT && value->keys->type == TYPE_SYMBOL;
     if (is_atom(value)) {
@@ -226,7 +224,7 @@ static void json_value(struct output *out, struct value *value)
         const struct value *text = is_function(value) ? value_literal(value) : value;
         json_text(out, text->chars, text->count);
     } else if (value->type == VALUE_DICT && !is_object) {
-        json_value(out, value_as_rows(value));
+        print_json_value(out, value_as_rows(value));
     } else {
         output_char(out, is_object ? '{' : '[');
         for (int64_t i = 0; i < value->count; i++) {

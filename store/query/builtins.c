@@ -16,6 +16,7 @@
     X(index_builtins) \
     X(iterator_builtins) \
     X(join_builtins) \
+    X(json_builtins) \
     X(list_builtins) \
     X(name_builtins) \
     X(operator_builtins) \

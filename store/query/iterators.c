@@ -225,8 +225,10 @@ static struct value *accumulate(struct value *function, struct value **arguments
                                 bool keeps_all)
 {
     /* x y\z, where y is a number or floats, is q's shorthand for this. */
-    if (count == 2 && (is_atom(function) ? function->type != -TYPE_SYMBOL : function->type == TYPE_FLOAT))
-        return fold(query_value("{z+x*y}"), arguments[0], (struct value *[]){function, arguments[1]}, 2, keeps_all);
+    if (count == 2 &&
+        (is_atom(function) ? function->type != -TYPE_SYMBOL : function->type == TYPE_FLOAT))
+        return fold(query_value("{z+x*y}"), arguments[0],
+                    (struct value *[]){function, arguments[1]}, 2, keeps_all);
     bool is_unary = function->type == TYPE_ANY ? count == 1 : function_rank(function) == 1;
     if (is_unary && count <= 2)
         return repeat(function, count == 2 ? arguments[0] : NULL, arguments[count - 1], keeps_all);

@@ -7,6 +7,8 @@
 #include "store/query/run.h"
 #include "store/query/tables.h"
 
+#define PARALLEL_ROWS 20000
+
 struct collector collector_start(int64_t count)
 {
     struct collector collector = {.holder = list_new(1), .capacity = count};
@@ -41,23 +43,51 @@ struct value *collector_finish(struct collector *collector)
     return collector->count ? list_collapse(collector->holder->items[0]) : list_new(0);
 }
 
-static struct value *join_tables(struct value *const *parts, int64_t count, struct value *names)
+struct making {
+    struct value *columns;
+    column_maker *make;
+    void *context;
+};
+
+static void make_column(void *context, size_t column, size_t lane)
 {
-    struct value *columns = list_new(names->count), *conformed = list_new(count);
+    (void)lane;
+    const struct making *making = context;
+    list_set(making->columns, column, making->make(making->context, column));
+}
+
+struct value *columns_made_by(int64_t count, int64_t rows, column_maker *make, void *context)
+{
+    struct making making = {list_new(count), make, context};
+    size_t mark = pool_mark();
+    if (rows >= PARALLEL_ROWS)
+        statement_parallel(count, make_column, &making);
+    for (int64_t c = 0; rows < PARALLEL_ROWS && c < count; c++) {
+        make_column(&making, c, 0);
+        pool_drain(mark);
+    }
+    return making.columns;
+}
+
+static struct value *join_column(void *context, int64_t column)
+{
+    const struct value *parts = context;
+    struct value **pieces = scratch_new(parts->count, sizeof *pieces);
+    for (int64_t i = 0; i < parts->count; i++) {
+        struct value *part = parts->items[i];
+        pieces[i] = part->type == VALUE_TABLE ? part->columns->items[column] : part;
+    }
+    return join_all(pieces, parts->count);
+}
+
+static struct value *join_tables(struct value *const *parts, int64_t count, struct value *names,
+                                 int64_t total)
+{
+    struct value *conformed = list_new(count);
     for (int64_t i = 0; i < count; i++)
         list_set(conformed, i,
                  parts[i]->type == VALUE_TABLE ? table_in_order(parts[i], names) : parts[i]);
-    struct value **pieces = scratch_new(count, sizeof *pieces);
-    size_t mark = pool_mark();
-    for (int64_t c = 0; c < names->count; c++) {
-        for (int64_t i = 0; i < count; i++) {
-            struct value *part = conformed->items[i];
-            pieces[i] = part->type == VALUE_TABLE ? part->columns->items[c] : part;
-        }
-        list_set(columns, c, join_all(pieces, count));
-        pool_drain(mark);
-    }
-    return table_new(names, columns);
+    return table_new(names, columns_made_by(names->count, total, join_column, conformed));
 }
 
 static struct value *join_vectors(struct value *const *parts, int64_t count, enum type type,
@@ -116,7 +146,7 @@ struct value *join_all(struct value *const *parts, int64_t count)
     if (used == 1 && (has_items(model) || model->type == VALUE_DICT))
         return model;
     if (alike && model->type == VALUE_TABLE)
-        return join_tables(parts, count, model->names);
+        return join_tables(parts, count, model->names, total);
     if (alike && (is_atom(model) || is_vector(model)))
         return join_vectors(parts, count, item_type(model), total);
     if (!alike || model->type != VALUE_DICT)

@@ -33,6 +33,11 @@ struct collector collector_start(int64_t count);
 void collect(struct collector *collector, struct value *item);
 struct value *collector_finish(struct collector *collector);
 
+/* A general list of `count` columns, made on several threads if they have many rows. The maker
+ * may not evaluate or apply. */
+typedef struct value *column_maker(void *context, int64_t column);
+struct value *columns_made_by(int64_t count, int64_t rows, column_maker *make, void *context);
+
 struct value *enlist(struct value *x);
 struct value *as_list(struct value *x);         /* Enlists what has no items. */
 struct value *as_general_list(struct value *x); /* Of a list or table. */

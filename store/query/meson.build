@@ -8,6 +8,7 @@ store_sources += files(
   'index.c',
   'iterators.c',
   'join.c',
+  'json.c',
   'lexer.c',
   'library.c',
   'lists.c',

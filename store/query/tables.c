@@ -386,28 +386,37 @@ static struct value *spread(struct value *column, const struct value *nested, in
     return result;
 }
 
+struct ungrouping {
+    struct value *table, *nested; /* The first nested column sets each row's count. */
+    int64_t key_count, total;
+};
+
+static struct value *ungroup_column(void *context, int64_t c)
+{
+    const struct ungrouping *job = context;
+    struct value *column = job->table->columns->items[c];
+    if (c < job->key_count || !is_nested(column))
+        return spread(column, job->nested, job->total);
+    for (int64_t i = 0; i < column->count; i++)
+        if (column->items[i]->count != job->nested->items[i]->count)
+            raise_error("length", "row %" PRId64 " of %s is not as long as its neighbours", i,
+                        symbol_text(job->table->names->symbols[c]));
+    return raze(column);
+}
+
 static struct value *ungroup(struct value *x)
 {
     x = loaded(need_table(x, "ungroup"));
-    struct value *table = table_unkey(x), *nested = NULL;
-    int64_t count = table->names->count, total = 0;
-    for (int64_t c = key_count(x); c < count && !nested; c++)
-        nested = is_nested(table->columns->items[c]) ? table->columns->items[c] : NULL;
-    if (!nested)
-        return table;
-    for (int64_t i = 0; i < nested->count; i++)
-        total += nested->items[i]->count;
-    struct value *columns = list_new(count);
-    for (int64_t c = 0; c < count; c++) {
-        struct value *column = table->columns->items[c];
-        bool flattens = c >= key_count(x) && is_nested(column);
-        for (int64_t i = 0; flattens && i < column->count; i++)
-            if (column->items[i]->count != nested->items[i]->count)
-                raise_error("length", "row %" PRId64 " of %s is not as long as its neighbours", i,
-                            symbol_text(table->names->symbols[c]));
-        list_set(columns, c, flattens ? raze(column) : spread(column, nested, total));
-    }
-    return table_new(table->names, columns);
+    struct ungrouping job = {.table = table_unkey(x), .key_count = key_count(x)};
+    const struct value *columns = job.table->columns;
+    for (int64_t c = job.key_count; c < columns->count && !job.nested; c++)
+        job.nested = is_nested(columns->items[c]) ? columns->items[c] : NULL;
+    if (!job.nested)
+        return job.table;
+    for (int64_t i = 0; i < job.nested->count; i++)
+        job.total += job.nested->items[i]->count;
+    return table_new(job.table->names,
+                     columns_made_by(columns->count, job.total, ungroup_column, &job));
 }
 
 /* The last key becomes the columns, in order of name. */
