@@ -192,7 +192,8 @@ static void loops_run_in_bounded_memory_and_variables_count(void **state)
     assert_string_equal(ask(session, "a:til 300000;count a"), "300000");
     assert_contains(ask(session, "b:til 300000"), "memory limit of 4 MB");
     assert_contains(ask(session, "c:(a;a;a)"), "c was dropped");
-    assert_string_equal(ask(session, "delete a from`.;count til 300000"), "300000");
+    ask(session, "delete a from`.");
+    assert_string_equal(ask(session, "count til 300000"), "300000");
     session_free(session);
 }
 

@@ -199,7 +199,7 @@ static struct value *variable_table(struct value *name, struct value *rows, cons
 static struct value *call_upsert(struct value *x, struct value *rows)
 {
     if (x->type != -TYPE_SYMBOL)
-        return x->type == VALUE_TABLE ? upsert(x, rows) : join(x, rows);
+        return x->type == VALUE_TABLE || is_keyed_table(x) ? upsert(x, rows) : join(x, rows);
     struct value *old = global_to_change(x->symbols[0]);
     global_set(x->symbols[0],
                append_to_variable(old ? loaded(old) : variable_table(x, rows, "upsert"), rows));

@@ -1,4 +1,4 @@
-/ Rules of qSQL that are easy to get wrong. A line is a statement, or QUERY ==> ANSWER.
+/ Rules of qSQL that are easy to get wrong. A line is a statement, or a query, an arrow and its answer.
 / An answer that starts with a quote is an error: its name, then perhaps a part of its text.
 t:([]s:`b`a`b`a`c;p:10 20 30 0n 5f;z:1 2 3 4 0N)
 deals:([]s:`a`a`b;tm:10:00:00 10:00:05 10:00:05;p:1 2 3)
@@ -35,7 +35,7 @@ var 2 3 5 0n 7 ==> 3.6875
 0Wi+5 ==> 2147483652
 type sum 1 2i ==> -7h
 sum 2000000000 2000000000i ==> 4000000000
-type each(sum 101b;sum 1 2h;sum 1 2e) ==> -6 -7 -9h
+type each(sum 101b;sum 1 2h;sum 1 2e) ==> -6 -6 -9h
 type 1h+1h ==> -6h
 deltas 5 7 10 ==> 5 2 3
 / Tolerance

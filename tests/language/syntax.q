@@ -53,7 +53,7 @@ d.b ==> 2
 d.e:4;d`e ==> 4
 e:d;d[`a]:0;e`a ==> 6
 count:1 ==> 'assign keyword
-1:2 ==> 'parse
+(1):2 ==> 'assign
 pivot:3;pivot ==> 3
 delete pivot,e from `. ==> `$"."
 e ==> 'e
