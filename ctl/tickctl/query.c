@@ -26,8 +26,8 @@ static const struct argp_option option_list[] = {
     {"db", KEY_DB, "DIR", 0, "A tickd directory, running or not, or a kdb+ database", 0},
     {"connect", KEY_CONNECT, "HOST:PORT", 0, "A tickd or kdb+ port", 0},
     {"format", KEY_FORMAT, "FORMAT", 0, "table (the default), csv, json, parquet or none", 0},
-    {"timing", KEY_TIMING, 0, 0, "Print each table's rows and time on standard error", 0},
-    {"check", KEY_CHECK, 0, 0, "List, by line, what would not run in these q scripts", 0},
+    {"timing", KEY_TIMING, 0, 0, "Print rows and time on standard error", 0},
+    {"check", KEY_CHECK, 0, 0, "List what would not run in these q scripts", 0},
     {0, 0, 0, 0, "With --db:", 1},
     {"functions", KEY_FUNCTIONS, "FILE", 0, "Load a q script first; may be repeated", 1},
     {"time-limit", KEY_TIME, "SECONDS", 0, "Of each statement (default 300; 0: none)", 1},
@@ -117,7 +117,7 @@ static const struct argp parser = {
     option_list, parse_option, "[QUERY]\n--check FILE...",
     .doc = "Runs qSQL. Without QUERY it reads a statement a line from standard input, or prompts "
            "on a terminal.\v"
-           "Example:\n  tickctl query --db db 'select vwap:size wavg price by sym from trade'"};
+           "Example:\n  tickctl query --db db 'select size wavg price by sym from trade'"};
 
 static void report_finding(void *path, int line, const char *message)
 {

@@ -132,7 +132,7 @@ void query_prompt(struct query_runner *runner)
     history(past, &event, H_LOAD, path);
     sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt}, NULL);
     EditLine *editor = open_editor(past);
-    puts("tables[] lists the tables. Tab completes, Ctrl-C cancels, Ctrl-D leaves.");
+    puts("Try tables[]. Tab completes, Ctrl-C cancels, Ctrl-D leaves.");
 
     for (;;) {
         int length;
