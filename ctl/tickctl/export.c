@@ -18,6 +18,7 @@ struct job {
     const char *db, *out, *table, *format;
     bool dated, json, is_csv;
     int32_t first_date, last_date;
+    struct database *database;
     uint64_t files, rows, bytes;
 };
 
@@ -93,11 +94,61 @@ static ssize_t output_write(void *cookie, const char *data, size_t size)
 
 /* One table */
 
+/* One partition. Each has a snapshot of its own, because that pins a running plant's memory. */
 struct source {
+    struct snapshot *snapshot;
     struct stored_table *table;
-    struct table_def typed; /* Each `()` column has the type of its items, if they all agree. */
-    size_t first, end;      /* The partitions wanted. */
+    struct partition *partition;
+    char value[ATOM_TEXT_MAX + 1]; /* Its date; empty for a flat or splayed table. */
+    const GArray
+        *item_types; /* By column, a uint32_t with a bit for each type that its lists hold. */
 };
+
+static bool is_partitioned(const struct stored_table *table)
+{
+    return table->partition_name || (table->partition_type == TYPE_DATE && table->partition_values);
+}
+
+static bool open_table(struct job *x, const char *name, struct source *source, struct error *err)
+{
+    *source = (struct source){.snapshot = x->database->snapshot(x->database, err)};
+    if (!source->snapshot)
+        return false;
+    for (size_t i = 0; i < source->snapshot->table_count; i++)
+        if (strcmp(source->snapshot->table_names[i], name) == 0)
+            return (source->table = source->snapshot->table(source->snapshot, i, err));
+    return error_set(err, "%s has no table %s", x->db, name);
+}
+
+/* Opens the first partition wanted whose value is above `*after`, if any is, and moves that on. */
+static bool open_next(struct job *x, const char *name, int64_t *after, struct source *source,
+                      struct error *err)
+{
+    if (!open_table(x, name, source, err))
+        return false;
+    struct stored_table *table = source->table;
+    if (x->dated && (!is_partitioned(table) || table->partition_type != TYPE_DATE))
+        return (!is_partitioned(table) && !x->table) ||
+               error_set(err, "it is not partitioned by date; leave out --date");
+    for (size_t i = 0; i < table->partition_count; i++) {
+        int32_t value = is_partitioned(table) ? table->partition_values[i] : 0;
+        if (value <= *after || (x->dated && (value < x->first_date || value > x->last_date)))
+            continue;
+        *after = value;
+        if (is_partitioned(table))
+            *atom_text_data(source->value, table->partition_type, &value) = '\0';
+        return (source->partition = table->open(table, i, err));
+    }
+    return true;
+}
+
+static void close_source(struct source *source)
+{
+    if (source->partition)
+        source->partition->release(source->partition);
+    if (source->snapshot)
+        source->snapshot->release(source->snapshot);
+}
 
 static bool survey_items(struct slice *slice, size_t index, uint32_t *types, struct error *err)
 {
@@ -111,31 +162,46 @@ static bool survey_items(struct slice *slice, size_t index, uint32_t *types, str
 }
 
 /* Over every date wanted, because readers need the files of one table to agree. */
-static bool settle_type(struct source *source, size_t index, struct error *err)
+static bool survey_table(struct job *x, const char *name, GArray *item_types, struct error *err)
 {
-    uint32_t types = 0;
-    bool ok = true;
-    for (size_t i = source->first; ok && i < source->end; i++) {
-        struct partition *partition = source->table->open(source->table, i, err);
-        if (!partition)
-            return false;
-        for (size_t s = 0; ok && s < partition->slice_count; s++)
-            ok = survey_items(partition->slices[s], index, &types, err);
-        partition->release(partition);
+    bool ok = true, more = true;
+    for (int64_t after = INT64_MIN; ok && more;) {
+        struct source source;
+        ok = open_next(x, name, &after, &source, err);
+        more = false;
+        for (size_t i = 0; ok && source.partition && i < source.table->def->column_count; i++) {
+            if (source.table->def->columns[i].type != TYPE_ANY)
+                continue;
+            more = true;
+            g_array_set_size(item_types, MAX(item_types->len, i + 1));
+            for (size_t s = 0; ok && s < source.partition->slice_count; s++)
+                ok = survey_items(source.partition->slices[s], i,
+                                  &g_array_index(item_types, uint32_t, i), err);
+        }
+        close_source(&source);
     }
-    if (__builtin_popcount(types) == 1)
-        source->typed.columns[index].type = __builtin_ctz(types);
     return ok;
 }
 
-static bool write_rows(struct job *x, const struct source *source, struct partition *partition,
-                       const char *value, FILE *out, struct error *err)
+/* The columns, where each `()` has the type of its items if they all agree. End with g_free(). */
+static struct column_def *typed_columns(const struct table_def *def, const GArray *item_types)
+{
+    struct column_def *columns = g_memdup2(def->columns, def->column_count * sizeof *columns);
+    for (size_t i = 0; i < MIN(def->column_count, item_types->len); i++)
+        if (__builtin_popcount(g_array_index(item_types, uint32_t, i)) == 1)
+            columns[i].type = __builtin_ctz(g_array_index(item_types, uint32_t, i));
+    return columns;
+}
+
+static bool write_rows(struct job *x, const struct source *source, FILE *out, struct error *err)
 {
     const struct table_def *def = source->table->def;
-    struct walk *walk = walk_new(def, partition, WALK_BY_PLACE, PARQUET_GROUP_ROWS, err);
-    struct parquet *parquet = x->is_csv ? NULL : parquet_new(&source->typed, out);
+    g_autofree struct column_def *columns = typed_columns(def, source->item_types);
+    struct table_def typed = {def->name, def->column_count, columns};
+    struct walk *walk = walk_new(def, source->partition, WALK_BY_PLACE, PARQUET_GROUP_ROWS, err);
+    struct parquet *parquet = x->is_csv ? NULL : parquet_new(&typed, out);
     struct csv_writer *csv =
-        x->is_csv ? csv_writer_new(def, &source->typed, source->table->partition_name, value, out)
+        x->is_csv ? csv_writer_new(def, &typed, source->table->partition_name, source->value, out)
                   : NULL;
     struct batch batch;
     bool ok = walk;
@@ -153,8 +219,8 @@ static bool write_rows(struct job *x, const struct source *source, struct partit
 }
 
 /* Readers of a folder pass over names that begin with a dot, so they never see half a file. */
-static bool write_file(struct job *x, const struct source *source, struct partition *partition,
-                       const char *value, const char *path, struct error *err)
+static bool write_file(struct job *x, const struct source *source, const char *path,
+                       struct error *err)
 {
     g_autofree char *folder = g_path_get_dirname(path), *name = g_path_get_basename(path);
     g_autofree char *scratch = g_strdup_printf("%s/.%s.%d.new", folder, name, getpid());
@@ -165,7 +231,7 @@ static bool write_file(struct job *x, const struct source *source, struct partit
     FILE *out = fopencookie(&output, "w", (cookie_io_functions_t){.write = output_write});
     if (out)
         setvbuf(out, NULL, _IONBF, 0);
-    bool ok = out ? write_rows(x, source, partition, value, out, err) : error_set(err, "no memory");
+    bool ok = out ? write_rows(x, source, out, err) : error_set(err, "no memory");
     ok = ok && (!ferror(out) || error_system(err, "cannot write"));
     if (out)
         fclose(out);
@@ -203,74 +269,53 @@ static char *file_path(const struct job *x, const struct stored_table *table, co
     return g_strdup_printf("%s/%s/%s=%s/%s.parquet", x->out, name, key, value, name);
 }
 
-static bool is_partitioned(const struct stored_table *table)
+static bool export_table(struct job *x, const char *name, struct error *err)
 {
-    return table->partition_name || (table->partition_type == TYPE_DATE && table->partition_values);
+    g_autoptr(GArray) item_types = g_array_new(false, true, sizeof(uint32_t));
+    bool ok = survey_table(x, name, item_types, err), more = true;
+    for (int64_t after = INT64_MIN; ok && more;) {
+        struct source source;
+        ok = open_next(x, name, &after, &source, err);
+        source.item_types = item_types;
+        more = source.partition;
+        if (more && (source.partition->rows || !*source.value)) {
+            g_autofree char *path = file_path(x, source.table, source.value);
+            ok = write_file(x, &source, path, err);
+        }
+        close_source(&source);
+    }
+    return ok || error_prefix(err, "table %s", name);
 }
 
-static bool export_partition(struct job *x, const struct source *source, size_t index,
-                             struct error *err)
+static GStrv table_names(const struct job *x, struct error *err)
 {
-    struct stored_table *table = source->table;
-    struct partition *partition = table->open(table, index, err);
-    if (!partition)
-        return false;
-    char value[ATOM_TEXT_MAX + 1] = "";
-    if (is_partitioned(table))
-        *atom_text_data(value, table->partition_type, &table->partition_values[index]) = '\0';
-    g_autofree char *path = file_path(x, table, value);
-    bool ok = (*value && !partition->rows) || write_file(x, source, partition, value, path, err);
-    partition->release(partition);
-    return ok;
-}
-
-static bool export_table(struct job *x, struct stored_table *table, struct error *err)
-{
-    const struct table_def *def = table->def;
-    struct source source = {table, *def, 0, table->partition_count};
-    if (x->dated && !is_partitioned(table) && !x->table)
-        return true;
-    if (x->dated && (!is_partitioned(table) || table->partition_type != TYPE_DATE))
-        return error_set(err, "it is not partitioned by date; leave out --date");
-    while (x->dated && source.first < source.end &&
-           table->partition_values[source.first] < x->first_date)
-        source.first++;
-    while (x->dated && source.first < source.end &&
-           table->partition_values[source.end - 1] > x->last_date)
-        source.end--;
-    source.typed.columns = g_memdup2(def->columns, def->column_count * sizeof *def->columns);
-    bool ok = true;
-    for (size_t i = 0; ok && i < def->column_count; i++)
-        ok = def->columns[i].type != TYPE_ANY || settle_type(&source, i, err);
-    for (size_t i = source.first; ok && i < source.end; i++)
-        ok = export_partition(x, &source, i, err);
-    g_free(source.typed.columns);
-    return ok;
+    struct snapshot *snapshot = x->database->snapshot(x->database, err);
+    if (!snapshot)
+        return NULL;
+    g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+    for (size_t i = 0; !x->table && i < snapshot->table_count; i++)
+        g_strv_builder_add(names, snapshot->table_names[i]);
+    if (x->table)
+        g_strv_builder_add(names, x->table);
+    snapshot->release(snapshot);
+    return g_strv_builder_end(names);
 }
 
 /* A table that fails is reported and does not hold back the others. */
-static int export_tables(struct job *x, struct snapshot *snapshot)
+static int export_tables(struct job *x)
 {
-    int status = EXIT_DONE;
-    bool found = false;
     struct error err;
-    for (size_t i = 0; i < snapshot->table_count; i++) {
-        if (x->table && strcmp(x->table, snapshot->table_names[i]) != 0)
-            continue;
-        found = true;
-        struct stored_table *table = snapshot->table(snapshot, i, &err);
-        if (table && export_table(x, table, &err))
-            continue;
-        error_format_prefix(&err, "table %s", snapshot->table_names[i]);
-        status = command_fail(&err);
-    }
-    if (x->table && !found)
-        error_format(&err, 0, "%s has no table %s", x->db, x->table);
-    else if (x->dated && !x->files && status == EXIT_DONE)
-        error_format(&err, 0, "%s has no such rows from %s to %s", x->db,
-                     date_format(x->first_date, '-').text, date_format(x->last_date, '-').text);
-    else
+    g_auto(GStrv) names = table_names(x, &err);
+    if (!names || !fs_make_directory(x->out, &err))
+        return command_fail(&err);
+    int status = EXIT_DONE;
+    for (char **name = names; *name; name++)
+        if (!export_table(x, *name, &err))
+            status = command_fail(&err);
+    if (!x->dated || x->files || status != EXIT_DONE)
         return status;
+    error_format(&err, 0, "%s has no such rows from %s to %s", x->db,
+                 date_format(x->first_date, '-').text, date_format(x->last_date, '-').text);
     return command_fail(&err);
 }
 
@@ -330,15 +375,11 @@ int command_export(int argc, char **argv)
     struct error err;
     if (!check_out(&x, &err))
         return command_fail(&err);
-    struct database *database = plant_exists(x.db) ? reader_open(x.db, &err) : hdb_open(x.db, &err);
-    struct snapshot *snapshot = database ? database->snapshot(database, &err) : NULL;
-    int status = snapshot && fs_make_directory(x.out, &err) ? export_tables(&x, snapshot)
-                                                            : command_fail(&err);
+    if (!(x.database = plant_exists(x.db) ? reader_open(x.db, &err) : hdb_open(x.db, &err)))
+        return command_fail(&err);
+    int status = export_tables(&x);
     if (status == EXIT_DONE)
         report(&x);
-    if (snapshot)
-        snapshot->release(snapshot);
-    if (database)
-        database->close(database);
+    x.database->close(x.database);
     return status;
 }
