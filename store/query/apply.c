@@ -266,7 +266,7 @@ size_t function_rank(struct value *function)
 static struct value *apply_data(struct value *data, struct value **arguments, size_t count)
 {
     if (data->type == -TYPE_SYMBOL)
-        return apply(global_get(data->symbols[0]), arguments, count);
+        data = global_get(data->symbols[0]);
     if (is_atom(data) && is_whole(data) && arguments[0]->type == TYPE_CHAR)
         raise_error("nyi", "writing to a handle is not supported: a query has no console, files "
                            "or connections");
@@ -275,9 +275,9 @@ static struct value *apply_data(struct value *data, struct value **arguments, si
 
 struct value *apply(struct value *function, struct value **arguments, size_t count)
 {
+    statement_check();
     if (!is_function(function))
         return apply_data(function, arguments, count);
-    statement_check();
     function = function_bind(function);
     if (function->type == VALUE_PROJECTION)
         return apply_projection(function->parts, arguments, count);

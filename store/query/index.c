@@ -187,6 +187,14 @@ static struct value *fresh_value(struct value *values, struct change change, siz
                : atom_long(is_product);
 }
 
+static struct value *one_row(struct value *table, struct value *row)
+{
+    struct value *rows = rows_for(table, row);
+    if (rows->count != 1)
+        raise_error("length", "one key goes with one row, not %" PRId64, rows->count);
+    return value_item(rows, 0);
+}
+
 static struct value *amend_dict(struct value *dict, struct value **indexes, size_t count,
                                 struct change change, struct value *y)
 {
@@ -201,6 +209,7 @@ static struct value *amend_dict(struct value *dict, struct value **indexes, size
         if (!has_items(wanted) || (is_vector(keys) && wanted->count && wanted->type != keys->type))
             raise_error("type", "a %s does not go with keys that are a %s", value_kind(index),
                         value_kind(keys));
+        is_one &= wanted->count == 1;
         keys = keys_with(dict, wanted);
         places = is_one ? value_item(find_items(keys, wanted), 0) : find_items(keys, wanted);
         if (keys->count > dict->count) {
@@ -212,7 +221,7 @@ static struct value *amend_dict(struct value *dict, struct value **indexes, size
     }
     if (values->type == VALUE_TABLE && count == 1 && is_atom(places) && !change.function) {
         struct value *old = value_item(values, places->longs[0]);
-        y = y->type == VALUE_DICT ? join(old, y) : value_item(rows_for(values, y), 0);
+        y = y->type == VALUE_DICT ? join(old, y) : one_row(values, y);
     }
     values = copy_list(values);
     amend_places(values, places, indexes + 1, count - 1, change, y);

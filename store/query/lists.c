@@ -126,6 +126,8 @@ struct value *find_any(struct value *list, struct value *x)
     if (list->type == VALUE_TABLE) {
         if (x->type == VALUE_TABLE)
             return find_items(list, x);
+        if (!list->names->count)
+            raise_error("length", "a table with no columns has nothing to find");
         bool is_row = x->type == VALUE_DICT || list->names->count > 1 || !has_items(x) ||
                       (x->type == TYPE_CHAR && list->columns->items[0]->type == TYPE_ANY);
         if (!is_row)
