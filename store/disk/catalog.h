@@ -50,6 +50,12 @@ static inline const struct catalog_entry *catalog_entry(const struct catalog *ca
     return &g_array_index(catalog->entries, struct catalog_entry, index);
 }
 
+/* 0 for no such table, or no catalog. */
+static inline enum table_kind catalog_kind(const struct catalog *catalog, const char *name)
+{
+    return catalog ? GPOINTER_TO_INT(g_hash_table_lookup(catalog->tables, name)) : 0;
+}
+
 /* The entries of one partition, if any. Fails if a segment that is away may have some of it. */
 MUST_USE bool catalog_find(const struct catalog *catalog, int32_t value, size_t *first,
                            size_t *count, struct error *err);

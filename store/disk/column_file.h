@@ -10,8 +10,9 @@
 #define COLUMN_FILES_MAX 3
 extern const char *const column_file_suffixes[COLUMN_FILES_MAX];
 
-/* The most symbols for which real files confirm the hash table of `p#`. */
+/* The most symbols, and the highest code, for which real files confirm the hash table of `p#`. */
 #define PARTED_SYMBOLS_MAX 8192
+#define PARTED_CODE_MAX 56101
 
 struct column_format {
     enum type type;

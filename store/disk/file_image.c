@@ -38,6 +38,12 @@ bool file_stamps_equal(struct file_stamp a, struct file_stamp b)
     return a.inode == b.inode && a.size == b.size && a.modified_ns == b.modified_ns;
 }
 
+int file_open_plainly(struct file_opener *opener, const char *path)
+{
+    (void)opener;
+    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* A pipe must not hold us up. */
+}
+
 static bool expand(struct block_entry entry, const uint8_t *from, uint8_t *to, size_t size)
 {
     struct error ignored;
@@ -151,7 +157,7 @@ static bool begins_with(const struct file_image *image, const char *magic)
 bool file_image_open(struct file_image *image, const char *path, struct file_opener *opener,
                      struct error *err)
 {
-    int fd = opener ? opener->open(opener, path) : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int fd = (opener ? opener->open : file_open_plainly)(opener, path);
     if (fd < 0)
         return error_system(err, "cannot open %s", path);
     *image = (struct file_image){.path = g_strdup(path),

@@ -44,6 +44,8 @@ struct file_opener {
     const char *scratch_directory; /* If not NULL, what is expanded goes there, not to memory. */
 };
 
+int file_open_plainly(struct file_opener *opener, const char *path);
+
 /* Zeroed means closed. */
 struct file_image {
     char *path;

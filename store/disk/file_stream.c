@@ -134,8 +134,9 @@ void file_stream_close(struct file_stream *stream)
     *stream = (struct file_stream){0};
 }
 
-bool file_digest_take(int fd, const char *path, struct file_digest *digest, struct error *err)
+bool file_digest_read(const char *path, struct file_digest *digest, struct error *err)
 {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
     g_autofree uint8_t *buffer = g_malloc(FILE_STREAM_BUFFER);
     *digest = (struct file_digest){0};
     ssize_t n = -1;
@@ -147,9 +148,4 @@ bool file_digest_take(int fd, const char *path, struct file_digest *digest, stru
     if (fd >= 0)
         close(fd);
     return ok;
-}
-
-bool file_digest_read(const char *path, struct file_digest *digest, struct error *err)
-{
-    return file_digest_take(open(path, O_RDONLY | O_CLOEXEC), path, digest, err);
 }

@@ -52,6 +52,3 @@ static inline uint64_t file_stream_offset(const struct file_stream *stream)
 
 /* Reads a whole file to take its digest. */
 MUST_USE bool file_digest_read(const char *path, struct file_digest *digest, struct error *err);
-/* The same from what open(2) returned for `path`, which it closes. */
-MUST_USE bool file_digest_take(int fd, const char *path, struct file_digest *digest,
-                               struct error *err);

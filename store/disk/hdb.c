@@ -1,6 +1,5 @@
 #include "store/disk/hdb.h"
 
-#include "base/fs.h"
 #include "store/disk/splay_cache.h"
 
 /* How far back to look for the type of a column that is empty or unreadable in the newest date. */
@@ -36,11 +35,6 @@ struct hdb {
     struct view *view;
 };
 
-static enum table_kind kind_in(const struct catalog *catalog, const char *name)
-{
-    return catalog ? GPOINTER_TO_INT(g_hash_table_lookup(catalog->tables, name)) : 0;
-}
-
 static struct splay_partition *open_partition(struct table *table, size_t index, struct error *err)
 {
     const struct view *view = table->view;
@@ -48,11 +42,11 @@ static struct splay_partition *open_partition(struct table *table, size_t index,
     struct splay_cache *cache = view->hdb->cache;
     if (!table->stored.partition_name)
         return splay_partition_open(
-            cache, kind_in(view->own, def->name) ? view->own : view->adopted, def, 0, err);
+            cache, catalog_kind(view->own, def->name) ? view->own : view->adopted, def, 0, err);
     int32_t value = table->stored.partition_values[index];
     struct splay_partition *own = splay_partition_open(cache, view->own, def, value, err);
     if (!own || own->partition.rows || !view->adopted ||
-        (!view->adopted->away && kind_in(view->adopted, def->name) != TABLE_PARTITIONED))
+        (!view->adopted->away && catalog_kind(view->adopted, def->name) != TABLE_PARTITIONED))
         return own;
     splay_partition_close(own);
     struct splay_partition *adopted = splay_partition_open(cache, view->adopted, def, value, err);
@@ -120,9 +114,9 @@ static struct stored_table *view_table(struct snapshot *snapshot, size_t index, 
     struct table *table = &view->tables[index];
     const char *name = table->def.name;
     g_mutex_lock(&view->lock);
-    bool ready = table->is_ready = table->is_ready ||
-                                   (!kind_in(view->own, name) && !kind_in(view->adopted, name)) ||
-                                   find_columns(table, err);
+    bool ready = table->is_ready =
+        table->is_ready || (!catalog_kind(view->own, name) && !catalog_kind(view->adopted, name)) ||
+        find_columns(table, err);
     g_mutex_unlock(&view->lock);
     return ready ? &table->stored : NULL;
 }
@@ -190,7 +184,7 @@ static void init_table(struct view *view, struct table *table, char *name,
                                        .open = table_open},
                             .view = view,
                             .def.name = name};
-    enum table_kind kind = kind_in(view->own, name) ?: kind_in(view->adopted, name);
+    enum table_kind kind = catalog_kind(view->own, name) ?: catalog_kind(view->adopted, name);
     if (declared || kind == TABLE_PARTITIONED) {
         table->stored.partition_name = view->own->partition_name ?: "date";
         table->stored.partition_type = view->own->partition_type;
@@ -210,7 +204,7 @@ static void list_tables(struct view *view, const struct schema *schema)
 {
     for (size_t i = 0; schema && i < schema->table_count; i++) {
         const char *name = schema->tables[i].name;
-        if (kind_in(view->own, name) == TABLE_IN_ROOT)
+        if (catalog_kind(view->own, name) == TABLE_IN_ROOT)
             g_hash_table_remove(view->own->tables, name);
         add_name((char *)name, NULL, view->names);
     }
@@ -319,6 +313,11 @@ struct database *hdb_open_history(const char *root, struct error *err)
 {
     (void)err;
     return &hdb_new(root, true)->database;
+}
+
+struct database *hdb_open_alone(const char *root)
+{
+    return &hdb_new(root, false)->database;
 }
 
 struct database *hdb_open(const char *root, struct error *err)

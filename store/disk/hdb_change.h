@@ -39,7 +39,6 @@ struct merge_request {
     uint64_t version; /* The manifest's, plus one. */
     const struct schema *schema;
     const struct merge_input *inputs; /* One for each table of the schema. */
-    const json_t *note;               /* Kept with the date for hdb_notes(). May be NULL. */
 };
 
 struct merge_report {
@@ -57,10 +56,8 @@ MUST_USE bool hdb_recover(const char *root, uint64_t version, struct error *err)
 /* Removes the files that only readers of versions before `oldest_pinned` could need. */
 MUST_USE bool hdb_collect(const char *root, uint64_t oldest_pinned, struct error *err);
 
-/* To rebuild a lost manifest: the last version whose swap was finished, and, once recovered to it,
- * an object of each date's latest note by "YYYY.MM.DD". Notes outlive expired dates. */
+/* To rebuild a lost manifest: the last version whose swap was finished. */
 MUST_USE bool hdb_last_version(const char *root, uint64_t *version, struct error *err);
-MUST_USE json_t *hdb_notes(const char *root, struct error *err);
 
 /* For the status: an array of "YYYY.MM.DD/TABLE", those that were written without `p#`. */
 json_t *hdb_without_parted(const char *root);

@@ -93,7 +93,7 @@ GPtrArray *directory_list(const char *path, struct file_opener *opener, struct e
     }
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     for (struct dirent *entry; errno = 0, (entry = readdir(directory));)
-        if (entry->d_name[0] != '.')
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
             g_ptr_array_add(names, g_strdup(entry->d_name));
     bool ok = !errno || error_system(err, "cannot list %s", path);
     closedir(directory);
@@ -139,16 +139,15 @@ static bool find_next_change(const struct date_view *view, uint64_t *next)
 static int open_in_view(struct file_opener *opener, const char *path)
 {
     const struct date_view *view = (struct date_view *)opener;
-    const int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
     if (view->version == VERSION_LATEST)
-        return open(path, flags);
+        return file_open_plainly(opener, path);
     bool is_data = g_str_has_prefix(path, view->data);
     const char *rest = path + strlen(is_data ? view->data : view->index);
     for (uint64_t before = VERSION_LATEST, after; find_next_change(view, &before);) {
         g_autofree char *kept =
             g_strdup_printf("%s/%s.%" G_GUINT64_FORMAT "/%s%s", view->old, view->name, before,
                             is_data ? "data" : "index", rest);
-        int fd = open(before == VERSION_LATEST ? path : kept, flags), code = errno;
+        int fd = file_open_plainly(opener, before == VERSION_LATEST ? path : kept), code = errno;
         if (find_next_change(view, &after) && after == before) {
             errno = code;
             return fd;

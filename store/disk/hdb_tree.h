@@ -27,7 +27,7 @@ MUST_USE GPtrArray *segments_read(const char *root, struct error *err);
 /* The root that a history has adopted, or NULL in `adopted` for none. End it with g_free(). */
 MUST_USE bool adopted_read(const char *root, char **adopted, struct error *err);
 
-/* The sorted names in a directory, without hidden ones. `opener` may be NULL. */
+/* The sorted names in a directory. `opener` may be NULL. */
 MUST_USE GPtrArray *directory_list(const char *path, struct file_opener *opener, struct error *err);
 /* The same, but a missing directory is empty. */
 MUST_USE GPtrArray *directory_list_if_any(const char *path, struct file_opener *opener,

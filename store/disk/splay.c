@@ -203,8 +203,7 @@ static bool read_listing(struct splay *splay, struct error *err)
     splay->listing_path = g_strconcat(splay->path, "/.d", NULL);
     struct enumeration *names = enumeration_read(splay->listing_path, splay->opener, err);
     if (!names && splay->record && err->system_code == ENOENT)
-        return error_prefix(err, "a table that tickd wrote is gone; restore it, or run "
-                                 "'tickctl hdb accept' for its date");
+        return error_set(err, "%s is gone. " TABLE_RECORD_ADVICE, splay->listing_path);
     if (!names)
         return is_missing(splay, splay->path) && !is_missing(splay, splay->view.data);
     splay->listing_stamp = names->stamp;
@@ -380,11 +379,8 @@ static bool read_absent(struct splay *splay, const char *name, struct column *ou
 {
     *out = (struct column){.form = FORM_ABSENT};
     return !splay->record || !table_record_file(splay->record, name) ||
-           error_set(
-               err,
-               "%s no longer lists the column %s. Restore it, or run 'tickctl hdb accept' for "
-               "its date if it was changed on purpose",
-               splay->listing_path, name);
+           error_set(err, "%s no longer lists the column %s. " TABLE_RECORD_ADVICE,
+                     splay->listing_path, name);
 }
 
 static bool read_converted(struct splay *splay, struct splay_column *column,

@@ -172,8 +172,7 @@ struct splay_partition *splay_partition_open(struct splay_cache *cache,
                                              const struct table_def *def, int32_t value,
                                              struct error *err)
 {
-    bool in_root =
-        GPOINTER_TO_INT(g_hash_table_lookup(catalog->tables, def->name)) == TABLE_IN_ROOT;
+    bool in_root = catalog_kind(catalog, def->name) == TABLE_IN_ROOT;
     size_t first = 0, count = 1;
     if (!in_root && !catalog_find(catalog, value, &first, &count, err))
         return NULL;

@@ -1,5 +1,7 @@
 #include "store/disk/table_record.h"
 
+#include <unistd.h>
+
 #include "base/checksum.h"
 #include "store/disk/column_layout.h"
 #include "store/disk/spill.h"
@@ -75,6 +77,17 @@ void table_record_free(struct table_record *record)
     g_free(record);
 }
 
+bool table_record_is_parted(const char *path)
+{
+    struct record_header header;
+    int fd = file_open_plainly(NULL, path);
+    bool is_parted =
+        fd >= 0 && read(fd, &header, sizeof header) == sizeof header && header.is_parted;
+    if (fd >= 0)
+        close(fd);
+    return is_parted;
+}
+
 const struct record_file *table_record_file(const struct table_record *record, const char *name)
 {
     for (size_t i = 0; i < record->header.file_count; i++)
@@ -109,9 +122,7 @@ bool table_record_check(const struct table_record *record, struct file_image *im
         checksum(image->bytes + PAGE_BYTES, codes_size, file_image_is_mapped(image)) ==
             record->header.codes_crc)
         return true;
-    return error_set(err,
-                     "%s is not as tickd wrote it: its checksum differs. Restore it, or run "
-                     "'tickctl hdb accept' for its date if it was changed on purpose",
+    return error_set(err, "%s is not as tickd wrote it: its checksum differs. " TABLE_RECORD_ADVICE,
                      image->path);
 }
 

@@ -9,6 +9,9 @@
 
 #include "store/disk/column_file.h"
 
+#define TABLE_RECORD_ADVICE \
+    "Restore it, or run 'tickctl hdb accept' for its date if it was changed on purpose"
+
 struct record_header {
     char magic[8];
     uint32_t version;
@@ -49,6 +52,9 @@ MUST_USE bool table_record_write(const char *path, const struct table_record *re
 MUST_USE struct table_record *table_record_read(const char *path, struct file_opener *opener,
                                                 struct error *err);
 void table_record_free(struct table_record *record);
+
+/* From the header alone, unchecked. */
+bool table_record_is_parted(const char *path);
 
 /* NULL for a file that we did not write. */
 const struct record_file *table_record_file(const struct table_record *record, const char *name);
