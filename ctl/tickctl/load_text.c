@@ -59,7 +59,8 @@ struct text_load *text_load_begin(const char *directory, const struct text_optio
 {
     struct text_load *load = g_new(struct text_load, 1);
     *load = (struct text_load){.options = *options, .reports = json_array()};
-    if ((load->plant = plant_read(directory, err)) && (load->bulk = bulk_load_begin(directory, err)))
+    if ((load->plant = plant_read(directory, err)) &&
+        (load->bulk = bulk_load_begin(directory, err)))
         return load;
     text_load_end(load);
     return NULL;
@@ -104,10 +105,10 @@ bool text_load_file(struct text_load *load, struct input *input, struct error *e
     struct date_text first = date_format(summary.date_min, '-');
     struct date_text last = date_format(summary.date_max, '-');
     json_array_append_new(load->reports,
-                          json_pack("{ss ss sI sI sI ss? ss?}", "file", name, "table", summary.table,
-                                    "rows", (json_int_t)(is_new ? summary.rows : 0), "duplicate",
-                                    (json_int_t)(is_new ? 0 : summary.rows), "badLines",
-                                    (json_int_t)summary.bad_lines, "firstDate",
+                          json_pack("{ss ss sI sI sI ss? ss?}", "file", name, "table",
+                                    summary.table, "rows", (json_int_t)(is_new ? summary.rows : 0),
+                                    "duplicate", (json_int_t)(is_new ? 0 : summary.rows),
+                                    "badLines", (json_int_t)summary.bad_lines, "firstDate",
                                     summary.rows ? first.text : NULL, "lastDate",
                                     summary.rows ? last.text : NULL));
     return true;

@@ -16,7 +16,8 @@ struct text_load;
 MUST_USE struct text_load *text_load_begin(const char *directory,
                                            const struct text_options *options, struct error *err);
 MUST_USE bool text_load_file(struct text_load *load, struct input *input, struct error *err);
-/* Returns when the rows are durable and visible, with a report on each file: an array of objects. */
+/* Returns when the rows are durable and visible, with a report on each file: an array of objects.
+ */
 MUST_USE json_t *text_load_commit(struct text_load *load, struct error *err);
 /* Drops what was not committed. Accepts NULL. */
 void text_load_end(struct text_load *load);

@@ -244,7 +244,7 @@ static void describe_schema(struct thrift *t, const struct table_def *table)
 /* The columns' letters as q's `meta` shows them, which tell a timestamp from a long. */
 static void describe_types(struct thrift *t, const struct table_def *table)
 {
-    g_autofree char *letters = g_malloc0(table->column_count + 1);
+    char *letters = g_malloc0(table->column_count + 1);
     for (size_t i = 0; i < table->column_count; i++) {
         char letter = type_info[table->columns[i].type].letter;
         letters[i] = table->columns[i].is_list ? g_ascii_toupper(letter) : letter;
@@ -254,6 +254,7 @@ static void describe_types(struct thrift *t, const struct table_def *table)
     thrift_text(t, 1, "tickd.types");
     thrift_text(t, 2, letters);
     thrift_end(t);
+    g_free(letters);
 }
 
 bool parquet_finish(struct parquet *p, struct error *err)

@@ -245,6 +245,7 @@ static bool read_item_type(struct text_layout *layout, size_t column, const char
 static bool match_columns(struct text_layout *layout, bool skip_unknown, struct error *err)
 {
     const struct table_def *table = layout->table;
+    assert(table->column_count > COLUMN_SYM);
     layout->fields = g_new(int, table->column_count);
     layout->item_types = g_new0(enum type, table->column_count);
     for (size_t i = 0; i < table->column_count; i++)

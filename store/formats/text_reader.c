@@ -183,7 +183,7 @@ static void hash_block(struct reader *r, const struct text_block *block)
         const struct list_cell *cells = column->data;
         if (column->data && !column->items)
             hash_values(r, &r->hashes[i], table->columns[i].type, column->data, block->rows);
-        for (size_t row = 0; column->items && row < block->rows; row++) {
+        for (size_t row = 0; cells && column->items && row < block->rows; row++) {
             XXH3_128bits_update(&r->hashes[i], &cells[row].count, sizeof cells->count);
             hash_values(r, &r->hashes[i], cells[row].type, column->items->str + cells[row].offset,
                         cells[row].count);
@@ -302,7 +302,8 @@ static bool read_rounds(struct reader *r, struct error *err)
     for (size_t i = 0; has_more(r); i++) {
         r->filling = &r->rounds[i % 2];
         r->filling->reader = r;
-        r->filling->count = r->round_bytes = 0;
+        r->filling->count = 0;
+        r->round_bytes = 0;
         threads_run(r->ended ? 1 : threads_count(), parse_pieces, r);
         if (!join(handing_on, account(r, r->filling, err), err))
             return false;
