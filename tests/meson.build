@@ -7,17 +7,20 @@ test_args = [
 support = static_library('support', files(
   'support/fake_fs.c',
   'support/model_plant.c',
+  'support/sliced_table.c',
   'support/support.c',
 ), c_args: test_args, dependencies: test_needs, build_by_default: false)
 
 foreach name : [
   'atom_text',
   'calendar',
+  'executor',
   'language',
   'ipc',
   'market',
   'part',
   'print',
+  'random_queries',
   'schema',
   'text_read',
   'walk',
