@@ -97,6 +97,11 @@ static void lists_tables_casts_and_strings_are_those_of_q(void **state)
     check_answers("lists.q", session_with((struct session_options){0}));
 }
 
+static void kernels_and_joins_give_their_answers(void **state)
+{
+    check_answers("kernels.q", session_with((struct session_options){0}));
+}
+
 static void a_script_has_comments_long_lines_and_namespaces(void **state)
 {
     struct session *session = session_with((struct session_options){0});
@@ -343,6 +348,7 @@ static void no_builtin_crashes_on_any_kind_of_argument(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        scratch_test(kernels_and_joins_give_their_answers),
         scratch_test(qsql_follows_the_rules_that_are_easy_to_get_wrong),
         scratch_test(syntax_functions_and_iterators_are_those_of_q),
         scratch_test(lists_tables_casts_and_strings_are_those_of_q),

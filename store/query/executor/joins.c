@@ -44,7 +44,8 @@ static struct value *look_up(const struct builtin *self, struct value **argument
     if (!is_keyed_table(y))
         raise_error("type", "%s takes a keyed table on its right, not a %s", self->name,
                     value_kind(y));
-    if (x->type == VALUE_DICT && !is_keyed_table(x))
+    if (x->type == VALUE_DICT && !is_keyed_table(x) && x->keys->type == TYPE_SYMBOL &&
+        !(self->code & INNER))
         return value_item(look_up(self, (struct value *[]){enlist(x), y}, count), 0);
     struct value *left = plain_table(self->name, x);
     struct value *places = find(y->keys, table_select(left, y->keys->names));
@@ -66,6 +67,8 @@ static struct value *ej(const struct builtin *self, struct value **arguments, si
     struct value *names = as_list(as_symbols(arguments[0], "the columns of ej"));
     struct value *x = plain_table(self->name, arguments[1]),
                  *y = plain_table(self->name, arguments[2]);
+    if (!names->count)
+        raise_error("length", "ej needs a column to join on");
     struct value *keys = table_select(y, names);
     struct groups groups = groups_of(keys);
     struct members members = members_of(groups.of_row, groups.rows, groups.count);

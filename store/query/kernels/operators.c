@@ -85,8 +85,8 @@ static struct operation arithmetic_of_times(enum operator_code code, enum type x
         return in_type(TYPE_ANY, TYPE_ANY);
     return (struct operation){.operands = {is_instant(x) ? TYPE_TIMESTAMP : TYPE_TIMESPAN,
                                            is_instant(y) ? TYPE_TIMESTAMP : TYPE_TIMESPAN},
-                              .computed = code == OP_MOD ? TYPE_TIMESPAN : TYPE_TIMESTAMP,
-                              .result = code == OP_MOD ? TYPE_TIMESPAN : result};
+                              .computed = TYPE_TIMESTAMP,
+                              .result = result};
 }
 
 static struct operation arithmetic(enum operator_code code, enum type x, enum type y)
@@ -140,7 +140,17 @@ static struct operation types_for(enum operator_code code, enum type x, enum typ
         return in_floats(x, y);
     if (code == OP_LESSER || code == OP_GREATER || code == OP_FILL)
         return selection(x, y);
-    return arithmetic(code, x, y);
+    struct operation op = arithmetic(code, x, y);
+    enum type own = arithmetic(OP_ADD, x, TYPE_BOOLEAN).result;
+    if (code == OP_DIV && !is_temporal(x))
+        op.result = own == TYPE_REAL ? TYPE_FLOAT : own;
+    else if (code == OP_DIV && !is_temporal(y))
+        op.result = x;
+    else if (code == OP_MOD && is_instant(op.result) && is_instant(x))
+        op.result = op.result == TYPE_TIMESTAMP ? TYPE_TIMESPAN : storage_of(op.result);
+    if (code == OP_MOD || code == OP_DIV)
+        op.computed = is_temporal(op.result) ? storage_of(op.computed) : op.computed;
+    return op;
 }
 
 bool operation_for(enum operator_code code, enum type x, enum type y, struct operation *operation)

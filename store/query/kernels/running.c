@@ -167,6 +167,8 @@ static struct value *moving(const struct builtin *self, struct value **arguments
 {
     struct value *x = arguments[count - 1];
     int64_t width = count == 2 ? whole_number(self->name, arguments[0]) : INT64_MAX;
+    if (width < 1 && self->code >= MOVING_MIN)
+        return x;
     if (width < 1)
         raise_error("domain", "%s needs a window of at least one item", self->name);
     if (is_atom(x)) {
@@ -235,12 +237,16 @@ static struct value *xprev(struct value *by, struct value *x)
     return shifted(x, whole_number("xprev", by));
 }
 
-/* deltas and ratios, which keep the first item. */
+/* deltas and ratios, which keep the first item unless they are given one to go before it. */
 static struct value *with_previous(const struct builtin *self, struct value **arguments,
                                    size_t count)
 {
-    (void)count;
-    struct value *x = arguments[0];
+    struct value *x = arguments[count - 1];
+    if (count == 2 && is_atom(x))
+        return operate(self->code, x, arguments[0]);
+    if (count == 2)
+        return call2(self->code == OP_DIVIDE ? "%" : "-", x,
+                     value_slice(join(arguments[0], x), 0, x->count));
     if (is_atom(x))
         return x;
     struct value *previous = shifted(x, 1);
@@ -298,8 +304,10 @@ BUILTINS(running_builtins) = {
     OF("mcount", moving, 2, MOVING_COUNT),
     OF("mmin", moving, 2, MOVING_MIN),
     OF("mmax", moving, 2, MOVING_MAX),
-    OF("deltas", with_previous, 1, OP_SUBTRACT),
-    OF("ratios", with_previous, 1, OP_DIVIDE),
+    {"deltas", .call = with_previous, .rank = 1, .rank_max = 2, .flags = UNIFORM,
+     .code = OP_SUBTRACT},
+    {"ratios", .call = with_previous, .rank = 1, .rank_max = 2, .flags = UNIFORM,
+     .code = OP_DIVIDE},
     {"ema", .binary = ema, .flags = UNIFORM},
     {"fills", .unary = fills, .flags = UNIFORM},
     {"differ", .unary = differ, .flags = UNIFORM | TAKES_LISTS},

@@ -6,7 +6,7 @@
 #include "store/query/kernels.h"
 #include "store/query/kernels/keys.h"
 #include "store/query/lists.h"
-#include "store/query/select.h"
+#include "store/query/run.h"
 #include "store/query/tables.h"
 
 #define DIGIT_BITS 11
@@ -316,10 +316,14 @@ static struct value *xrank(struct value *buckets, struct value *x)
 
 static struct value *sort_table(const struct builtin *self, struct value **arguments, size_t count)
 {
-    (void)count;
-    struct value *names = arguments[0], *given = resolve_table(arguments[1]);
-    if (given->type == VALUE_STORED)
-        given = stored_load(given);
+    struct value *names = arguments[0], *given = arguments[1];
+    if (given->type == -TYPE_SYMBOL) {
+        symbol_id name = given->symbols[0];
+        global_to_change(name);
+        global_set(
+            name, sort_table(self, (struct value *[]){names, loaded(resolve_table(given))}, count));
+        return given;
+    }
     struct value *table = table_unkey(given);
     if (table->type != VALUE_TABLE || (item_type(names) != TYPE_SYMBOL && names->count))
         raise_error("type", "%s takes column names and a table, not a %s and a %s", self->name,
