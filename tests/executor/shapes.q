@@ -14,7 +14,7 @@ exec distinct sym from T ==> distinct M`sym
 select distinct sym,slot from T where time>H ==> distinct select sym,slot from M where time>H
 select distinct note from T
 select count i by note from T
-select count i,sum extra,max extra by extra from T
+select count i,sum extra,max extra by k:extra from T
 select sum slot by date from T where date=max date
 select sum slot by date from T where sym=first S,date=min date
 select count i by date.month from T where date.dd>0
@@ -29,7 +29,7 @@ select id from T where note~\:"ab"
 select id from T where slot>avg slot,id<max id
 select id from T where differ sym,slot=2,id>prev id
 select id from T where slot=(max;slot)fby sym,time=(min;time)fby([]sym;venue)
-select id from T where id=(last;id)fby sym ==> ([]id:asc value last each M[`id]group M`sym)
+select id from T where id=(last;id)fby sym ==> ([]id:M[`id]asc value last each group M`sym)
 select id from T where 3>(sums;slot)fby sym
 select id from T where 3>(sums;slot)fby venue
 select n:count i,first time by sym,run:(sums differ@;slot)fby sym from T where sym in S
