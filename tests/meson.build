@@ -22,6 +22,7 @@ foreach name : [
   'print',
   'random_queries',
   'schema',
+  'tiers',
   'text_read',
   'walk',
 ]

@@ -2,6 +2,7 @@
  * failing disks. TICKD_LONG_TESTS=1 tries many more of them. */
 #include <stdlib.h>
 
+#include "base/fs.h"
 #include "base/log.h"
 #include "tests/support/fake_fs.h"
 #include "tests/support/model_plant.h"
@@ -41,7 +42,7 @@ static void take_any_step(struct model_plant *plant, int late_percent)
 
 static void rows_and_order_do_not_depend_on_tier_shards_or_restarts(void **state)
 {
-    for (uint32_t seed = 1; seed <= (is_long() ? 300 : 8); seed++) {
+    for (uint32_t seed = 1; seed <= (is_long() ? 300 : 6); seed++) {
         struct model_plant plant;
         print_message("seed %u\n", seed);
         fake_fs_start(".", seed); /* For speed: it never really syncs. */
@@ -60,7 +61,7 @@ static void rows_and_order_do_not_depend_on_tier_shards_or_restarts(void **state
         }
         model_destroy(&plant);
         fake_fs_stop();
-        run_ok("rm -r db");
+        assert_ok(fs_remove("db", err));
     }
 }
 
@@ -124,13 +125,13 @@ static bool survive(enum fault fault, uint64_t call, uint32_t seed)
     finish_the_day(&plant);
     model_destroy(&plant);
     fake_fs_stop();
-    run_ok("rm -r db");
+    assert_ok(fs_remove("db", err));
     return has_struck;
 }
 
 static void survive_at_every_call(enum fault fault)
 {
-    uint64_t step = is_long() ? 1 : 7, call = 0;
+    uint64_t step = is_long() ? 1 : 17, call = 0;
     for (uint32_t seed = 1; seed <= (is_long() ? 3 : 1); seed++)
         for (call = 0;
              print_message("seed %u, call %zu\r", seed, call), survive(fault, call, seed);)

@@ -1,6 +1,7 @@
 tp_needs = [store]
 tp_sources = files(
   'audit.c',
+  'backup.c',
   'builder.c',
   'cursor.c',
   'expiry.c',

@@ -1,66 +1,44 @@
 #include "tp/reader.h"
 
 #include <errno.h>
-#include <glib.h>
-#include <stdlib.h>
 
+#include "store/disk/tiers.h"
 #include "tp/gaps.h"
 #include "tp/live.h"
 
 struct reader {
     struct database database;
     struct live_source *source;
+    struct tiers *tiers;
 };
 
-struct memory_table {
-    struct stored_table table;
-    struct rdb_rows *rows;
-    int32_t dates[];
-};
-
+/* The tables of all tiers, and `gaps`. */
 struct plant_snapshot {
     struct snapshot snapshot;
     struct live_source *source;
     struct live *live;
+    struct pin *pin;
+    struct snapshot *tiered;
+    size_t gaps_index;
     GMutex lock;
-    const char *names[SCHEMA_TABLES_MAX + 1];
-    struct stored_table *tables[SCHEMA_TABLES_MAX + 1];
+    struct stored_table *gaps;
+    const char *names[];
 };
-
-static struct partition *open_date(struct stored_table *table, size_t index, struct error *err)
-{
-    (void)err;
-    return &((struct memory_table *)table)->rows->streams[index].partition;
-}
-
-static struct stored_table *open_table(struct plant_snapshot *snapshot, const char *name,
-                                       struct error *err)
-{
-    const struct live *live = snapshot->live;
-    int number = schema_find_table(live->plant->schema, name);
-    if (number < 0)
-        return gaps_table_new(live->plant, live->ledger, err);
-    const struct table_def *def = &live->plant->schema->tables[number];
-    struct rdb_rows *rows = rdb_view_rows(live->view, number, def, rdb_header(&live->rdb)->start,
-                                          snapshot->snapshot.position, err);
-    if (!rows)
-        return NULL;
-    struct memory_table *table = g_malloc(sizeof *table + rows->stream_count * sizeof(int32_t));
-    table->rows = rows;
-    for (size_t s = 0; s < rows->stream_count; s++)
-        table->dates[s] = rows->streams[s].date;
-    table->table =
-        (struct stored_table){def, "date", TYPE_DATE, rows->stream_count, table->dates, open_date};
-    return &table->table;
-}
 
 static struct stored_table *snapshot_table(struct snapshot *public, size_t index, struct error *err)
 {
     struct plant_snapshot *snapshot = (struct plant_snapshot *)public;
+    struct snapshot *tiered = snapshot->tiered;
+    if (index != snapshot->gaps_index)
+        return tiered->table(tiered,
+                             index < snapshot->gaps_index
+                                 ? index
+                                 : index - public->table_count + tiered->table_count,
+                             err);
     g_mutex_lock(&snapshot->lock);
-    if (!snapshot->tables[index])
-        snapshot->tables[index] = open_table(snapshot, snapshot->names[index], err);
-    struct stored_table *table = snapshot->tables[index];
+    if (!snapshot->gaps)
+        snapshot->gaps = gaps_table_new(snapshot->live->plant, snapshot->live->ledger, err);
+    struct stored_table *table = snapshot->gaps;
     g_mutex_unlock(&snapshot->lock);
     return table;
 }
@@ -68,59 +46,86 @@ static struct stored_table *snapshot_table(struct snapshot *public, size_t index
 static void snapshot_release(struct snapshot *public)
 {
     struct plant_snapshot *snapshot = (struct plant_snapshot *)public;
-    for (size_t t = 0; t < public->table_count; t++) {
-        struct stored_table *table = snapshot->tables[t];
-        if (table && table->open == open_date) {
-            rdb_rows_free(((struct memory_table *)table)->rows);
-            g_free(table);
-        } else {
-            gaps_table_free(table);
-        }
-    }
+    gaps_table_free(snapshot->gaps);
+    snapshot->tiered->release(snapshot->tiered);
+    pin_release(snapshot->pin);
     live_release(snapshot->source, snapshot->live);
     g_free(snapshot);
 }
 
-static int compare_names(const void *a, const void *b)
+/* Ours hides a table of that name in the history. */
+static void list_tables(struct plant_snapshot *snapshot)
 {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
+    const struct snapshot *tiered = snapshot->tiered;
+    size_t count = 0, next = 0;
+    while (next < tiered->table_count && strcmp(tiered->table_names[next], GAPS_TABLE) < 0)
+        snapshot->names[count++] = tiered->table_names[next++];
+    snapshot->names[snapshot->gaps_index = count++] = GAPS_TABLE;
+    for (; next < tiered->table_count; next++)
+        if (strcmp(tiered->table_names[next], GAPS_TABLE) != 0)
+            snapshot->names[count++] = tiered->table_names[next];
+    snapshot->snapshot.table_count = count;
+    snapshot->snapshot.table_names = snapshot->names;
+}
+
+static struct snapshot *snapshot_tiers(const struct live *live, const struct pin *pin,
+                                       struct error *err)
+{
+    const struct rdb_header *rdb = rdb_header(&live->rdb);
+    uint64_t position = rdb_position(&live->rdb);
+    uint64_t stored = MAX(pin_manifest(pin)->position, JOURNAL_START);
+    if (rdb->start > stored)
+        return error_set(err, "the manifest of %s has gone back in time; restart tickd",
+                         live->plant->directory),
+               NULL;
+    if (rdb->schema_version > live->plant->schema->version)
+        return error_format(err, ESTALE, "the schema has changed"), NULL;
+    return tiers_snapshot((struct snapshot_sources){pin, live->plant->schema, live->view, position},
+                          err);
+}
+
+static struct snapshot *try_snapshot(struct reader *reader, struct error *err)
+{
+    struct live *live = live_acquire(reader->source, err);
+    if (!live)
+        return NULL;
+    /* In this order: a pin could keep the shards from the chunks that they need to catch up. */
+    struct pin *pin = live_catch_up(live, err) ? tiers_pin(reader->tiers, err) : NULL;
+    struct snapshot *tiered = pin ? snapshot_tiers(live, pin, err) : NULL;
+    if (!tiered) {
+        pin_release(pin);
+        live_release(reader->source, live);
+        return NULL;
+    }
+    struct plant_snapshot *snapshot =
+        g_malloc(sizeof *snapshot + (tiered->table_count + 1) * sizeof *snapshot->names);
+    *snapshot = (struct plant_snapshot){
+        .snapshot = {.position = tiered->position,
+                     .current_date = live_current_date(live),
+                     .calendar = live->plant->calendar,
+                     .table = snapshot_table,
+                     .release = snapshot_release},
+        .source = reader->source,
+        .live = live,
+        .pin = pin,
+        .tiered = tiered,
+    };
+    list_tables(snapshot);
+    return &snapshot->snapshot;
 }
 
 static struct snapshot *take_snapshot(struct database *database, struct error *err)
 {
-    struct live_source *source = ((struct reader *)database)->source;
-    struct live *live;
-    uint64_t position;
-    while ((live = live_acquire(source, err)) && !(position = live_catch_up(live, err))) {
-        live_release(source, live);
-        if (err->system_code != ESTALE)
-            return NULL;
+    struct snapshot *snapshot;
+    while (!(snapshot = try_snapshot((struct reader *)database, err)) &&
+           err->system_code == ESTALE) {
     }
-    if (!live)
-        return NULL;
-
-    const struct schema *schema = live->plant->schema;
-    struct plant_snapshot *snapshot = g_new0(struct plant_snapshot, 1);
-    snapshot->source = source;
-    snapshot->live = live;
-    for (size_t t = 0; t < schema->table_count; t++)
-        snapshot->names[t] = schema->tables[t].name;
-    snapshot->names[schema->table_count] = GAPS_TABLE;
-    qsort(snapshot->names, schema->table_count + 1, sizeof *snapshot->names, compare_names);
-    snapshot->snapshot = (struct snapshot){
-        .position = position,
-        .current_date = live_current_date(live),
-        .calendar = live->plant->calendar,
-        .table_count = schema->table_count + 1,
-        .table_names = snapshot->names,
-        .table = snapshot_table,
-        .release = snapshot_release,
-    };
-    return &snapshot->snapshot;
+    return snapshot;
 }
 
 static void reader_close(struct database *database)
 {
+    tiers_close(((struct reader *)database)->tiers);
     live_source_free(((struct reader *)database)->source);
     g_free(database);
 }
@@ -128,10 +133,11 @@ static void reader_close(struct database *database)
 struct database *reader_open(const char *directory, struct error *err)
 {
     struct plant *plant = plant_read(directory, err);
-    if (!plant)
-        return NULL;
+    struct tiers *tiers = plant ? tiers_open(plant->directory, err) : NULL;
     plant_free(plant);
+    if (!tiers)
+        return NULL;
     struct reader *reader = g_new(struct reader, 1);
-    *reader = (struct reader){{take_snapshot, reader_close}, live_source_new(directory)};
+    *reader = (struct reader){{take_snapshot, reader_close}, live_source_new(directory), tiers};
     return &reader->database;
 }

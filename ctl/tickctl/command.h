@@ -15,6 +15,8 @@ enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
     X(clients, "List the connected clients and their queries") \
     X(kill, "Stop a client's query") \
     X(export, "Write tables as Parquet or CSV files") \
+    X(verify, "Check every checksum, and reconcile each date") \
+    X(backup, "Copy a plant, running or not") \
     /* End of the commands. */
 /* clang-format on */
 

@@ -1,4 +1,5 @@
 tickctl_sources = files(
+  'backup.c',
   'clients.c',
   'command.c',
   'export.c',
@@ -6,6 +7,7 @@ tickctl_sources = files(
   'kill.c',
   'load_text.c',
   'main.c',
+  'verify.c',
   'query.c',
   'query_prompt.c',
   'query_run.c',
