@@ -1,86 +1,9 @@
 /* The q language, through a session: files of queries and answers, then what needs more than that.
  */
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "store/formats/print.h"
-#include "store/query/query.h"
-#include "tests/support/support.h"
-
-static struct query_error error;
-
-static struct session *session_with(struct session_options options)
-{
-    options.memory_limit = options.memory_limit ? options.memory_limit : 64 * MIB;
-    return session_new(&options);
-}
-
-static struct value *evaluate(struct session *session, const char *text)
-{
-    return session_evaluate(session, text, strlen(text), &error);
-}
-
-/* Releases the result. An error reads as a quote and its text. */
-static char *describe(struct value *result)
-{
-    if (!result)
-        return text_of("'%s", error.text);
-    size_t mark = pool_mark();
-    struct value *literal = value_literal(result);
-    char *text = text_of("%.*s", (int)literal->count, literal->chars);
-    pool_drain(mark);
-    value_release(result);
-    return text;
-}
-
-static char *ask(struct session *session, const char *text)
-{
-    return describe(evaluate(session, text));
-}
-
-static bool is_the_error(const char *wanted)
-{
-    size_t length = strcspn(wanted, " ");
-    return strlen(error.name) == length && strncmp(error.name, wanted, length) == 0 &&
-           strstr(error.text, wanted + length + (wanted[length] == ' '));
-}
-
-static bool line_holds(struct session *session, char *line)
-{
-    char *arrow = strstr(line, " ==> "), *answer = arrow ? arrow + 5 : NULL;
-    if (arrow)
-        *arrow = '\0';
-    struct value *result = evaluate(session, line);
-    bool holds = result != NULL;
-    if (answer && *answer == '\'') {
-        holds = !result && is_the_error(answer + 1);
-    } else if (answer && result) {
-        struct value *wanted = evaluate(session, answer);
-        holds = wanted && value_match(result, wanted);
-        value_release(wanted);
-    }
-    char *got = describe(result);
-    if (!holds)
-        print_message("%s\n    gave   %s\n    wanted %s\n", line, got,
-                      answer ? answer : "no error");
-    return holds;
-}
-
-static char **lines_of(const char *name)
-{
-    return g_strsplit(read_file(text_of(SOURCE_DIR "/tests/language/%s", name)), "\n", -1);
-}
-
-static void check_answers(const char *name, struct session *session)
-{
-    g_auto(GStrv) lines = lines_of(name);
-    int wrong = 0;
-    for (char **line = lines; *line; line++)
-        wrong += !line_holds(session, *line);
-    session_free(session);
-    assert_int_equal(wrong, 0);
-}
+#include "tests/support/answers.h"
 
 static void qsql_follows_the_rules_that_are_easy_to_get_wrong(void **state)
 {
@@ -146,8 +69,8 @@ static void an_error_points_at_its_place(void **state)
     struct session *session = session_with((struct session_options){0});
     ask(session, "old:{            x+`a}");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_null(evaluate(session, cases[i].text));
-        assert_string_equal(text_of("%s@%d", cases[i].text, error.offset),
+        assert_null(result_of(session, cases[i].text));
+        assert_string_equal(text_of("%s@%d", cases[i].text, last_error.offset),
                             text_of("%s@%zu", cases[i].text, strlen(cases[i].caret) - 1));
     }
     session_free(session);
@@ -211,10 +134,11 @@ static void a_call_may_come_as_a_list(void **state)
                              string_from("{x+y}"), atom_integer(TYPE_CHAR, '+')};
     for (size_t i = 0; i < COUNT_OF(heads); i++)
         assert_string_equal(
-            describe(session_call(session, list_of(heads[i], atom_long(1), atom_long(2)), &error)),
+            describe(
+                session_call(session, list_of(heads[i], atom_long(1), atom_long(2)), &last_error)),
             "3");
     struct value *message = list_of(string_from("{x}"), atom_symbol(symbol_of("a")));
-    assert_string_equal(describe(session_call(session, message, &error)), "`a");
+    assert_string_equal(describe(session_call(session, message, &last_error)), "`a");
     pool_drain(mark);
     g_auto(GStrv) names = session_names(session);
     assert_true(g_strv_contains((const char **)names, "add") &&
@@ -284,8 +208,8 @@ static void survive(struct session *session, const char *text)
 {
     if (getenv("TICKD_FUZZ_SHOW"))
         fprintf(stderr, "%s\n", text);
-    struct value *result = evaluate(session, text);
-    assert_true(result || error.offset <= (int32_t)strlen(text));
+    struct value *result = result_of(session, text);
+    assert_true(result || last_error.offset <= (int32_t)strlen(text));
     if (result && value_size(result, MIB) > 64 * KIB)
         value_release(result);
     else

@@ -5,6 +5,7 @@ test_args = [
   '-Wno-unused-parameter',
 ]
 support = static_library('support', files(
+  'support/answers.c',
   'support/fake_fs.c',
   'support/model_plant.c',
   'support/sliced_table.c',
@@ -23,6 +24,7 @@ foreach name : [
   'random_queries',
   'schema',
   'tiers',
+  'stored_queries',
   'text_read',
   'walk',
 ]

@@ -183,6 +183,19 @@ static struct value *repeat(struct value *function, struct value *bound, struct 
     return keeps_all ? list_collapse(state->items[1]) : state->items[0];
 }
 
+/* (+/)x as sum x, and so on, where they agree. NULL otherwise. */
+static struct value *fold_whole(const struct value *function, struct value *list, bool keeps_all)
+{
+    static const char *const names[][3] = {
+        {"+", "sum", "sums"}, {"*", "prd", "prds"}, {"|", "max", "maxs"}, {"&", "min", "mins"}};
+    if ((list->type != TYPE_LONG && list->type != TYPE_FLOAT) || !list->count)
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (is_operator(function, names[i][0]) && !call1("any", call1("null", list))->bytes[0])
+            return call1(names[i][1 + keeps_all], list);
+    return NULL;
+}
+
 /* Folds `count` lists into `seed`, which may be NULL when there is one list. */
 static struct value *fold(struct value *function, struct value *seed, struct value **given,
                           size_t count, bool keeps_all)
@@ -232,8 +245,10 @@ static struct value *accumulate(struct value *function, struct value **arguments
     bool is_unary = function->type == TYPE_ANY ? count == 1 : function_rank(function) == 1;
     if (is_unary && count <= 2)
         return repeat(function, count == 2 ? arguments[0] : NULL, arguments[count - 1], keeps_all);
-    if (count == 1)
-        return fold(function, NULL, arguments, 1, keeps_all);
+    if (count == 1) {
+        struct value *whole = fold_whole(function, arguments[0], keeps_all);
+        return whole ? whole : fold(function, NULL, arguments, 1, keeps_all);
+    }
     return fold(function, arguments[0], arguments + 1, count - 1, keeps_all);
 }
 

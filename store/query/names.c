@@ -375,10 +375,13 @@ static size_t distance(const char *a, const char *b)
 static const char *nearest(const char *name, const struct value *candidates)
 {
     const char *best = NULL;
-    size_t least = (strlen(name) + 1) / 3 + 1;
+    size_t least = (strlen(name) + 1) / 4 + 1;
     for (int64_t i = 0; i < candidates->count; i++) {
         const char *candidate = symbol_text(candidates->symbols[i]);
         size_t found = strcmp(name, candidate) == 0 ? SIZE_MAX : distance(name, candidate);
+        if (!best && found >= least && strlen(name) > 2 &&
+            g_ascii_strncasecmp(name, candidate, strlen(name)) == 0 && candidate[strlen(name)])
+            best = candidate; /* Failing all else, a name that starts this way. */
         if (found < least) {
             least = found;
             best = candidate;

@@ -1,5 +1,4 @@
-/ Rules of qSQL that are easy to get wrong. A line is a statement, or a query, an arrow and its answer.
-/ An answer that starts with a quote is an error: its name, then perhaps a part of its text.
+/ Rules of qSQL that are easy to get wrong.
 t:([]s:`b`a`b`a`c;p:10 20 30 0n 5f;z:1 2 3 4 0N)
 deals:([]s:`a`a`b;tm:10:00:00 10:00:05 10:00:05;p:1 2 3)
 quotes:([]s:`a`a`a;tm:10:00:01 10:00:05 10:00:05;b:7 8 9)

@@ -126,6 +126,8 @@ count each("ab";"c";"") ==> 2 1 0
 10+/1 2 3 ==> 16
 (+\)1 2 3 ==> 1 3 6
 (*/)0#0 ==> 1
+(+/)1 0N 2 ==> 0N
+((|\)1 3 2f;(&/)2 1 3) ==> (1 3 3f;1)
 {x+y}/[7;()] ==> 7
 (,\)1 2 ==> (enlist 1;1 2)
 (,//)(1;(2;(3;4))) ==> 1 2 3 4
@@ -183,6 +185,8 @@ delete v from t where v=1 ==> 'parse
 / Mistakes, and what is left out
 price:1;prise ==> 'prise did you mean price?
 select sise from([]size:1 2) ==> 'sise did you mean size?
+select vol from([]volume:1 2) ==> 'vol did you mean volume?
+loop:`loop;loop 1 ==> 'type
 cout 1 2 ==> 'cout did you mean count?
 system"ls" ==> 'nyi shell
 hopen 5000 ==> 'nyi network
