@@ -1,5 +1,6 @@
 /* The q language, through a session: files of queries and answers, then what needs more than that.
  */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
