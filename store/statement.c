@@ -17,6 +17,10 @@
 /* Left for the code between two checks. */
 #define STACK_RESERVE (512 * KIB)
 
+#define SYMBOL_OVERHEAD 48
+#define STATEMENT_SYMBOL_BYTES_MAX (128 * MIB)
+#define PROCESS_SYMBOL_BYTES_MAX (2 * GIB)
+
 struct guard {
     jmp_buf landing;
     struct query_error *error;
@@ -170,6 +174,22 @@ void statement_refund(uint32_t ticket, size_t bytes)
         atomic_fetch_add_explicit(&statement->memory_used, thread.uncounted, memory_order_relaxed);
         thread.uncounted = 0;
     }
+}
+
+void statement_charge_symbol(size_t length)
+{
+    static _Atomic size_t process_bytes;
+    struct statement *statement = thread.statement;
+    size_t bytes = length + SYMBOL_OVERHEAD;
+    if (!statement)
+        return;
+    if (atomic_fetch_add(&statement->symbol_bytes, bytes) + bytes > STATEMENT_SYMBOL_BYTES_MAX)
+        raise_error("limit",
+                    "a statement may make %zu MB of new symbols; keep such text as strings",
+                    STATEMENT_SYMBOL_BYTES_MAX / MIB);
+    if (atomic_fetch_add(&process_bytes, bytes) + bytes > PROCESS_SYMBOL_BYTES_MAX)
+        raise_error("limit", "queries have made %zu MB of new symbols, which only a restart frees",
+                    PROCESS_SYMBOL_BYTES_MAX / MIB);
 }
 
 struct job {

@@ -29,7 +29,8 @@ struct statement {
     size_t memory_limit;
     const _Atomic bool *cancelled; /* May be NULL. */
     _Atomic int64_t memory_used;   /* Starts at what the session already holds. */
-    int64_t deadline;              /* This and the next are set by statement_run(). */
+    _Atomic size_t symbol_bytes;
+    int64_t deadline; /* This and the next are set by statement_run(). */
     uint32_t serial;
 };
 
@@ -63,7 +64,8 @@ struct value *pool_adopt(struct value *value);
 /* Moves all above the mark into one value, which keeps them alive and is itself in the pool. */
 struct value *pool_collect(size_t mark);
 
-/* For value.c. Counts `bytes`, raising 'wsfull past the limit, and gives a ticket for the refund.
- */
+/* For value.c. Counts `bytes`, raising 'wsfull past the limit. The ticket is for the refund. */
 uint32_t statement_charge(size_t bytes);
 void statement_refund(uint32_t ticket, size_t bytes);
+/* Symbols are never freed, so queries may make only so many, which leaves room for stored ones. */
+void statement_charge_symbol(size_t length);

@@ -83,7 +83,7 @@ static symbol_id add(const char *text, size_t length, uint32_t hash)
     return id;
 }
 
-symbol_id symbol_intern(const char *text, size_t length)
+static symbol_id look_up(const char *text, size_t length, bool may_add)
 {
     if (length == 0)
         return SYMBOL_NULL;
@@ -91,9 +91,19 @@ symbol_id symbol_intern(const char *text, size_t length)
     pthread_mutex_lock(&table.lock);
     symbol_id id = table.slots ? find(text, length, hash)->id : SYMBOL_NULL;
     if (!id)
-        id = add(text, length, hash);
+        id = may_add ? add(text, length, hash) : SYMBOL_NONE;
     pthread_mutex_unlock(&table.lock);
     return id;
+}
+
+symbol_id symbol_intern(const char *text, size_t length)
+{
+    return look_up(text, length, true);
+}
+
+symbol_id symbol_find(const char *text, size_t length)
+{
+    return look_up(text, length, false);
 }
 
 symbol_id symbol_of(const char *text)

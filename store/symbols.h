@@ -16,6 +16,7 @@ typedef uint32_t symbol_id;
 
 /* `text` holds no NUL. Gives SYMBOL_NONE past SYMBOLS_MAX symbols or 4 GB of text. */
 symbol_id symbol_intern(const char *text, size_t length);
+symbol_id symbol_find(const char *text, size_t length); /* SYMBOL_NONE if it is not one yet. */
 symbol_id symbol_of(const char *text);
 const char *symbol_text(symbol_id id); /* NUL-terminated. */
 size_t symbol_length(symbol_id id);

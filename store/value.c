@@ -183,8 +183,12 @@ double float_at(const struct value *v, int64_t index)
 
 symbol_id symbol_from(const char *text, size_t length)
 {
-    symbol_id id = symbol_intern(text, strnlen(text, length));
-    if (id == SYMBOL_NONE)
+    length = strnlen(text, length);
+    symbol_id id = symbol_find(text, length);
+    if (id != SYMBOL_NONE)
+        return id;
+    statement_charge_symbol(length);
+    if ((id = symbol_intern(text, length)) == SYMBOL_NONE)
         raise_error("limit", "this process holds too many symbols");
     return id;
 }
@@ -523,10 +527,17 @@ static struct value *own_items(struct value *list)
     return owned;
 }
 
+static bool holds_more_than_its_items(const struct value *vector)
+{
+    const struct value *block = vector->owner ? vector->owner : vector;
+    return block->type == VALUE_HOLD ||
+           block->size > 2 * vector->count * type_width(vector->type) + KIB;
+}
+
 struct value *value_own(struct value *value)
 {
     struct value *owned = value;
-    if (is_vector(value) && value->owner && value->owner->type == VALUE_HOLD) {
+    if (is_vector(value) && holds_more_than_its_items(value)) {
         owned = vector_from(value->type, value->data, value->count);
     } else if (value->type == TYPE_ANY) {
         owned = own_items(value);

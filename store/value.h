@@ -66,7 +66,7 @@ struct value {
         struct value *owner;   /* Keeps a borrowed vector's data, or a stored table, alive. */
         struct value *values;  /* Of a dictionary. */
         struct value *columns; /* Of a table: a general list. */
-        /* A general list. Lambda: its text, then its code. Projection: the function, then the
+        /* A general list. Lambda: its text, code and namespace. Projection: the function, then the
          * arguments. Composition: the functions, last applied first. Iterated: the operand. */
         struct value *parts;
     };
@@ -174,7 +174,7 @@ struct value *hold_new(void (*release)(void *object), void *object, struct value
 void *scratch_new(size_t count, size_t width);
 void *scratch_zeroed(size_t count, size_t width);
 
-/* An equal value that borrows from no hold, and so pins no snapshot. */
+/* An equal value that pins no snapshot, nor a much larger vector. */
 struct value *value_own(struct value *value);
 /* Its bytes with nothing shared. Stops counting soon after `limit`. */
 size_t value_size(const struct value *value, size_t limit);

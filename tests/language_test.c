@@ -120,9 +120,20 @@ static void loops_run_in_bounded_memory_and_variables_count(void **state)
     assert_string_equal(ask(session, "count{x+1}/[300;til 50000]"), "50000");
     assert_string_equal(ask(session, "a:til 300000;count a"), "300000");
     assert_contains(ask(session, "b:til 300000"), "memory limit of 4 MB");
+    for (int i = 0; i < 9; i++)
+        assert_string_equal(ask(session, text_of("cut%d:5000#til 100000", i)), "::");
     assert_contains(ask(session, "c:(a;a;a)"), "c was dropped");
     ask(session, "delete a from`.");
     assert_string_equal(ask(session, "count til 300000"), "300000");
+    session_free(session);
+}
+
+static void a_query_cannot_use_up_the_symbols(void **state)
+{
+    struct session *session = session_with((struct session_options){0});
+    assert_contains(ask(session, "{`$string[x],4000000#\"a\"}each til 1000"),
+                    "128 MB of new symbols");
+    assert_string_equal(ask(session, "`stillRoom"), "`stillRoom");
     session_free(session);
 }
 
@@ -282,6 +293,7 @@ int main(void)
         scratch_test(no_trap_catches_the_time_limit),
         scratch_test(a_cancel_stops_one_statement_only),
         scratch_test(loops_run_in_bounded_memory_and_variables_count),
+        scratch_test(a_query_cannot_use_up_the_symbols),
         scratch_test(a_call_may_come_as_a_list),
         scratch_test(a_library_is_shared_and_replaced_whole_or_not_at_all),
         scratch_test(a_check_lists_what_is_lacking_by_line),

@@ -141,7 +141,7 @@ static void the_documented_day_runs(void **state)
     session_free(session);
 }
 
-static void the_manual_lists_every_builtin(void **state)
+static void the_manual_lists_every_builtin_and_no_other(void **state)
 {
     g_auto(GStrv) words = g_strsplit_set(read_file(SOURCE_DIR "/docs/queries.md"), " `\n", -1);
     struct session *session = session_with((struct session_options){0});
@@ -149,7 +149,16 @@ static void the_manual_lists_every_builtin(void **state)
     for (char **name = names; *name; name++)
         if (!g_strv_contains((const char **)words, *name))
             fail_msg("docs/queries.md does not mention %s", *name);
-    assert_true(g_strv_length(names) > 150);
+    char *table = strstr(read_file(SOURCE_DIR "/docs/queries.md"), "| Operators");
+    *strstr(table, "\n\n") = '\0';
+    g_auto(GStrv) spans = g_strsplit(table, "`", -1);
+    for (size_t i = 1; i < g_strv_length(spans); i += 2) {
+        g_auto(GStrv) listed = g_strsplit(spans[i], " ", -1);
+        for (char **name = listed; *name; name++)
+            if (g_ascii_isalpha((*name)[**name == '.']) && strcmp(*name, "date") != 0 &&
+                !g_strv_contains((const char **)names, *name))
+                fail_msg("docs/queries.md lists %s, which does not exist", *name);
+    }
     session_free(session);
 }
 
@@ -162,7 +171,7 @@ int main(void)
         market_test(a_statement_takes_one_snapshot_if_any_and_variables_pin_none),
         market_test(a_table_that_may_not_be_read_is_out_of_reach_by_every_route),
         market_test(the_documented_day_runs),
-        scratch_test(the_manual_lists_every_builtin),
+        scratch_test(the_manual_lists_every_builtin_and_no_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

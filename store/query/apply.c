@@ -224,9 +224,11 @@ struct value *function_bind(struct value *function)
         struct value *dotted = join(string_from("."), string_from(symbol_text(space)));
         const struct node *node = parse_text(
             text->chars, text->count, space ? symbol_from(dotted->chars, dotted->count) : space);
-        if (!node->value || node->value->type != VALUE_LAMBDA)
+        /* A builtin that is no primitive of q's travels as its name. */
+        struct value *bound = node->kind == NODE_NAME ? shadowable_named(node->name) : node->value;
+        if (!bound || !is_function(bound))
             raise_error("type", "the text of this function is not a lambda");
-        return node->value;
+        return bound;
     }
     symbol_id name = symbol_from(text->chars, text->count);
     if (!keyword_named(name))

@@ -159,7 +159,7 @@ const char *unsupported_reason(const char *name)
         {"show", "a query has no console; return the value instead"},
         {"view views", "there are no views; use a function"},
         {"fkeys", "there are no foreign keys; use lj"},
-        {"inv lsq", "there is no matrix inversion"},
+        {"reval", "no query can change stored rows; use eval"},
         {".z.ts .z.pg .z.ps .z.po .z.pc .z.ph .z.pp .z.pw .z.ws .z.wo .z.wc .z.pi .z.vs .z.exit",
          "there are no timers or event handlers"},
     };

@@ -10,6 +10,11 @@ BUILTINS(defined_builtins) = {
     {"cross", .rank = 2,
      .source = "{if[99h=type x;:(key[x]cross key y)!value[x]cross value y];"
                "x:(),x;y:(),y;n:til count[x]*count y;x[n div count y],'y n mod count y}"},
+    {"inv", .rank = 1,
+     .source = "{n:count x;if[not all n=count each x;'length];"
+               "n _'{[m;c]best:c+first idesc abs c _ m[;c];m[c,best]:m best,c;row:m[c]%m[c;c];"
+               "@[m-m[;c]*\\:row;c;:;row]}/[x,'`float$til[n]=/:til n;til n]}"},
+    {"lsq", .rank = 2, .source = "{across:flip y;(x mmu across)mmu inv y mmu across}"},
     {"mmu", .rank = 2, .source = "{$[0h=type x;.z.s[;y]each x;sum x*y]}"},
     {"rand", .rank = 1, .source = "{first 1?x}"},
     {"union", .rank = 2, .source = "{distinct x,y}"},
@@ -20,6 +25,7 @@ BUILTINS(defined_builtins) = {
     {".Q.fmt", .rank = 3, .source = "{text:.Q.f[y;z];$[x<count text;x#\"*\";neg[x]$text]}"},
     {".Q.ft", .rank = 2, .source = "{keys[y]xkey x 0!y}"},
     {".Q.fu", .rank = 2, .source = "{$[0>type y;x y;x[few](few:distinct y)?y]}"},
+    {".Q.gc", .rank = 1, .source = "{0}"}, /* Memory is freed as it goes. */
     {".Q.id", .rank = 1,
      .source = "{if[.Q.qt x;:(.z.s each cols x)xcol x];text:string[x]inter .Q.an;"
                "`$ $[first[text]in .Q.a,.Q.A;text;\"a\",text]}"},

@@ -145,6 +145,8 @@ static struct value *walk_amend(struct scope *scope, const struct node *node, sy
         raise_unknown_name(scope, node->name);
     source = loaded(source);
     target = target ? loaded(target) : list_new(0);
+    if (function && (!function->builtin || !strchr("+-*%&|^,", function->builtin->name[0])))
+        pool_adopt(value_retain(target)); /* It may call code that assigns to the variable. */
     struct value *changed = appends
                                 ? append_to_variable(target, source)
                                 : amend_variable(target, indexes, node->count, function, source);

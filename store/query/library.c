@@ -124,7 +124,8 @@ static void check_token(struct checking *checking, const struct token *token)
     if (token->kind == TOKEN_LITERAL)
         reason = literal_problem(token);
     else if ((token->kind == TOKEN_NAME || token->kind == TOKEN_OPERATOR) &&
-             !builtin_named(symbol_text(token->name)) && !is_spelled(token, ".z.s"))
+             !builtin_named(symbol_text(token->name)) && !is_spelled(token, ".z.s") &&
+             !is_namespace_call(token))
         reason = unsupported_reason(symbol_text(token->name));
     if (!reason)
         return;

@@ -3,6 +3,7 @@ store_sources += files(
   'builtins.c',
   'casts.c',
   'clock.c',
+  'commands.c',
   'defined.c',
   'evaluate.c',
   'index.c',

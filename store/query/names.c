@@ -101,7 +101,7 @@ struct value *stored_attach(struct value *value)
 {
     if (value->type != VALUE_PROJECTION || value->parts->count != 2 ||
         value->parts->items[1]->type != -TYPE_SYMBOL ||
-        value->parts->items[0] != builtin_named(".Q.stored"))
+        function_bind(value->parts->items[0]) != builtin_named(".Q.stored"))
         return value;
     const char *name = symbol_text(value->parts->items[1]->symbols[0]);
     struct value *stored = stored_named(name);
@@ -330,6 +330,7 @@ void globals_delete(symbol_id space, const struct value *names)
     for (int64_t i = 0; i < all->count; i++) {
         const char *member = member_name(symbol_text(all->symbols[i]), symbol_text(space));
         bool is_meant = member && !names->count;
+        statement_check();
         for (int64_t n = 0; member && n < names->count; n++)
             is_meant |= names->symbols[n] == symbol_of(member);
         if (is_meant)
@@ -375,7 +376,7 @@ static size_t distance(const char *a, const char *b)
 static const char *nearest(const char *name, const struct value *candidates)
 {
     const char *best = NULL;
-    size_t least = (strlen(name) + 1) / 4 + 1;
+    size_t least = (strlen(name) + 2) / 4 + 1;
     for (int64_t i = 0; i < candidates->count; i++) {
         const char *candidate = symbol_text(candidates->symbols[i]);
         size_t found = strcmp(name, candidate) == 0 ? SIZE_MAX : distance(name, candidate);

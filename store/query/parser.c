@@ -41,8 +41,7 @@ static void push(struct nodes *nodes, struct node *node)
     nodes->items[nodes->count++] = node;
 }
 
-static _Noreturn PRINTF(3, 4) void raise_at(int32_t offset, const char *name, const char *format,
-                                            ...)
+void raise_at(int32_t offset, const char *name, const char *format, ...)
 {
     struct query_error error = {.offset = offset};
     g_strlcpy(error.name, name, sizeof error.name);
@@ -240,7 +239,9 @@ static struct node *parse_lambda(struct parser *parser, int32_t offset)
     struct value *code = pool_collect(mark);
     struct value *text =
         vector_from(TYPE_CHAR, parser->text + offset, parser->token[-1].offset + 1 - offset);
-    return located(node_constant(value_wrap(VALUE_LAMBDA, lambda, list_of(text, code))), offset);
+    struct value *space = atom_symbol(symbol_of(symbol_text(parser->context) + !!parser->context));
+    return located(node_constant(value_wrap(VALUE_LAMBDA, lambda, list_of(text, code, space))),
+                   offset);
 }
 
 /* Reads name:expression, or an expression, up to each separator. True if any had a name. */
@@ -582,25 +583,6 @@ static struct term parse_expression(struct parser *parser)
     return term;
 }
 
-static void obey_command(struct parser *parser)
-{
-    const struct token *token = parser->token++;
-    const char *text = parser->text + token->offset;
-    int word = 0, start, end;
-    while (word < token->length && !g_ascii_isspace(text[word]))
-        word++;
-    for (start = word; start < token->length && g_ascii_isspace(text[start]);)
-        start++;
-    for (end = start; end < token->length && !g_ascii_isspace(text[end]);)
-        end++;
-    if (text[0] != '\\')
-        raise_at(token->offset, "nyi", "%c) is not supported: the only language is q", text[0]);
-    if (word != 2 || text[1] != 'd' || start == end || text[start] != '.')
-        raise_at(token->offset, "nyi", "%.*s is not supported: the only command is \\d .name",
-                 MIN(word, 40), text);
-    parser->context = end - start == 1 ? SYMBOL_NULL : symbol_from(text + start, end - start);
-}
-
 struct parser parser_start(const char *text, size_t length, symbol_id context)
 {
     static _Atomic uint64_t origins;
@@ -616,10 +598,8 @@ struct node *parse_statement(struct parser *parser)
     int32_t offset = parser->token->offset;
     if (parser->token->kind == TOKEN_END)
         return NULL;
-    if (parser->token->kind == TOKEN_COMMAND) {
-        obey_command(parser);
-        return node_constant(&generic_null);
-    }
+    if (parser->token->kind == TOKEN_COMMAND || is_namespace_call(parser->token))
+        return parse_command(parser);
     struct nodes items = {0};
     do
         push(&items, at_end(parser) ? node_constant(&generic_null) : parse_expression(parser).node);

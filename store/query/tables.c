@@ -48,6 +48,7 @@ struct value *flip(struct value *x)
 
 static int64_t place_of(const struct value *names, symbol_id name)
 {
+    statement_check();
     for (int64_t c = 0; c < names->count; c++)
         if (names->symbols[c] == name)
             return c;
@@ -77,10 +78,10 @@ struct value *table_select(struct value *table, struct value *names)
     }
     struct value *columns = list_new(names->count);
     for (int64_t c = 0; c < names->count; c++) {
-        struct value *column = table_column(table, names->symbols[c]);
-        if (!column)
+        int64_t place = place_of(table->names, names->symbols[c]);
+        if (place < 0)
             raise_unknown_column(names->symbols[c], table->names);
-        list_set(columns, c, column);
+        list_set(columns, c, table->columns->items[place]);
     }
     return table_new(names, columns);
 }

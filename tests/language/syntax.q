@@ -59,6 +59,7 @@ delete pivot,e from `. ==> `$"."
 e ==> 'e
 .ns.a:1;.ns.f:{x+.ns.a};.ns.f 2 ==> 3
 key`.ns ==> `a`f
+v:({v::0;x};1);v[0]@:5;v ==> 5 1
 `v set 7;get`v ==> 7
 / Functions
 {x+y}[1;2] ==> 3
@@ -168,6 +169,15 @@ eval parse"([k:1 2]v:3)" ==> 'rank
 ?[t;(>;`v;1);0b;()] ==> 'type enlist
 ![t;enlist(>;`v;1);0b;(enlist`v)!enlist 0]`v ==> 1 0 0
 ![t;enlist(>;`v;1);0b;`symbol$()]`v ==> enlist 1
+/ Commands
+\a ==> enlist`t
+\t:2 ran:count t
+ran ==> 3
+\t 1000 ==> 'nyi timers
+system"d .inner";
+level:1;up:{level+x}
+\d .
+(.inner.level;(-9!-8!.inner.up)1) ==> 1 2
 / Phrases
 select distinct s from t ==> ([]s:`a`b)
 exec distinct s from t ==> `a`b
