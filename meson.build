@@ -17,7 +17,8 @@ subdir('ctl')
 
 tickctl = executable('tickctl', tickctl_sources, dependencies: [ctl, dependency('libedit')],
                      install: true)
-programs = [tickctl]
+tickd = executable('tickd', tickd_sources, dependencies: ctl, install: true)
+programs = [tickctl, tickd]
 
 subdir('tests')
 subdir('perf')

@@ -127,11 +127,8 @@ void control_reply_error(int client, const struct error *err)
     control_reply(client, json_pack("{ss}", "error", text), NULL);
 }
 
-json_t *control_call(const char *directory, const char *role, json_t *request,
-                     struct control_fds *fds, struct error *err)
+int control_send(const char *directory, const char *role, json_t *request, struct error *err)
 {
-    if (fds)
-        fds->count = 0;
     int fd = open_socket(directory, role, false);
     if (fd < 0) {
         if (errno == ENOENT || errno == ECONNREFUSED)
@@ -140,9 +137,20 @@ json_t *control_call(const char *directory, const char *role, json_t *request,
         else
             error_system(err, "cannot reach the plant on %s", directory);
         json_decref(request);
-        return NULL;
+        return -1;
     }
     send_message(fd, request, NULL);
+    return fd;
+}
+
+json_t *control_call(const char *directory, const char *role, json_t *request,
+                     struct control_fds *fds, struct error *err)
+{
+    if (fds)
+        fds->count = 0;
+    int fd = control_send(directory, role, request, err);
+    if (fd < 0)
+        return NULL;
     json_t *reply = receive_message(fd, fds);
     close(fd);
     const char *failure = json_string_value(json_object_get(reply, "error"));

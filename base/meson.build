@@ -14,6 +14,7 @@ base_sources = files(
   'fs.c',
   'input.c',
   'log.c',
+  'poller.c',
   'region.c',
   'threads.c',
 )

@@ -1,6 +1,9 @@
-ctl_needs = [dataplane]
+ctl_needs = [dataplane, dependency('yaml-0.1')]
 ctl_sources = files(
+  'borrow.c',
   'kdb_client.c',
+  'option.c',
+  'status.c',
   'writer/after_merge.c',
   'writer/bulk_load.c',
   'writer/merger.c',
@@ -13,3 +16,4 @@ ctl_library = static_library('ctl', ctl_sources, dependencies: ctl_needs)
 ctl = declare_dependency(link_with: ctl_library, dependencies: ctl_needs)
 
 subdir('tickctl')
+subdir('tickd')

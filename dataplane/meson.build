@@ -1,9 +1,37 @@
-dataplane_needs = [tp]
+dataplane_needs = [tp, dependency('libpcap'), dependency('zlib')]
 dataplane_sources = files(
+  'capture_file.c',
+  'feeds/binding.c',
+  'feeds/iex.c',
+  'feeds/native.c',
+  'feeds/protocol.c',
+  'inlet.c',
+  'intake.c',
   'market.c',
   'market_record.c',
   'market_taq.c',
+  'memif_relay.c',
+  'loader.c',
+  'native_sender.c',
+  'options.c',
+  'replayer.c',
+  'packet.c',
+  'sequence.c',
 )
 
+# DPDK's flags ask for SSE4.2, so they stay with the files that include it.
+dpdk = dependency('libdpdk', include_type: 'system')
+dpdk_sources = files(
+  'capture.c',
+  'eal.c',
+  'port.c',
+  'receiver.c',
+  'sender.c',
+  'wiring.c',
+)
+dpdk_library = static_library('dpdk', dpdk_sources, dependencies: [dataplane_needs, dpdk])
+dataplane_needs += dpdk.partial_dependency(link_args: true, links: true)
+
 dataplane_library = static_library('dataplane', dataplane_sources, dependencies: dataplane_needs)
-dataplane = declare_dependency(link_with: dataplane_library, dependencies: dataplane_needs)
+dataplane = declare_dependency(link_with: [dpdk_library, dataplane_library],
+                               dependencies: dataplane_needs)

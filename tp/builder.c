@@ -2,6 +2,7 @@
 
 void builder_reset(struct builder *builder)
 {
+    builder->frame = builder->bytes;
     builder->end = builder->bytes + sizeof(struct frame);
     builder->block = NULL;
     builder->shape = NULL;
@@ -48,18 +49,18 @@ void builder_open_block(struct builder *builder, const struct row_shape *shape, 
     builder->shape = shape;
 }
 
-const struct frame *builder_finish(struct builder *builder, enum frame_kind kind,
-                                   uint32_t schema_version, int64_t time)
+void builder_finish(struct builder *builder, uint32_t schema_version, int64_t time)
 {
     builder_close_block(builder);
     memset(builder->end, 0, FRAME_UNIT);
-    struct frame *frame = (struct frame *)builder->bytes;
+    struct frame *frame = (struct frame *)builder->frame;
     *frame = (struct frame){
-        .size = align_up(builder_size(builder) + sizeof(struct record), FRAME_UNIT),
+        .size = align_up(builder->end - builder->frame + sizeof(struct record), FRAME_UNIT),
         .schema_version = schema_version,
-        .kind = kind,
+        .kind = FRAME_DATA,
         .time = time,
     };
     frame->crc = frame_checksum(frame);
-    return frame;
+    builder->frame += frame->size;
+    builder->end = builder->frame + sizeof *frame;
 }

@@ -1,14 +1,14 @@
-/* tp/builder.h - puts a frame together in memory that stays in the cache, ready for one copy into
+/* tp/builder.h - puts frames together in memory that stays in the cache, ready for one copy into
  * the ring. Threads: one. */
 #pragma once
 
 #include "tp/frame.h"
 
-/* Finish the frame once it is this long. What is left of FRAME_MAX holds any one packet. */
+/* Empty the builder once it holds this much. What is left of FRAME_MAX holds any one packet. */
 #define BUILDER_FULL (64 * KIB)
 
 struct builder {
-    uint8_t *end;
+    uint8_t *frame, *end;      /* The frame being built, after any finished ones. */
     struct rows_record *block; /* The record that the next like row extends, if any. */
     const struct row_shape *shape;
     alignas(CACHE_LINE) uint8_t bytes[FRAME_MAX];
@@ -19,11 +19,6 @@ void builder_reset(struct builder *builder);
 static inline size_t builder_size(const struct builder *builder)
 {
     return builder->end - builder->bytes;
-}
-
-static inline bool builder_is_empty(const struct builder *builder)
-{
-    return builder_size(builder) == sizeof(struct frame);
 }
 
 void builder_open_block(struct builder *builder, const struct row_shape *shape, int32_t date,
@@ -53,6 +48,5 @@ ALWAYS_INLINE void builder_keep_row(struct builder *builder, size_t size)
 void *builder_record(struct builder *builder, enum record_kind kind, uint8_t detail,
                      uint16_t subject, size_t size);
 
-/* The frame, lacking only its stamp. It stays valid until builder_reset(). */
-const struct frame *builder_finish(struct builder *builder, enum frame_kind kind,
-                                   uint32_t schema_version, int64_t time);
+/* Finishes the frame, all but its stamp, and begins another after it. */
+void builder_finish(struct builder *builder, uint32_t schema_version, int64_t time);

@@ -27,7 +27,7 @@ struct frame {
     uint32_t size;
     uint32_t schema_version;
     uint32_t kind;
-    int64_t time; /* When the plant made it. */
+    int64_t time; /* When its last packet arrived. */
 };
 
 enum record_kind { RECORD_END, RECORD_ROWS, RECORD_SPAN, RECORD_COUNTS, RECORD_RAW };

@@ -6,30 +6,36 @@
 
 #define COPY_TRIES 2000
 
+static void close_gap(struct gap *gap, int64_t end_time)
+{
+    gap->end_time = end_time;
+    if (gap->reason == RANGE_JOINED && end_time != NULL_LONG)
+        gap->time = end_time;
+}
+
 static void add_gaps(GArray *gaps, const struct feed_ledger *feed, uint32_t number)
 {
     size_t count = MIN(feed->range_count, LEDGER_RANGES_MAX), open = gaps->len;
-    int64_t before = NULL_LONG;
+    struct range held = {0}; /* The last such range. */
     for (size_t r = 0; r < count; r++) {
         struct range range = feed->ranges[r];
-        if (r == 0 || feed->ranges[r - 1].run != range.run) {
-            before = NULL_LONG;
+        if (r && feed->ranges[r - 1].run != range.run)
             open = gaps->len;
-        }
         if (range.state == RANGE_HELD) {
-            before = range.time_max;
-            for (; open < gaps->len; open++)
-                g_array_index(gaps, struct gap, open).end_time = range.first_time;
+            for (held = range; open < gaps->len; open++)
+                close_gap(&g_array_index(gaps, struct gap, open), range.first_time);
             continue;
         }
+        bool follows = held.run == range.run;
         struct gap gap = {
-            .time = before != NULL_LONG ? before : range.first_time,
+            .time = follows && held.time_max != NULL_LONG ? held.time_max : range.first_time,
             .end_time = NULL_LONG,
             .from = range.from,
             .to = range.to,
             .feed = number,
             .run = range.run,
-            .reason = range.state,
+            /* A repair can bring numbers from before the ones first heard. */
+            .reason = follows && range.state == RANGE_JOINED ? RANGE_LOST : range.state,
         };
         g_array_append_val(gaps, gap);
     }

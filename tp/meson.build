@@ -16,6 +16,7 @@ tp_sources = files(
   'reader.c',
   'ring.c',
   'segment.c',
+  'shard_task.c',
 )
 
 tp_library = static_library('tp', tp_sources, dependencies: tp_needs)

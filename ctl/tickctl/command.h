@@ -5,12 +5,15 @@
 #include <argp.h>
 #include <jansson.h>
 
-#include "base/error.h"
-
-enum { EXIT_DONE, EXIT_FAILED, EXIT_USAGE };
+#include "ctl/option.h"
 
 /* clang-format off */
 #define COMMANDS(X) /* name, summary */ \
+    X(load, "Load captures, Daily TAQ or CSV files") \
+    X(gen, "Send a made-up market") \
+    X(replay, "Send captured packets again") \
+    X(status, "Show the plant's health and counts") \
+    X(gaps, "List the messages that are missing") \
     X(query, "Run qSQL on a directory or a port") \
     X(clients, "List the connected clients and their queries") \
     X(kill, "Stop a client's query") \
@@ -28,12 +31,6 @@ int command_fail(const struct error *err);
 
 /* Prints a report on one line and frees it. */
 void command_print_json(json_t *report);
-
-/* Option values. Each exits with EXIT_USAGE, naming the option, if the text is not one. */
-uint64_t option_count(struct argp_state *state, const char *name, const char *text, uint64_t least,
-                      uint64_t most);
-double option_number(struct argp_state *state, const char *name, const char *text);
-int32_t option_date(struct argp_state *state, const char *name, const char *text);
 
 /* Rewrites one line of standard error, a few times a second, if that is a terminal. */
 void progress_show(const char *format, ...) PRINTF(1, 2);

@@ -206,8 +206,8 @@ void model_publish(struct model_plant *plant, size_t count, int dates, int late_
     counts->date = counts->arrival_date = MODEL_FIRST_DATE;
     counts->time_max = NULL_LONG;
     counts->entries[0] = (struct count_entry){COUNT_ROWS, count};
-    uint64_t end = ring_append(&plant->live.ring,
-                               builder_finish(&builder, FRAME_DATA, plant->schema->version, 0));
+    builder_finish(&builder, plant->schema->version, 0);
+    uint64_t end = ring_append(&plant->live.ring, (const struct frame *)builder.bytes);
     assert_true(end);
     for (size_t i = plant->rows->len - count; i < plant->rows->len; i++)
         row_at(plant->rows, i)->end = end;

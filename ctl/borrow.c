@@ -1,0 +1,99 @@
+#include "ctl/borrow.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/control.h"
+#include "base/fs.h"
+
+static void end_with_parent(void *unused)
+{
+    (void)unused;
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    setpgid(0, 0); /* Ctrl-C is for us; we then stop it in good order. */
+    signal(SIGTTOU, SIG_IGN);
+}
+
+bool tickd_stop(pid_t pid, struct error *err)
+{
+    int status = 0;
+    kill(pid, SIGTERM);
+    while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
+        continue;
+    return status == 0 || error_set(err, "tickd did not stop cleanly");
+}
+
+pid_t tickd_start(const char *const *arguments, struct error *err)
+{
+    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *folder = g_path_get_dirname(self ? self : ".");
+    g_autofree char *program = g_build_filename(folder, "tickd", NULL);
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_strv_builder_add(builder, program);
+    g_strv_builder_addv(builder, (const char **)arguments);
+    g_auto(GStrv) argv = g_strv_builder_end(builder);
+
+    GPid pid;
+    int output;
+    g_autoptr(GError) failure = NULL;
+    if (!g_spawn_async_with_pipes(NULL, argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD, end_with_parent,
+                                  NULL, &pid, NULL, &output, NULL, &failure))
+        return error_set(err, "%s", failure->message);
+    char line[256];
+    bool ready = TEMP_FAILURE_RETRY(read(output, line, sizeof line)) > 0;
+    close(output);
+    if (ready)
+        return pid;
+    waitpid(pid, NULL, 0);
+    return error_set(err, "tickd could not start");
+}
+
+/* A private plant runs only under this lock, so a plant that we find running is not one. */
+static bool take_turn(struct borrowed_plant *plant, const char *directory, struct error *err)
+{
+    g_autofree char *run = g_build_filename(directory, "run", NULL);
+    g_autofree char *path = g_build_filename(run, "borrow.lock", NULL);
+    return fs_make_directory(run, err) &&
+           (((plant->lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) >= 0 &&
+             flock(plant->lock, LOCK_EX) == 0) ||
+            error_system(err, "cannot lock %s", path));
+}
+
+bool plant_borrow(struct borrowed_plant *plant, const char *directory, const char *const *arguments,
+                  struct error *err)
+{
+    *plant = (struct borrowed_plant){0, -1};
+    bool ok = take_turn(plant, directory, err);
+    json_auto_t *reply =
+        ok ? control_call(directory, "tickd", json_pack("{ss}", "command", "attach"), NULL, err)
+           : NULL;
+    if (ok && !reply && (err->system_code == ECONNREFUSED || err->system_code == ECONNRESET)) {
+        g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+        g_strv_builder_add_many(builder, "--private", "--db", directory, NULL);
+        if (arguments)
+            g_strv_builder_addv(builder, (const char **)arguments);
+        g_auto(GStrv) argv = g_strv_builder_end(builder);
+        if ((plant->pid = tickd_start((const char *const *)argv, err)))
+            return true;
+    }
+    if (plant->lock >= 0)
+        close(plant->lock);
+    plant->lock = -1;
+    return reply != NULL;
+}
+
+bool plant_return(struct borrowed_plant *plant, struct error *err)
+{
+    if (!plant->pid)
+        return true;
+    bool ok = tickd_stop(plant->pid, err);
+    close(plant->lock);
+    *plant = (struct borrowed_plant){0, -1};
+    return ok;
+}

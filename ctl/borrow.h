@@ -1,0 +1,22 @@
+/* ctl/borrow.h - a plant for the length of one command: the one that is running on the directory,
+ * or else a private tickd. So whatever writes to a directory does it one way. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct borrowed_plant {
+    pid_t pid; /* 0 if the plant was running already. */
+    int lock;
+};
+
+/* `arguments` are more for a private tickd, ending in NULL; they may be NULL. */
+MUST_USE bool plant_borrow(struct borrowed_plant *plant, const char *directory,
+                           const char *const *arguments, struct error *err);
+MUST_USE bool plant_return(struct borrowed_plant *plant, struct error *err);
+
+/* Starts the tickd beside this program, which ends when we do, and waits until it is ready.
+ * `arguments` end in NULL. Gives its pid, or 0. */
+pid_t tickd_start(const char *const *arguments, struct error *err);
+MUST_USE bool tickd_stop(pid_t pid, struct error *err);

@@ -1,0 +1,51 @@
+#include "ctl/option.h"
+
+#include <glib.h>
+#include <inttypes.h>
+#include <math.h>
+
+uint64_t option_count(struct argp_state *state, const char *name, const char *text, uint64_t least,
+                      uint64_t most)
+{
+    guint64 value = 0;
+    if (!g_ascii_string_to_unsigned(text, 10, least, most, &value, NULL))
+        argp_error(state, "%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'", name,
+                   least, most, text);
+    return value;
+}
+
+double option_number(struct argp_state *state, const char *name, const char *text)
+{
+    char *end;
+    double value = g_ascii_strtod(text, &end);
+    if (end == text || *end || !isfinite(value) || value < 0)
+        argp_error(state, "%s takes a number, 0 or more, not '%s'", name, text);
+    return value;
+}
+
+int32_t option_date(struct argp_state *state, const char *name, const char *text)
+{
+    int32_t date = 0;
+    if (!date_parse(text, &date))
+        argp_error(state, "%s takes a date such as 2026-07-13, not '%s'", name, text);
+    return date;
+}
+
+struct endpoint option_endpoint(struct argp_state *state, const char *name, const char *text)
+{
+    struct endpoint endpoint = {0};
+    if (!endpoint_parse(text, &endpoint))
+        argp_error(state, "%s takes an address and port such as 239.255.0.1:30001, not '%s'", name,
+                   text);
+    return endpoint;
+}
+
+int option_choice(struct argp_state *state, const char *name, const char *text, const char *choices)
+{
+    g_auto(GStrv) names = g_strsplit(choices, "|", -1);
+    for (int c = 0; names[c]; c++)
+        if (g_ascii_strcasecmp(names[c], text) == 0)
+            return c;
+    argp_error(state, "%s takes %s, not '%s'", name, choices, text);
+    return 0;
+}

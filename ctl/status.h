@@ -1,0 +1,28 @@
+/* ctl/status.h - the report behind `tickctl status`, and the verdict on the plant's health. */
+#pragma once
+
+#include "ctl/writer/writer.h"
+#include "dataplane/capture.h"
+#include "tp/live.h"
+
+/* Shared by the plant's processes for as long as the supervisor lives. */
+struct board {
+    struct capture_board capture;
+    struct writer_board writer;
+};
+
+struct running_plant {
+    const struct capture_options *options;
+    const struct board *board;
+    bool pool_is_huge;
+    json_t *processes, *listeners; /* Taken by the report. */
+};
+
+/* `running` is NULL if no plant runs. While capture starts, `live` may lack its ring or RDB. */
+json_t *status_report(const struct live *live, const struct running_plant *running);
+
+/* Rule 4's five counts, the reasons behind them, and packets, heartbeats and rows. */
+json_t *status_of_tally(const struct tally *tally);
+
+/* A JSON string, whatever bytes the text holds. */
+json_t *status_text(const char *text);

@@ -1,0 +1,259 @@
+/* ctl/tickctl/load.c - tickctl load: capture files and text files into a plant's directory. */
+#include <glib.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/control.h"
+#include "base/log.h"
+#include "ctl/borrow.h"
+#include "ctl/status.h"
+#include "ctl/tickctl/command.h"
+#include "ctl/tickctl/load_text.h"
+#include "ctl/tickctl/report.h"
+#include "dataplane/capture_file.h"
+#include "dataplane/loader.h"
+#include "tp/reader.h"
+
+struct arguments {
+    const char *db, *schema, *shards;
+    struct loader_options captures;
+    struct text_options text;
+    bool json;
+    char **files;
+};
+
+struct job {
+    const struct arguments *arguments;
+    struct loader *loader;
+    struct text_load *text;
+    json_t *reports;
+};
+
+enum {
+    KEY_DB = 0x100,
+    KEY_PROTOCOL,
+    KEY_FEED,
+    KEY_SCHEMA,
+    KEY_TABLE,
+    KEY_DATE,
+    KEY_SHARDS,
+    KEY_JSON
+};
+
+static const struct argp_option options[] = {
+    {"db", KEY_DB, "DIR", 0, "The plant's directory, which is made if need be", 0},
+    {"protocol", KEY_PROTOCOL, "P", 0, "iex, native, taq or csv (default: as the file shows)", 0},
+    {"feed", KEY_FEED, "NAME", 0, "The feed that a capture is of (default: by its addresses)", 0},
+    {"schema", KEY_SCHEMA, "FILE", 0, "A sym.q (default: the directory's, or bbo and trade)", 0},
+    {"table", KEY_TABLE, "T", 0, "The table for a CSV file", 0},
+    {"date", KEY_DATE, "D", 0, "The date of bare times of day in a text file", 0},
+    {"shards", KEY_SHARDS, "N", 0, "How many shards to use if no plant is running", 0},
+    {"json", KEY_JSON, NULL, 0, "Report as JSON", 0},
+    {0},
+};
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct arguments *arguments = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &arguments->text;
+        break;
+    case KEY_DB:
+        arguments->db = text;
+        break;
+    case KEY_PROTOCOL:
+        arguments->captures.protocol = protocol_named(text);
+        arguments->text.format = !strcmp(text, "taq")   ? TEXT_TAQ
+                                 : !strcmp(text, "csv") ? TEXT_CSV
+                                                        : TEXT_ANY;
+        if (!arguments->captures.protocol && !arguments->text.format)
+            argp_error(state, "--protocol takes taq, csv, " PROTOCOL_NAMES ", not '%s'", text);
+        break;
+    case KEY_FEED:
+        arguments->captures.feed = text;
+        break;
+    case KEY_SCHEMA:
+        arguments->schema = text;
+        break;
+    case KEY_TABLE:
+        arguments->text.table = text;
+        break;
+    case KEY_DATE:
+        arguments->text.date = option_date(state, "--date", text);
+        break;
+    case KEY_SHARDS:
+        option_count(state, "--shards", arguments->shards = text, 1, RDB_SHARDS_MAX);
+        break;
+    case KEY_JSON:
+        arguments->json = true;
+        break;
+    case ARGP_KEY_ARGS:
+        arguments->files = state->argv + state->next;
+        break;
+    case ARGP_KEY_END:
+        if (!arguments->db || !arguments->files)
+            argp_error(state, "give --db and at least one file");
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static void show_progress(const struct input *input, uint64_t packets)
+{
+    progress_show("%3.0f%%  %" PRIu64 " packets", 100 * input_progress(input), packets);
+}
+
+static void print_report(const json_t *report)
+{
+    printf("%s: %s packets, %s rows; %s messages = ", report_text(report, "file").text,
+           report_count(report, "packets").text, report_count(report, "rows").text,
+           report_count(report, "received").text);
+    report_print_fates(report);
+    report_print_counts("; foreign: ", json_object_get(report, "foreign"));
+    putchar('\n');
+}
+
+static bool load_capture(struct job *job, struct input *input, struct error *err)
+{
+    const struct arguments *arguments = job->arguments;
+    struct load_report loaded;
+    if (!job->loader && !(job->loader = loader_open(arguments->db, &arguments->captures, err)))
+        return false;
+    if (!loader_load(job->loader, input, &loaded, err))
+        return false;
+    progress_clear();
+    if (*loaded.cut.text)
+        log_warning("%s; what came before is loaded", loaded.cut.text);
+    uint64_t rejected = tally_of(&loaded.tally, FATE_REJECTED);
+    if (rejected)
+        log_warning("%s: %" PRIu64
+                    " messages were rejected; 'tickctl journal dump' shows their packets",
+                    input_path(input), rejected);
+
+    json_t *foreign = json_object();
+    for (size_t k = 0; k < FOREIGN_COUNT; k++)
+        json_object_set_new(foreign, foreign_names[k], json_integer(loaded.foreign[k]));
+    json_t *report = json_pack("{so}", "file", status_text(input_path(input)));
+    json_object_update_new(report, status_of_tally(&loaded.tally));
+    json_object_update_new(report, json_pack("{sI so sb}", "packets", (json_int_t)loaded.packets,
+                                             "foreign", foreign, "cutShort", *loaded.cut.text));
+    json_array_append_new(job->reports, report);
+    if (!arguments->json)
+        print_report(report);
+    return true;
+}
+
+static bool load_file(struct job *job, const char *path, struct error *err)
+{
+    const struct arguments *arguments = job->arguments;
+    struct input *input = input_open(path, err);
+    if (!input)
+        return false;
+    bool ok;
+    if (arguments->captures.protocol || (!arguments->text.format && is_capture(input)))
+        ok = load_capture(job, input, err);
+    else
+        ok = (job->text || (job->text = text_load_begin(arguments->db, &arguments->text, err))) &&
+             text_load_file(job->text, input, err);
+    input_close(input);
+    return ok;
+}
+
+static bool commit_text(struct job *job, struct error *err)
+{
+    json_auto_t *reports = text_load_commit(job->text, err);
+    progress_clear();
+    for (size_t r = 0; !job->arguments->json && r < json_array_size(reports); r++)
+        text_load_print(json_array_get(reports, r));
+    return reports && json_array_extend(job->reports, reports) == 0;
+}
+
+static bool call(const char *directory, const char *role, json_t *request, struct error *err)
+{
+    json_auto_t *reply = control_call(directory, role, request, NULL, err);
+    return reply != NULL;
+}
+
+static bool send_schema(const struct arguments *arguments, struct error *err)
+{
+    struct schema *schema = schema_read(arguments->schema, err);
+    g_autofree char *text = schema ? schema_format(schema) : NULL;
+    schema_free(schema);
+    return text && call(arguments->db, "tickd",
+                        json_pack("{ss ss}", "command", "reload", "schema", text), err);
+}
+
+static bool wait_until_queryable(const char *directory, struct error *err)
+{
+    struct database *database = reader_open(directory, err);
+    struct snapshot *snapshot = database ? database->snapshot(database, err) : NULL;
+    if (snapshot)
+        snapshot->release(snapshot);
+    if (database)
+        database->close(database);
+    return snapshot != NULL;
+}
+
+static bool load_all(struct job *job, bool is_private, struct error *err)
+{
+    const struct arguments *arguments = job->arguments;
+    if (arguments->schema && !is_private && !send_schema(arguments, err))
+        return false;
+    for (char **path = arguments->files; *path; path++)
+        if (!load_file(job, *path, err))
+            return false;
+    if (job->text && !commit_text(job, err))
+        return false;
+    /* A private plant's RDB goes with it, so leave later queries nothing to replay. */
+    return !job->loader || (is_private ? call(arguments->db, WRITER_ROLE,
+                                              json_pack("{ss}", "command", "writedown"), err)
+                                       : wait_until_queryable(arguments->db, err));
+}
+
+/* Before anything is made or changed. */
+static bool check_files(const struct arguments *arguments, struct error *err)
+{
+    for (char **path = arguments->files; *path; path++)
+        if (strcmp(*path, "-") != 0 && access(*path, R_OK) != 0)
+            return error_system(err, "cannot open %s", *path);
+    struct schema *schema = arguments->schema ? schema_read(arguments->schema, err) : NULL;
+    bool ok = schema || !arguments->schema;
+    schema_free(schema);
+    return ok;
+}
+
+int command_load(int argc, char **argv)
+{
+    static const struct argp_child children[] = {{&text_argp, 0, "For text files:", 0}, {0}};
+    static const struct argp argp = {options, parse_option, "FILE...",
+                                     "Load pcap and pcapng captures, Daily TAQ or CSV files, plain "
+                                     "or compressed, whether or not "
+                                     "a plant is running. Loading a file again adds nothing.\v"
+                                     "Example:\n  tickctl load --db db tops.pcap.zst",
+                                     .children = children};
+    struct arguments arguments = {.captures.progress = show_progress, .text.date = NULL_INT};
+    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+
+    const char *more[5] = {0}, **next = more;
+    if (arguments.schema)
+        *next++ = "--schema", *next++ = arguments.schema;
+    if (arguments.shards)
+        *next++ = "--shards", *next = arguments.shards;
+    struct error err, second;
+    struct borrowed_plant plant;
+    if (!check_files(&arguments, &err) || !plant_borrow(&plant, arguments.db, more, &err))
+        return command_fail(&err);
+
+    struct job job = {&arguments, .reports = json_array()};
+    bool ok = load_all(&job, plant.pid != 0, &err);
+    text_load_end(job.text);
+    loader_close(job.loader);
+    ok &= plant_return(&plant, ok ? &err : &second);
+    if (ok && arguments.json)
+        command_print_json(json_incref(job.reports));
+    json_decref(job.reports);
+    return ok ? EXIT_DONE : command_fail(&err);
+}

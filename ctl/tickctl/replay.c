@@ -1,0 +1,152 @@
+/* ctl/tickctl/replay.c - tickctl replay: capture files, sent again. */
+#include <glib.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "ctl/tickctl/command.h"
+#include "ctl/tickctl/report.h"
+#include "ctl/tickctl/sending.h"
+#include "dataplane/capture_file.h"
+#include "dataplane/replayer.h"
+
+struct arguments {
+    struct outlet_flags outlet;
+    double speedup, rate;
+    uint64_t laps;
+    bool json;
+    char **files;
+};
+
+struct playback {
+    const struct arguments *arguments;
+    struct sender *sender;
+    struct pace pace;
+    uint64_t packets;
+    int64_t elapsed_ns, last_time; /* By the captures' own clock. */
+    struct replayer replayer;
+};
+
+enum { KEY_SPEEDUP = 0x100, KEY_RATE, KEY_LOOP, KEY_JSON };
+
+static const struct argp_option options[] = {
+    {"speedup", KEY_SPEEDUP, "N", 0, "Times the captured speed (default 1; 0: no pacing)", 0},
+    {"rate", KEY_RATE, "N", 0, "Packets a second instead, evenly spaced", 0},
+    {"loop", KEY_LOOP, "N", 0, "Send it all N times, with the sequence numbers running on", 0},
+    {"json", KEY_JSON, NULL, 0, "Report as JSON", 0},
+    {0},
+};
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct arguments *arguments = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &arguments->outlet;
+        break;
+    case KEY_SPEEDUP:
+        arguments->speedup = option_number(state, "--speedup", text);
+        break;
+    case KEY_RATE:
+        arguments->rate = option_number(state, "--rate", text);
+        arguments->speedup = 0;
+        break;
+    case KEY_LOOP:
+        arguments->laps = option_count(state, "--loop", text, 1, UINT32_MAX);
+        break;
+    case KEY_JSON:
+        arguments->json = true;
+        break;
+    case ARGP_KEY_ARGS:
+        arguments->files = state->argv + state->next;
+        break;
+    case ARGP_KEY_END:
+        if (!arguments->files || !arguments->outlet.target)
+            argp_error(state, "give at least one file, and --memif or --iface");
+        if (arguments->outlet.kind == SEND_TO_PCAP)
+            arguments->speedup = arguments->rate = 0;
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static bool send_packet(struct playback *playback, const struct packet *packet, struct error *err)
+{
+    const struct arguments *arguments = playback->arguments;
+    struct packet frame = replayer_frame(&playback->replayer, packet);
+    if (!frame.length)
+        return true;
+    if (playback->last_time != NULL_LONG)
+        playback->elapsed_ns += MAX(packet->time - playback->last_time, 0);
+    playback->last_time = MAX(playback->last_time, packet->time);
+    double due = arguments->rate      ? playback->packets * 1e9 / arguments->rate
+                 : arguments->speedup ? playback->elapsed_ns / arguments->speedup
+                                      : 0;
+    if (pace_is_early(&playback->pace, MIN(due, 1e18))) {
+        if (!sender_flush(playback->sender, err))
+            return false;
+        progress_show("%s packets", show_count(playback->packets).text);
+        pace_wait(&playback->pace, MIN(due, 1e18));
+    }
+    if (++playback->packets % 16384 == 0)
+        progress_show("%s packets", show_count(playback->packets).text);
+    return sender_send(playback->sender, frame.bytes, frame.length, frame.time, err);
+}
+
+static bool play(struct playback *playback, const char *path, struct error *err)
+{
+    struct input *input = input_open(path, err);
+    struct capture_file *file = input ? capture_file_open(input, err) : NULL;
+    const struct outlet_flags *outlet = &playback->arguments->outlet;
+    if (file && !playback->sender) {
+        playback->sender = sender_open(outlet->kind, outlet->target, err);
+        playback->pace = pace_begin();
+    }
+    bool ok = file && playback->sender;
+    struct error cut = {0};
+    playback->last_time = NULL_LONG;
+    for (struct packet packet; ok && !stop_requested() && capture_file_next(file, &packet, &cut);)
+        ok = send_packet(playback, &packet, err);
+    if (*cut.text && !playback->replayer.lap)
+        log_warning("%s", cut.text);
+    capture_file_close(file);
+    input_close(input);
+    return ok;
+}
+
+int command_replay(int argc, char **argv)
+{
+    static const struct argp_child children[] = {{.argp = &outlet_argp}, {0}};
+    static const struct argp argp = {
+        options, parse_option, "FILE...",
+        "Send the packets of capture files again. They keep their addresses unless --to is given, "
+        "so "
+        "take care on a network that carries the real feed.\v"
+        "Example:\n  tickctl replay tops.pcap.zst --memif feed.sock --speedup 100",
+        .children = children};
+    struct arguments arguments = {.speedup = 1, .laps = 1};
+    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    stop_on_signals();
+
+    struct error err, later;
+    g_autofree struct playback *playback = g_new0(struct playback, 1);
+    playback->arguments = &arguments;
+    playback->replayer.to = arguments.outlet.to;
+    bool ok = true;
+    for (uint64_t *lap = &playback->replayer.lap; ok && !stop_requested() && *lap < arguments.laps;
+         ++*lap)
+        for (char **path = arguments.files; ok && *path; path++)
+            ok = play(playback, *path, &err);
+    ok &= sender_close(playback->sender, ok ? &err : &later);
+    if (!ok)
+        return command_fail(&err);
+    progress_clear();
+    double seconds = (double)(clock_steady_ns() - playback->pace.began_ns) / NS_PER_SECOND;
+    if (arguments.json)
+        command_print_json(
+            json_pack("{sI sf}", "packets", (json_int_t)playback->packets, "seconds", seconds));
+    else
+        fprintf(stderr, "%s packets in %.2f s\n", show_count(playback->packets).text, seconds);
+    return EXIT_DONE;
+}

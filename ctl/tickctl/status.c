@@ -1,0 +1,122 @@
+/* ctl/tickctl/status.c - tickctl status: is the plant well, and what has it taken in. */
+#include <errno.h>
+
+#include "base/control.h"
+#include "ctl/status.h"
+#include "ctl/tickctl/command.h"
+#include "ctl/tickctl/report.h"
+
+static json_t *fetch(const char *directory, struct error *err)
+{
+    json_t *report =
+        control_call(directory, "tickd", json_pack("{ss}", "command", "status"), NULL, err);
+    if (report || err->system_code != ECONNREFUSED)
+        return report;
+    struct live_source *source = live_source_new(directory);
+    struct live *live = live_acquire(source, err);
+    if (live) {
+        report = status_report(live, NULL);
+        live_release(source, live);
+    }
+    live_source_free(source);
+    return report;
+}
+
+static void print_process(const json_t *process, size_t index)
+{
+    printf("%s %s %lld", index ? "," : "processes", report_text(process, "role").text,
+           json_integer_value(json_object_get(process, "pid")));
+    if (json_integer_value(json_object_get(process, "restarts")))
+        printf(" (restarts %s)", report_count(process, "restarts").text);
+}
+
+static void print_port(const json_t *port, size_t index)
+{
+    printf("%-9s %s: %s %s, link %s, %s packets, %s missed", index ? "" : "ports",
+           report_text(port, "name").text, report_text(port, "driver").text,
+           report_text(port, "device").text,
+           json_is_true(json_object_get(port, "link")) ? "up" : "down",
+           report_count(port, "packets").text, report_count(port, "missed").text);
+    report_print_counts("; foreign: ", json_object_get(port, "foreign"));
+    putchar('\n');
+}
+
+static void print_feed(const json_t *feed, size_t index)
+{
+    printf("%-9s %s: %s received = ", index ? "" : "feeds", report_text(feed, "name").text,
+           report_count(feed, "received").text);
+    report_print_fates(feed);
+    printf("; %s missing in %s gaps\n", report_count(feed, "missing").text,
+           report_count(feed, "gaps").text);
+}
+
+static void print_shard(const json_t *shard, size_t index)
+{
+    printf("%-9s %zu: %s rows, %s symbols, %s of %s used, %s behind\n", index ? "" : "shards",
+           index, report_count(shard, "rows").text, report_count(shard, "symbols").text,
+           report_bytes(shard, "usedBytes").text, report_bytes(shard, "poolBytes").text,
+           report_bytes(shard, "lagBytes").text);
+}
+
+static void print_problem(const json_t *text, size_t index)
+{
+    printf("%-9s %s\n", index ? "" : "PROBLEMS", show_text(json_string_value(text)).text);
+}
+
+static void print_warning(const json_t *text, size_t index)
+{
+    printf("%-9s %s\n", index ? "" : "warnings", show_text(json_string_value(text)).text);
+}
+
+static void print_each(const json_t *report, const char *key, void (*print)(const json_t *, size_t))
+{
+    const json_t *items = json_object_get(report, key);
+    for (size_t i = 0; i < json_array_size(items); i++)
+        print(json_array_get(items, i), i);
+}
+
+static void print_report(const json_t *report)
+{
+    printf("%-9s %s, date %s\n",
+           json_is_true(json_object_get(report, "healthy")) ? "healthy" : "UNHEALTHY",
+           report_text(report, "directory").text, report_text(report, "date").text);
+    print_each(report, "problems", print_problem);
+    print_each(report, "warnings", print_warning);
+    printf("journal   position %lld, durable to %lld\n",
+           json_integer_value(json_object_get(report, "position")),
+           json_integer_value(json_object_get(report, "durablePosition")));
+    const json_t *memory = json_object_get(report, "memory");
+    if (memory) {
+        const json_t *ring = json_object_get(memory, "ring"), *rdb = json_object_get(memory, "rdb");
+        print_each(report, "processes", print_process);
+        printf("\nmemory    ring %s on %s pages, RDB %s on %s pages\n",
+               report_bytes(ring, "bytes").text, report_text(ring, "pages").text,
+               report_bytes(rdb, "bytes").text, report_text(rdb, "pages").text);
+    }
+    print_each(report, "ports", print_port);
+    print_each(report, "feeds", print_feed);
+    print_each(report, "shards", print_shard);
+    if (report_print_counts("storage   ", json_object_get(report, "storage")))
+        putchar('\n');
+}
+
+int command_status(int argc, char **argv)
+{
+    static const struct argp_child children[] = {{.argp = &report_argp}, {0}};
+    static const struct argp argp = {
+        .doc =
+            "Show the plant's health, processes, memory, ports, feeds and shards. The exit status "
+            "is 1 unless it is running and healthy.\vExample:\n  tickctl status --db db --json",
+        .children = children};
+    struct report_flags flags = {0};
+    argp_parse(&argp, argc, argv, 0, NULL, &flags);
+    struct error err;
+    json_auto_t *report = fetch(flags.db, &err);
+    if (!report)
+        return command_fail(&err);
+    if (flags.json)
+        command_print_json(json_incref(report));
+    else
+        print_report(report);
+    return json_is_true(json_object_get(report, "healthy")) ? EXIT_DONE : EXIT_FAILED;
+}

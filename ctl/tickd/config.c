@@ -1,0 +1,312 @@
+#include "ctl/tickd/config.h"
+
+#include <glib.h>
+#include <unistd.h>
+
+#include "dataplane/feeds/protocol.h"
+
+#define RDB_SIZE_DEFAULT GIB
+#define CHOICES(...)                 \
+    .choices = (const char *const[]) \
+    {                                \
+        __VA_ARGS__, NULL            \
+    }
+#define AT(type, member) offsetof(struct type, member)
+#define LIST(type, array, count)                                                      \
+    SETTING_LIST, AT(type, array), .count_offset = AT(type, count),                   \
+                                   .item_size = sizeof(((struct type *)0)->array[0]), \
+                                   .most = COUNT_OF(((struct type *)0)->array)
+#define OF_MAPS(keys)                      \
+    .inner = &(const struct setting)       \
+    {                                      \
+        .kind = SETTING_MAP, .inner = keys \
+    }
+
+/* clang-format off */
+static const struct setting listen_keys[] = {
+    {"port", SETTING_INT, AT(listen_config, port), .most = UINT16_MAX, .required = true},
+    {"view", SETTING_CHOICE, AT(listen_config, view), CHOICES("day", "history")},
+    {0},
+};
+
+static const struct setting memory_keys[] = {
+    {"ring", SETTING_SIZE, AT(config, capture.ring.size), .least = RING_SIZE_MIN, .most = RING_SIZE_MAX},
+    {"rdb", SETTING_SIZE, AT(config, rdb_size), .least = RDB_CHUNK_SIZE},
+    {"hugepages", SETTING_CHOICE, AT(config, capture.ring.hugepages), CHOICES("auto", "on", "off")},
+    {"hugetlbfs", SETTING_PATH, .offset = AT(config, capture.ring.hugetlbfs)},
+    {0},
+};
+
+static const struct setting shard_keys[] = {
+    {"letters", SETTING_TEXT, .offset = AT(shard_config, letters)},
+    {"core", SETTING_INT, AT(shard_config, core), .most = CPU_SETSIZE - 1},
+    {0},
+};
+
+static const struct setting port_keys[] = {
+    {"name", SETTING_NAME, AT(port_options, name), .required = true},
+    {"driver", SETTING_CHOICE, AT(port_options, driver), .required = true, CHOICES(DRIVER_NAMES)},
+    {"device", SETTING_TEXT, AT(port_options, device), .required = true},
+    {"arguments", SETTING_TEXT, .offset = AT(port_options, arguments)},
+    {"queues", SETTING_COUNT, AT(port_options, queues), .least = 1, .most = QUEUES_MAX},
+    {"mtu", SETTING_COUNT, AT(port_options, mtu), .least = 1500, .most = 9216},
+    {0},
+};
+
+static const struct setting line_keys[] = {
+    {"port", SETTING_NAME, AT(line_options, port_name), .required = true},
+    {"group", SETTING_GROUP, .offset = AT(line_options, group)},
+    {0},
+};
+
+static const struct setting feed_keys[] = {
+    {"name", SETTING_NAME, AT(feed_options, name), .required = true},
+    {"protocol", SETTING_NAME, AT(feed_options, protocol), .required = true},
+    {"core", SETTING_INT, AT(feed_options, core), .most = CPU_SETSIZE - 1},
+    {"lines", LIST(feed_options, lines, line_count), .least = 1, .required = true, OF_MAPS(line_keys)},
+    {0},
+};
+
+static const struct setting limit_keys[] = {
+    {"query_time", SETTING_DURATION, AT(gateway_limits, query_time_ns), .least = 1},
+    {"query_memory", SETTING_SIZE, AT(gateway_limits, query_memory), .least = MIB},
+    {"message_size", SETTING_SIZE, AT(gateway_limits, message_size), .least = MIB},
+    {"buffer_memory", SETTING_SIZE, AT(gateway_limits, buffer_memory), .least = MIB},
+    {"clients", SETTING_COUNT, AT(gateway_limits, clients), .least = 1},
+    {0},
+};
+
+static const struct setting keys[] = {
+    {"db", SETTING_PATH, .offset = AT(config, db)},
+    {"schema", SETTING_PATH, .offset = AT(config, schema)},
+    {"zone", SETTING_TEXT, .offset = AT(config, zone)},
+    {"rollover", SETTING_TIME_OF_DAY, .offset = AT(config, rollover_ns)},
+    {"clock", SETTING_CHOICE, AT(config, clock), CHOICES("wall", "feed")},
+    {"listen", LIST(config, listeners, listener_count), OF_MAPS(listen_keys)},
+    {"memory", SETTING_MAP, .inner = memory_keys},
+    {"shards", LIST(config, shards, capture.shard_count), .least = 1, .countable = true,
+     .item_default = &(const struct shard_config){.core = CORE_SHARED}, OF_MAPS(shard_keys)},
+    {"ports", LIST(config, capture.ports, capture.port_count), OF_MAPS(port_keys)},
+    {"feeds", LIST(config, capture.feeds, capture.feed_count),
+     .item_default = &(const struct feed_options){.core = CORE_SHARED}, OF_MAPS(feed_keys)},
+    {"limits", SETTING_MAP, AT(config, limits), .inner = limit_keys},
+    {"functions", LIST(config, functions, function_count),
+     .inner = &(const struct setting){.kind = SETTING_PATH}},
+    {0},
+};
+/* clang-format on */
+
+#define refuse(config, field, err, ...) \
+    (error_set(err, __VA_ARGS__) || settings_blame((config)->settings, field, err))
+
+static void set_shard_count(struct config *config, size_t count)
+{
+    config->capture.shard_count = count;
+    for (size_t s = 0; s < count; s++)
+        config->shards[s] = (struct shard_config){.core = CORE_SHARED};
+}
+
+static bool add_flag_feed(struct config *config, struct error *err)
+{
+    const struct flags *flags = &config->flags;
+    struct capture_options *capture = &config->capture;
+    if (capture->port_count == PORTS_MAX || capture->feed_count == FEEDS_MAX)
+        return error_set(err, "the config leaves no room for the feed of --protocol");
+    enum driver driver = flags->driver == UNSET ? DRIVER_AF_PACKET : flags->driver;
+    struct port_options *port = &capture->ports[capture->port_count++];
+    *port = (struct port_options){.name = flags->protocol,
+                                  .driver = flags->memif ? DRIVER_MEMIF : driver,
+                                  .device = flags->memif ? flags->memif : flags->iface};
+    capture->feeds[capture->feed_count++] = (struct feed_options){
+        flags->protocol, flags->protocol, CORE_SHARED, 1, {{port->name, 0, flags->group}}};
+    return true;
+}
+
+static bool apply_flags(struct config *config, struct error *err)
+{
+    const struct flags *flags = &config->flags;
+    config->db = flags->db ? flags->db : config->db;
+    config->schema = flags->schema ? flags->schema : config->schema;
+    config->clock = flags->clock != UNSET ? (enum clock_kind)flags->clock : config->clock;
+    if (flags->port != UNSET) {
+        config->listener_count = MAX(config->listener_count, 1);
+        config->listeners[0].port = flags->port;
+        settings_forget(config->settings, &config->listeners[0].port);
+    }
+    if (flags->shards != UNSET)
+        set_shard_count(config, flags->shards);
+    if (flags->is_private) {
+        config->listener_count = 0;
+        config->capture.ring = (struct ring_options){.size = 64 * MIB, .hugepages = HUGEPAGES_OFF};
+        config->writer.is_private = true;
+    }
+    return !flags->protocol || add_flag_feed(config, err);
+}
+
+static bool check_core(const struct config *config, const int *core, struct error *err)
+{
+    long cores = sysconf(_SC_NPROCESSORS_CONF);
+    return *core < cores || refuse(config, core, err, "there is no core %d; this host has 0 to %ld",
+                                   *core, cores - 1);
+}
+
+/* "A-M" or "A-C,X". Letters count in either case. */
+static bool claim_letters(struct config *config, size_t shard, bool claimed[256], struct error *err)
+{
+    const char *const *field = &config->shards[shard].letters;
+    g_auto(GStrv) ranges = g_strsplit(*field, ",", -1);
+    for (char **each = ranges; *each; each++) {
+        const char *range = g_strstrip(*each);
+        size_t length = strlen(range);
+        if (length != 1 && (length != 3 || range[1] != '-' ||
+                            g_ascii_toupper(range[0]) > g_ascii_toupper(range[2])))
+            return refuse(config, field, err, "letters takes ranges such as A-M, not '%s'", *field);
+        for (int c = (uint8_t)g_ascii_toupper(range[0]);
+             c <= (uint8_t)g_ascii_toupper(range[length - 1]); c++) {
+            if (claimed[c])
+                return refuse(config, field, err, "%c is in two shards; give it to one", c);
+            claimed[c] = true;
+            config->capture.sharding.shard_of[c] = shard;
+            config->capture.sharding.shard_of[(uint8_t)g_ascii_tolower(c)] = shard;
+        }
+    }
+    return true;
+}
+
+static bool check_shards(struct config *config, struct error *err)
+{
+    bool by_letter = config->capture.sharding.by_letter = config->shards[0].letters != NULL;
+    bool claimed[256] = {0};
+    for (size_t s = 0; s < config->capture.shard_count; s++) {
+        const struct shard_config *shard = &config->shards[s];
+        config->capture.shard_cores[s] = shard->core;
+        if ((shard->letters != NULL) != by_letter)
+            return refuse(config, shard, err, "give letters to every shard, or to none");
+        if (!check_core(config, &shard->core, err) ||
+            (by_letter && !claim_letters(config, s, claimed, err)))
+            return false;
+    }
+    for (int c = 'A'; by_letter && c <= 'Z'; c++)
+        if (!claimed[c])
+            return refuse(config, config->shards, err, "no shard has the letter %c; add it to one",
+                          c);
+    return true;
+}
+
+static bool check_ports(const struct config *config, struct error *err)
+{
+    const struct port_options *ports = config->capture.ports;
+    for (const struct port_options *port = ports; port < ports + config->capture.port_count;
+         port++) {
+        for (const struct port_options *other = ports; other < port; other++)
+            if (!strcmp(other->name, port->name) || !strcmp(other->device, port->device))
+                return refuse(config, port, err,
+                              "two ports have the name %s or the device %s; "
+                              "list each once",
+                              port->name, port->device);
+        if (port->queues > 1 && (port->driver == DRIVER_MEMIF || port->driver == DRIVER_AF_PACKET))
+            return refuse(config, &port->queues, err, "memif and af_packet ports have one queue");
+        if (port->driver != DRIVER_MEMIF && strchr(port->device, ','))
+            return refuse(config, &port->device, err, "put the driver's options under 'arguments'");
+    }
+    return true;
+}
+
+static bool check_line(struct config *config, struct line_options *line, struct error *err)
+{
+    const struct capture_options *capture = &config->capture;
+    line->port = 0;
+    while (line->port < capture->port_count &&
+           strcmp(capture->ports[line->port].name, line->port_name))
+        line->port++;
+    if (line->port == capture->port_count)
+        return refuse(config, line, err, "there is no port %s; add it under 'ports'",
+                      line->port_name);
+    if (!line->group.port && capture->ports[line->port].driver != DRIVER_MEMIF)
+        return refuse(config, line, err, "a line needs a group, such as 239.255.0.1:30001");
+    for (const struct feed_options *feed = capture->feeds;; feed++) {
+        for (const struct line_options *other = feed->lines; other < feed->lines + feed->line_count;
+             other++) {
+            if (other == line)
+                return true;
+            if (other->port == line->port && other->group.address == line->group.address &&
+                other->group.port == line->group.port)
+                return refuse(config, line, err, "the feed %s already has %s on port %s",
+                              feed->name, endpoint_format(line->group).text, line->port_name);
+        }
+    }
+}
+
+static bool check_feeds(struct config *config, struct error *err)
+{
+    struct capture_options *capture = &config->capture;
+    int cores[RECEIVERS_MAX];
+    size_t core_count = receiver_cores(capture, cores);
+    for (struct feed_options *feed = capture->feeds; feed < capture->feeds + capture->feed_count;
+         feed++) {
+        for (const struct feed_options *other = capture->feeds; other < feed; other++)
+            if (strcmp(other->name, feed->name) == 0)
+                return refuse(config, feed, err, "two feeds are named %s; rename one", feed->name);
+        if (!protocol_named(feed->protocol))
+            return refuse(config, &feed->protocol, err,
+                          "unknown protocol '%s'; use " PROTOCOL_NAMES, feed->protocol);
+        if (receiver_of_feed(capture, feed->name) == core_count)
+            return refuse(config, feed, err, "feeds can use %d cores at most", RECEIVERS_MAX);
+        if (!check_core(config, &feed->core, err))
+            return false;
+        for (size_t l = 0; l < feed->line_count; l++)
+            if (!check_line(config, &feed->lines[l], err))
+                return false;
+    }
+    return true;
+}
+
+static bool check(struct config *config, struct error *err)
+{
+    const size_t *ring = &config->capture.ring.size;
+    if (*ring & (*ring - 1))
+        return refuse(config, ring, err, "ring takes a power of two, such as 256M or 1G");
+    struct calendar *calendar = config->zone ? calendar_new(config->zone, 0, err) : NULL;
+    if (config->zone && !calendar)
+        return settings_blame(config->settings, &config->zone, err);
+    calendar_free(calendar);
+    return check_shards(config, err) && check_ports(config, err) && check_feeds(config, err);
+}
+
+struct config *config_load(const struct flags *flags, struct error *err)
+{
+    struct config *config = g_new0(struct config, 1);
+    config->settings = settings_new();
+    config->flags = *flags;
+    config->db = "db";
+    config->rollover_ns = UNSET;
+    config->listener_count = 1;
+    config->listeners[0].port = 5010;
+    config->writer = WRITER_DEFAULTS;
+    config->capture.ring = (struct ring_options){.size = 256 * MIB, .prefault = true};
+    set_shard_count(config, 1);
+    if ((!flags->config || settings_read(config->settings, flags->config, keys, config, err)) &&
+        apply_flags(config, err) && check(config, err))
+        return config;
+    config_free(config);
+    return NULL;
+}
+
+void config_free(struct config *config)
+{
+    if (config)
+        settings_free(config->settings);
+    g_free(config);
+}
+
+bool config_rdb_size(const struct config *config, size_t table_count, size_t *size,
+                     struct error *err)
+{
+    /* One frame can hold each table on three dates, on time and late. */
+    size_t least = config->capture.shard_count * (6 * table_count + 2) * RDB_CHUNK_SIZE;
+    *size = align_down(config->rdb_size ? config->rdb_size : MAX(RDB_SIZE_DEFAULT, least),
+                       RDB_CHUNK_SIZE);
+    return *size >= least || refuse(config, &config->rdb_size, err,
+                                    "%zu shards of %zu tables need an rdb of %zuM or more",
+                                    config->capture.shard_count, table_count, least / MIB);
+}

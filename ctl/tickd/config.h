@@ -1,0 +1,57 @@
+/* ctl/tickd/config.h - what tickd is to do: its defaults, then the YAML file, then the flags. */
+#pragma once
+
+#include "ctl/gateway/gateway.h"
+#include "ctl/tickd/settings.h"
+#include "ctl/writer/writer.h"
+#include "dataplane/options.h"
+
+#define LISTENERS_MAX 32
+#define FUNCTION_FILES_MAX 64
+#define UNSET (-1)
+
+enum clock_kind { CLOCK_KIND_WALL, CLOCK_KIND_FEED };
+
+/* NULL or UNSET where not given. */
+struct flags {
+    const char *config, *db, *schema, *protocol, *memif, *iface;
+    int port, shards, clock, driver;
+    struct endpoint group;
+    bool is_private; /* Started by tickctl for one command: no listeners, and nothing prefaulted. */
+};
+
+struct listen_config {
+    int port; /* 0: any that is free. */
+    enum view view;
+};
+
+struct shard_config {
+    const char *letters;
+    int core;
+};
+
+struct config {
+    struct settings *settings;
+    struct flags flags;
+
+    const char *db, *schema;
+    const char *zone; /* NULL, like an UNSET rollover: the directory's, or else the default. */
+    int64_t rollover_ns;
+    enum clock_kind clock;
+    size_t listener_count, function_count;
+    struct listen_config listeners[LISTENERS_MAX];
+    const char *functions[FUNCTION_FILES_MAX];
+    struct gateway_limits limits;
+    struct writer_settings writer;
+    size_t rdb_size; /* 0: chosen from the shards and tables. */
+    struct shard_config shards[RDB_SHARDS_MAX];
+    struct capture_options capture;
+};
+
+/* Checks all of it. The flags' texts are borrowed. */
+MUST_USE struct config *config_load(const struct flags *flags, struct error *err);
+void config_free(struct config *config);
+
+/* The size of the RDB's pool, which has to give each shard room for every table. */
+MUST_USE bool config_rdb_size(const struct config *config, size_t table_count, size_t *size,
+                              struct error *err);

@@ -1,0 +1,128 @@
+/* ctl/tickd/main.c - the command line of tickd. */
+#include <argp.h>
+#include <glib.h>
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "ctl/option.h"
+#include "ctl/tickd/supervisor.h"
+#include "dataplane/feeds/protocol.h"
+
+const char *argp_program_version = "tickd " TICKD_VERSION;
+
+enum {
+    KEY_DB = 0x100,
+    KEY_SCHEMA,
+    KEY_PORT,
+    KEY_SHARDS,
+    KEY_CLOCK,
+    KEY_PROTOCOL,
+    KEY_MEMIF,
+    KEY_IFACE,
+    KEY_GROUP,
+    KEY_DRIVER,
+    KEY_PRIVATE,
+};
+
+static const struct argp_option options[] = {
+    {"config", 'c', "FILE", 0, "A YAML config; flags override it", 0},
+    {"db", KEY_DB, "DIR", 0, "The plant's directory (default ./db)", 0},
+    {"schema", KEY_SCHEMA, "FILE", 0, "A sym.q (default: the directory's, or bbo and trade)", 0},
+    {"port", KEY_PORT, "N", 0, "The kdb+ port, on loopback (default 5010; 0: any)", 0},
+    {"shards", KEY_SHARDS, "N", 0, "How many RDB shards (default 1)", 0},
+    {"clock", KEY_CLOCK, "wall|feed", 0, "What the current date follows (default wall)", 0},
+    {"protocol", KEY_PROTOCOL, "P", 0, "Add a feed named P, of protocol " PROTOCOL_NAMES, 1},
+    {"memif", KEY_MEMIF, "SOCKET", 0, "Receive it as a memif server", 1},
+    {"iface", KEY_IFACE, "IF", 0, "Receive it from a network interface", 1},
+    {"group", KEY_GROUP, "GROUP:PORT", 0, "Its multicast group and UDP port", 1},
+    {"driver", KEY_DRIVER, "D", 0,
+     "For --iface: af_packet (default), or af_xdp, which takes the "
+     "interface away from the host",
+     1},
+    {"private", KEY_PRIVATE, NULL, OPTION_HIDDEN, NULL, 0},
+    {0},
+};
+
+static void check_feed_flags(const struct flags *flags, struct argp_state *state)
+{
+    if (flags->protocol ? !flags->memif == !flags->iface
+                        : flags->memif || flags->iface || flags->group.port)
+        argp_error(state, "a feed takes --protocol, and one of --memif and --iface");
+    if (flags->iface && !flags->group.port)
+        argp_error(state, "--iface needs --group, such as 239.255.0.1:30001");
+    if (flags->driver != UNSET && !flags->iface)
+        argp_error(state, "--driver goes with --iface");
+}
+
+static error_t parse_flag(int key, char *text, struct argp_state *state)
+{
+    struct flags *flags = state->input;
+    switch (key) {
+    case 'c':
+        flags->config = text;
+        break;
+    case KEY_DB:
+        flags->db = text;
+        break;
+    case KEY_SCHEMA:
+        flags->schema = text;
+        break;
+    case KEY_PORT:
+        flags->port = option_count(state, "--port", text, 0, UINT16_MAX);
+        break;
+    case KEY_SHARDS:
+        flags->shards = option_count(state, "--shards", text, 1, RDB_SHARDS_MAX);
+        break;
+    case KEY_CLOCK:
+        flags->clock = option_choice(state, "--clock", text, "wall|feed");
+        break;
+    case KEY_PROTOCOL:
+        if (!protocol_named(flags->protocol = text))
+            argp_error(state, "--protocol takes " PROTOCOL_NAMES ", not '%s'", text);
+        break;
+    case KEY_MEMIF:
+        flags->memif = text;
+        break;
+    case KEY_IFACE:
+        flags->iface = text;
+        break;
+    case KEY_GROUP:
+        flags->group = option_endpoint(state, "--group", text);
+        break;
+    case KEY_DRIVER:
+        flags->driver = option_choice(state, "--driver", text, "af_packet|af_xdp");
+        break;
+    case KEY_PRIVATE:
+        flags->is_private = true;
+        break;
+    case ARGP_KEY_END:
+        check_feed_flags(flags, state);
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    static const struct argp argp = {
+        options, parse_flag,
+        .doc = "Capture market data, journal it and answer queries. Prints 'ready' and its ports "
+               "once it listens; SIGTERM stops it cleanly.\v"
+               "Example:\n  tickd --db db --protocol iex --iface eth1 --group 239.255.0.1:10377"};
+    struct flags flags = {.port = UNSET, .shards = UNSET, .clock = UNSET, .driver = UNSET};
+    argp_err_exit_status = EXIT_USAGE;
+    argp_parse(&argp, argc, argv, 0, NULL, &flags);
+    umask(077);
+    log_identify("tickd", !flags.is_private);
+    log_set_threshold(flags.is_private ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO);
+
+    struct error err;
+    struct config *config = config_load(&flags, &err);
+    bool ok = config && supervise(config, &err);
+    if (!ok)
+        log_error("%s", err.text);
+    config_free(config);
+    return ok ? EXIT_DONE : EXIT_FAILED;
+}

@@ -1,0 +1,83 @@
+#include "ctl/tickd/requests.h"
+
+#include <unistd.h>
+
+#include "base/control.h"
+
+static void answer_attach(const struct site *site, const struct process *capture, int client)
+{
+    struct control_fds memory = {capture->ready ? 3 : 0,
+                                 {site->rdb.index.fd, site->rdb.pool.fd, site->ledger.fd}};
+    control_reply(client, json_pack("{sb}", "feedClock", site->config->clock == CLOCK_KIND_FEED),
+                  &memory);
+}
+
+static void answer_load(const struct site *site, int client)
+{
+    json_t *inlets = json_array();
+    for (size_t f = 0; f < site->plant->feed_count; f++)
+        json_array_append_new(inlets, json_integer(receiver_of_feed(&site->config->capture,
+                                                                    site->plant->feeds[f].name)));
+    control_reply(client, json_pack("{so}", "inlets", inlets),
+                  &(struct control_fds){1, {site->inlets.fd}});
+}
+
+static void answer_status(const struct site *site, const struct process *processes, int client)
+{
+    json_t *list = json_pack("[{ss si}]", "role", "supervisor", "pid", getpid());
+    for (const struct process *process = processes; process < processes + ROLE_COUNT; process++)
+        if (role_is_wanted(site->config, process - processes))
+            json_array_append_new(
+                list, json_pack("{ss so sb si so*}", "role", process->role->name, "pid",
+                                process->pid ? json_integer(process->pid) : json_null(), "ready",
+                                process->ready, "restarts", process->restarts, "failure",
+                                process->pid ? NULL : status_text(process->failure->text)));
+    json_t *ports = json_array();
+    for (size_t l = 0; l < site->config->listener_count; l++)
+        json_array_append_new(ports, json_integer(site->ports[l]));
+
+    struct live live = {site->plant, site->rdb, .ledger = site->ledger.base, .running = true,
+                        .feed_clock = site->config->clock == CLOCK_KIND_FEED};
+    ring_attach(&live.ring, site->plant, false);
+    struct running_plant running = {&site->config->capture, site->board.base, site->pool_is_huge,
+                                    list, ports};
+    control_reply(client, status_report(&live, &running), NULL);
+    ring_close(&live.ring);
+}
+
+static bool reload_schema(struct site *site, const struct process *capture, const char *text,
+                          struct error *err)
+{
+    const char *path = site->config->schema;
+    if (!text && !path)
+        return true;
+    if (!capture->ready)
+        return error_set(err, "capture is restarting; try again");
+    struct schema *wanted = text ? schema_parse(text, "the schema", err) : schema_read(path, err);
+    if (!wanted || !site_extend_schema(site, wanted, err))
+        return false;
+    /* If capture dies instead, its next start has the new schema. */
+    json_decref(control_call(site->plant->directory, capture->role->name,
+                             json_pack("{ss}", "command", "schema"), NULL, err));
+    return true;
+}
+
+void answer_request(struct site *site, const struct process *processes, json_t *request, int client)
+{
+    const char *command = json_string_value(json_object_get(request, "command"));
+    const struct process *capture = &processes[ROLE_CAPTURE];
+    struct error err;
+    if (strcmp(command, "attach") == 0)
+        return answer_attach(site, capture, client);
+    if (strcmp(command, "load") == 0)
+        return answer_load(site, client);
+    if (strcmp(command, "status") == 0)
+        return answer_status(site, processes, client);
+    if (strcmp(command, "reload") != 0)
+        error_set(&err, "tickd has no command '%s'", command);
+    else if (reload_schema(site, capture, json_string_value(json_object_get(request, "schema")),
+                           &err))
+        return control_reply(
+            client, json_pack("{si}", "schemaVersion", site->plant->schema->version), NULL);
+    control_reply_error(client, &err);
+}

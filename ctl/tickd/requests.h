@@ -1,0 +1,13 @@
+/* ctl/tickd/requests.h - the supervisor's answers on its control socket.
+ *
+ *   attach  the RDB's index and pool and the ledger, or no descriptor while capture is starting
+ *   load    the inlets, and for each feed the number of the one that takes it
+ *   status  see ctl/status.h
+ *   reload  extends the schema, from the text in "schema" or else from its file */
+#pragma once
+
+#include "ctl/tickd/process.h"
+
+/* Replies and closes `client`. */
+void answer_request(struct site *site, const struct process *processes, json_t *request,
+                    int client);

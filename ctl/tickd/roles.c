@@ -1,0 +1,109 @@
+#include "ctl/tickd/roles.h"
+
+#include <glib.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/control.h"
+#include "tp/reader.h"
+
+#define TEND_MS 2
+#define TEND_IDLE_MS 1000
+
+/* `plants` keeps every schema alive, since a poll step may still be using an older one. */
+static void answer_for_capture(struct capture *capture, GPtrArray *plants, const char *directory,
+                               int control)
+{
+    int client;
+    json_auto_t *request = control_accept(control, &client);
+    if (!request)
+        return;
+    struct error err;
+    if (strcmp(json_string_value(json_object_get(request, "command")), "schema") == 0) {
+        struct plant *plant = plant_read(directory, &err);
+        if (!plant)
+            return control_reply_error(client, &err);
+        g_ptr_array_add(plants, plant);
+        capture_set_schema(capture, plant->schema);
+    }
+    control_reply(client, json_object(), NULL);
+}
+
+static bool run_capture(struct site *site, int control, struct error *err)
+{
+    struct board *board = site->board.base;
+    const struct capture_options *options = &site->config->capture;
+    while (site->listener_count)
+        close(site->listeners[--site->listener_count].fd);
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTERM);
+    sigprocmask(SIG_BLOCK, &stop, NULL);
+    region_hold(&site->rdb.index); /* This is how readers know that we are alive. */
+
+    struct capture *capture = capture_open(
+        &(struct capture_context){options, site->plant, &site->rdb, site->ledger.base,
+                                  site->inlets.base, &board->capture, &board->writer.release},
+        err);
+    if (!capture)
+        return false;
+    g_autoptr(GPtrArray) plants = g_ptr_array_new_with_free_func((GDestroyNotify)plant_free);
+    bool started = capture_start(capture, err);
+    struct pollfd events[] = {{signalfd(-1, &stop, SFD_CLOEXEC), POLLIN, 0}, {control, POLLIN, 0}};
+    while (started && !events[0].revents) {
+        capture_tend(capture);
+        poll(events, COUNT_OF(events), options->port_count ? TEND_MS : TEND_IDLE_MS);
+        if (events[1].revents)
+            answer_for_capture(capture, plants, site->plant->directory, control);
+    }
+    return capture_close(capture, err) && started;
+}
+
+/* Every process but capture maps these again, read-only. */
+static void give_up_writing(struct site *site)
+{
+    rdb_close(&site->rdb);
+    region_close(&site->ledger);
+    region_close(&site->inlets);
+}
+
+static bool run_writer(struct site *site, int control, struct error *err)
+{
+    (void)err;
+    give_up_writing(site);
+    struct board *board = site->board.base;
+    writer_run(site->plant->directory, &site->config->writer, &board->writer, control);
+}
+
+static bool run_gateway(struct site *site, int control, struct error *err)
+{
+    give_up_writing(site);
+    const struct config *config = site->config;
+    struct gateway_options options = {
+        .listeners = site->listeners,
+        .listener_count = site->listener_count,
+        .database = reader_open(site->plant->directory, err),
+        .limits = config->limits,
+        .function_files = config->functions,
+        .function_file_count = config->function_count,
+        .control_fd = control,
+    };
+    if (!options.database)
+        return false;
+    bool ok = gateway_run(&options, err);
+    options.database->close(options.database);
+    return ok;
+}
+
+const struct role roles[ROLE_COUNT] = {
+    [ROLE_CAPTURE] = {"capture", run_capture},
+    [ROLE_WRITER] = {WRITER_ROLE, run_writer},
+    [ROLE_GATEWAY] = {"gateway", run_gateway},
+};
+
+bool role_is_wanted(const struct config *config, size_t role)
+{
+    return role != ROLE_GATEWAY || config->listener_count;
+}

@@ -1,0 +1,218 @@
+#include "ctl/tickd/site.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <netinet/in.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "base/fs.h"
+#include "base/log.h"
+#include "dataplane/feeds/protocol.h"
+
+#define LOCK_PATIENCE_NS (3 * NS_PER_SECOND) /* A killed plant's processes take a moment to go. */
+
+static bool lock_directory(struct site *site, struct error *err)
+{
+    const char *directory = site->config->db;
+    g_autofree char *run = g_build_filename(directory, "run", NULL);
+    g_autofree char *path = g_build_filename(run, "lock", NULL);
+    if (!fs_make_directory(run, err))
+        return false;
+    if ((site->lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600)) < 0)
+        return error_system(err, "cannot open %s", path);
+    for (int64_t began = clock_steady_ns(); flock(site->lock, LOCK_EX | LOCK_NB) != 0;) {
+        if (errno != EWOULDBLOCK)
+            return error_system(err, "cannot lock %s", path);
+        if (clock_steady_ns() - began > LOCK_PATIENCE_NS)
+            return error_set(err,
+                             "another plant is already running on %s; stop it, or use another "
+                             "--db",
+                             directory);
+        clock_sleep_ns(10 * NS_PER_MS);
+    }
+    return true;
+}
+
+static int listen_on_loopback(int family, int *port)
+{
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } address = {.v6 = {AF_INET6, htons(*port), .sin6_addr = IN6ADDR_LOOPBACK_INIT}};
+    if (family == AF_INET)
+        address.v4 =
+            (struct sockaddr_in){AF_INET, htons(*port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -1;
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (bind(fd, &address.any, size) == 0 && listen(fd, SOMAXCONN) == 0 &&
+        getsockname(fd, &address.any, &size) == 0) {
+        *port = ntohs(address.v4.sin_port);
+        return fd;
+    }
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+static bool open_listeners(struct site *site, struct error *err)
+{
+    const struct config *config = site->config;
+    for (size_t l = 0; l < config->listener_count; l++) {
+        const struct listen_config *wanted = &config->listeners[l];
+        site->ports[l] = wanted->port;
+        int fd = listen_on_loopback(AF_INET, &site->ports[l]);
+        if (fd < 0 && errno == EADDRINUSE)
+            error_set(err,
+                      "port %d is already in use; stop what listens there, or choose another "
+                      "with --port",
+                      wanted->port);
+        else if (fd < 0)
+            error_system(err, "cannot listen on port %d", wanted->port);
+        if (fd < 0)
+            return settings_blame(config->settings, &wanted->port, err);
+        site->listeners[site->listener_count++] = (struct gateway_listener){fd, wanted->view};
+        /* Some clients take "localhost" to mean this. A host may lack it. */
+        if ((fd = listen_on_loopback(AF_INET6, &site->ports[l])) >= 0)
+            site->listeners[site->listener_count++] = (struct gateway_listener){fd, wanted->view};
+    }
+    return true;
+}
+
+bool site_extend_schema(struct site *site, struct schema *wanted, struct error *err)
+{
+    struct schema *old = site->plant->schema, *next = schema_extend(old, wanted, err);
+    schema_free(wanted);
+    if (!next)
+        return false;
+    site->plant->schema = next;
+    size_t size;
+    bool ok = config_rdb_size(site->config, next->table_count, &size, err) &&
+              plant_save(site->plant, err);
+    site->plant->schema = ok ? next : old;
+    schema_free(ok ? old : next);
+    return ok;
+}
+
+static bool check_calendar(const struct config *config, const struct plant *plant,
+                           struct error *err)
+{
+    bool other_zone = config->zone && strcmp(config->zone, plant->zone) != 0;
+    if (!other_zone && (config->rollover_ns == UNSET || config->rollover_ns == plant->rollover_ns))
+        return true;
+    int minutes = plant->rollover_ns / NS_PER_MINUTE;
+    error_set(err,
+              "the dates in %s are by %s and roll over at %02d:%02d; keep to that, or use a new "
+              "directory",
+              plant->directory, plant->zone, minutes / 60, minutes % 60);
+    return settings_blame(config->settings,
+                          other_zone ? (const void *)&config->zone : &config->rollover_ns, err);
+}
+
+/* Each protocol also has a feed of its own name, for captures that are no configured feed's. */
+static bool register_feeds(struct plant *plant, const struct config *config, struct error *err)
+{
+    for (size_t f = 0; f < config->capture.feed_count; f++) {
+        const struct feed_options *given = &config->capture.feeds[f];
+        int number = plant_add_feed(plant, given->name, given->protocol, err);
+        if (number < 0)
+            return settings_blame(config->settings, given, err);
+        struct plant_feed *feed = &plant->feeds[number];
+        feed->line_count = 0;
+        for (size_t l = 0; l < given->line_count; l++)
+            if (given->lines[l].group.port)
+                feed->lines[feed->line_count++] = given->lines[l].group;
+    }
+    for (size_t p = 0; p < PROTOCOL_COUNT; p++)
+        if (plant_add_feed(plant, protocols[p]->name, protocols[p]->name, err) < 0)
+            return false;
+    return true;
+}
+
+/* `wanted` is the schema that was asked for, or NULL. */
+static bool open_plant(struct site *site, struct schema **wanted, struct error *err)
+{
+    const struct config *config = site->config;
+    g_autofree char *journal = g_build_filename(config->db, "journal", NULL);
+    if (plant_exists(config->db) || g_file_test(journal, G_FILE_TEST_EXISTS))
+        site->plant = plant_read(config->db, err);
+    else
+        site->plant = plant_new(config->db, config->zone ? config->zone : CALENDAR_ZONE_DEFAULT,
+                                MAX(config->rollover_ns, 0),
+                                *wanted ? g_steal_pointer(wanted) : schema_builtin(), err);
+    if (!site->plant || !check_calendar(config, site->plant, err) ||
+        !register_feeds(site->plant, config, err))
+        return false;
+    if (!*wanted)
+        return plant_save(site->plant, err);
+    return site_extend_schema(site, g_steal_pointer(wanted), err) ||
+           error_prefix(err, "%s", config->schema);
+}
+
+bool site_open(struct site *site, const struct config *config, struct error *err)
+{
+    *site = (struct site){.config = config, .lock = -1};
+    struct schema *wanted = config->schema ? schema_read(config->schema, err) : NULL;
+    int cores[RECEIVERS_MAX];
+    size_t inlets = receiver_cores(&config->capture, cores) * sizeof(struct inlet);
+    bool ok = (wanted || !config->schema) && lock_directory(site, err) &&
+              open_listeners(site, err) && open_plant(site, &wanted, err) &&
+              region_create(&site->board, "tickd-board", sizeof(struct board), false, err) &&
+              region_create(&site->inlets, "tickd-inlets", inlets, false, err);
+    schema_free(wanted);
+    return ok;
+}
+
+void site_close(struct site *site)
+{
+    while (site->listener_count)
+        close(site->listeners[--site->listener_count].fd);
+    rdb_close(&site->rdb);
+    region_close(&site->ledger);
+    region_close(&site->inlets);
+    region_close(&site->board);
+    plant_free(site->plant);
+    if (site->lock >= 0)
+        close(site->lock);
+}
+
+static bool create_pool(struct site *site, struct error *err)
+{
+    enum hugepages hugepages = site->config->capture.ring.hugepages;
+    size_t size;
+    if (!config_rdb_size(site->config, site->plant->schema->table_count, &size, err))
+        return false;
+    site->pool_is_huge = false;
+    if (hugepages == HUGEPAGES_ON || (hugepages == HUGEPAGES_AUTO && hugepages_reserved())) {
+        if ((site->pool_is_huge = region_create(&site->rdb.pool, "tickd-rdb", size, true, err)))
+            return true;
+        /* The ring comes next, and the advice should cover it. */
+        hugepages_explain(size + site->config->capture.ring.size + HUGEPAGE_SIZE, err);
+        if (hugepages == HUGEPAGES_ON)
+            return error_prefix(err, "the RDB and the ring");
+        log_warning("the RDB is on ordinary pages: %s", err->text);
+    }
+    if (size / sysconf(_SC_PAGESIZE) > (size_t)sysconf(_SC_PHYS_PAGES))
+        return error_set(err, "an RDB of %zu MB is more than this host's memory; lower memory.rdb",
+                         size / MIB) ||
+               settings_blame(site->config->settings, &site->config->rdb_size, err);
+    return region_create(&site->rdb.pool, "tickd-rdb", size, false, err);
+}
+
+bool site_renew_memory(struct site *site, struct error *err)
+{
+    region_close(&site->ledger);
+    region_close(&site->rdb.index);
+    /* The old pool is faulted in already, but a query that is still reading it must keep it. */
+    if (site->rdb.pool.base && region_is_held_by_another(&site->rdb.pool))
+        region_close(&site->rdb.pool);
+    return (site->rdb.pool.base || create_pool(site, err)) &&
+           rdb_format(&site->rdb, site->config->capture.shard_count, err) &&
+           ledger_create(&site->ledger, err);
+}

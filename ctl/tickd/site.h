@@ -1,0 +1,30 @@
+/* ctl/tickd/site.h - what the supervisor holds on behalf of the plant's processes, which inherit
+ * it: the directory's lock, the listening sockets and the shared memory. */
+#pragma once
+
+#include "ctl/status.h"
+#include "ctl/tickd/config.h"
+
+struct site {
+    const struct config *config;
+    struct plant *plant;
+    int lock;
+    size_t listener_count;
+    struct gateway_listener listeners[2 * LISTENERS_MAX]; /* IPv4 and IPv6. */
+    int ports[LISTENERS_MAX];
+    struct region board, inlets;
+
+    /* Made anew for each start of capture. */
+    struct rdb rdb;
+    struct region ledger;
+    bool pool_is_huge;
+};
+
+/* After a failure, too, end it with site_close(). */
+MUST_USE bool site_open(struct site *site, const struct config *config, struct error *err);
+void site_close(struct site *site);
+
+MUST_USE bool site_renew_memory(struct site *site, struct error *err);
+
+/* Adds the tables and columns that are new, and saves the plant. Takes `wanted`. */
+MUST_USE bool site_extend_schema(struct site *site, struct schema *wanted, struct error *err);

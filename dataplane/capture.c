@@ -1,0 +1,212 @@
+#include "dataplane/capture.h"
+
+#include <glib.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "dataplane/eal.h"
+#include "dataplane/wiring.h"
+#include "tp/journal.h"
+#include "tp/live.h"
+#include "tp/shard_task.h"
+
+#define SYNC_INTERVAL_NS (5 * NS_PER_MS)
+#define RETRY_NS (100 * NS_PER_MS)
+
+struct capture {
+    struct capture_context context;
+    const struct schema *_Atomic schema;
+    struct journal *journal;
+    struct ring *ring;
+    struct wiring wiring;
+    struct shard_task tasks[RDB_SHARDS_MAX];
+    size_t poller_count;
+    struct poller pollers[POLLERS_MAX];
+    GThread *flusher, *catcher;
+    _Atomic bool stopping;
+};
+
+/* Logs a failure when it begins and when it ends, and shows it in the status meanwhile. */
+static void post(struct notice *notice, const struct error *failure, const char *recovery)
+{
+    if (failure && strcmp(notice->text, failure->text) != 0)
+        log_error("%s", failure->text);
+    if (!failure && *notice->text)
+        log_info("%s", recovery);
+    if (failure || *notice->text)
+        g_strlcpy(notice->text, failure ? failure->text : "", sizeof notice->text);
+}
+
+static void *flush_until_stopped(void *context)
+{
+    struct capture *capture = context;
+    while (!capture->stopping) {
+        struct error err;
+        int64_t began = clock_steady_ns();
+        bool ok = journal_flush(capture->journal, &err);
+        post(&capture->context.board->journal_failure, ok ? NULL : &err,
+             "the journal is being written again");
+        int64_t rest = ok ? began + SYNC_INTERVAL_NS - clock_steady_ns() : RETRY_NS;
+        if (rest > 0 && (!ok || ring_backlog(capture->ring) < MIB))
+            clock_sleep_ns(rest);
+    }
+    return NULL;
+}
+
+static void *catch_up_until_stopped(void *context)
+{
+    struct capture *capture = context;
+    while (!capture->stopping) {
+        struct error err;
+        bool ok = true, any = false, worked;
+        for (size_t s = 0; ok && s < capture->context.options->shard_count; s++) {
+            ok = shard_task_catch_up(&capture->tasks[s], &worked, &err);
+            any |= worked;
+        }
+        post(&capture->context.board->replay_failure, ok ? NULL : &err,
+             "the journal can be read again");
+        if (!any)
+            clock_sleep_ns(ok ? SYNC_INTERVAL_NS : RETRY_NS);
+    }
+    return NULL;
+}
+
+static bool replay_ledger(struct capture *capture, uint64_t from, struct error *err)
+{
+    const struct capture_context *context = &capture->context;
+    struct cursor *cursor = cursor_new(context->plant, capture->ring, false, from);
+    context->board->lost_ranges = 0;
+    enum cursor_result result;
+    struct frames frames;
+    while ((result = cursor_read(cursor, &frames, err)) == CURSOR_FRAMES || result == CURSOR_LOST) {
+        if (result == CURSOR_LOST) {
+            log_warning("%s", err->text);
+            g_strlcpy(context->board->last_loss.text, err->text, sizeof context->board->last_loss);
+            context->board->lost_ranges++;
+            continue;
+        }
+        FOR_EACH_FRAME (position, &frames)
+            ledger_apply_frame(context->ledger, frames_at(&frames, position));
+    }
+    cursor_free(cursor);
+    return result == CURSOR_END;
+}
+
+static void add_step(struct capture *capture, int core, struct poll_step step)
+{
+    size_t p = 0;
+    while (p < capture->poller_count && capture->pollers[p].core != core)
+        p++;
+    struct poller *poller = &capture->pollers[p];
+    struct capture_board *board = capture->context.board;
+    if (p == capture->poller_count) {
+        poller->core = board->poller_cores[p] = core;
+        poller->usage = &board->usage[p];
+        board->poller_count = ++capture->poller_count;
+    }
+    if (step.run == receiver_step && capture->context.options->port_count)
+        poller->enter = eal_enter_thread;
+    poller->steps[poller->step_count++] = step;
+}
+
+static bool open_shard(struct capture *capture, size_t number, uint64_t start, struct error *err)
+{
+    const struct capture_context *context = &capture->context;
+    const struct capture_options *options = context->options;
+    struct rdb_header *header = rdb_header(context->rdb);
+    struct shard_task *task = &capture->tasks[number];
+    task->ring = capture->ring;
+    task->feeder = (struct feeder){
+        .cursor = cursor_new(context->plant, capture->ring, false, start),
+        .shard = shard_new(context->rdb, number, &options->sharding, context->release, err),
+        .schema = &capture->schema,
+    };
+    header->shards[number].position = start;
+    return task->feeder.shard && (!options->ring.prefault ||
+                                  memory_prefault(rdb_chunk_memory(context->rdb, number, 0),
+                                                  header->chunks_per_shard * RDB_CHUNK_SIZE,
+                                                  core_node(options->shard_cores[number]), err));
+}
+
+static bool recover(struct capture *capture, struct error *err)
+{
+    const struct capture_context *context = &capture->context;
+    int cores[RECEIVERS_MAX];
+    receiver_cores(context->options, cores);
+    struct ring_options ring = context->options->ring;
+    ring.node = core_node(cores[0]);
+    uint64_t start;
+    if (!live_checkpoint(context->plant, context->ledger, &start, err) ||
+        !(capture->journal = journal_open(context->plant, &ring, start, err)))
+        return false;
+    capture->ring = journal_ring(capture->journal);
+    capture_set_schema(capture, context->plant->schema);
+    rdb_header(context->rdb)->start = start;
+    for (size_t s = 0; s < context->options->shard_count; s++)
+        if (!open_shard(capture, s, start, err))
+            return error_prefix(err, "shard %zu", s);
+    capture->catcher = g_thread_new("catch-up", catch_up_until_stopped, capture);
+    for (size_t s = 0; s < context->options->shard_count; s++)
+        capture->tasks[s].behind = true;
+    return replay_ledger(capture, start, err);
+}
+
+struct capture *capture_open(const struct capture_context *context, struct error *err)
+{
+    struct capture *capture = g_new0(struct capture, 1);
+    capture->context = *context;
+    if (recover(capture, err) &&
+        wiring_open(&capture->wiring, context, &capture->schema, capture->ring, err))
+        return capture;
+    struct error second;
+    if (!capture_close(capture, &second))
+        log_error("%s", second.text);
+    return NULL;
+}
+
+bool capture_start(struct capture *capture, struct error *err)
+{
+    const struct wiring *wiring = &capture->wiring;
+    const struct capture_options *options = capture->context.options;
+    for (size_t r = 0; r < wiring->receiver_count; r++)
+        add_step(capture, wiring->cores[r],
+                 (struct poll_step){receiver_step, wiring->receivers[r]});
+    for (size_t s = 0; s < options->shard_count; s++)
+        add_step(capture, options->shard_cores[s],
+                 (struct poll_step){shard_task_step, &capture->tasks[s]});
+    capture->flusher = g_thread_new("journal", flush_until_stopped, capture);
+    for (size_t p = 0; p < capture->poller_count; p++)
+        if (!poller_start(&capture->pollers[p], err))
+            return false;
+    return true;
+}
+
+void capture_tend(struct capture *capture)
+{
+    for (size_t p = 0; p < capture->context.options->port_count; p++)
+        port_tend(&capture->wiring.ports[p], &capture->context.board->ports[p]);
+}
+
+void capture_set_schema(struct capture *capture, const struct schema *schema)
+{
+    rdb_header(capture->context.rdb)->schema_version = schema->version;
+    capture->schema = schema;
+}
+
+bool capture_close(struct capture *capture, struct error *err)
+{
+    for (size_t p = 0; p < capture->poller_count; p++)
+        poller_stop(&capture->pollers[p]);
+    capture->stopping = true;
+    g_clear_pointer(&capture->flusher, g_thread_join);
+    g_clear_pointer(&capture->catcher, g_thread_join);
+    bool ok = !capture->journal || journal_stop(capture->journal, err);
+    wiring_close(&capture->wiring);
+    for (size_t s = 0; s < RDB_SHARDS_MAX; s++) {
+        shard_free(capture->tasks[s].feeder.shard);
+        cursor_free(capture->tasks[s].feeder.cursor);
+    }
+    journal_close(capture->journal);
+    g_free(capture);
+    return ok;
+}

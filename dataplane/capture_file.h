@@ -1,0 +1,18 @@
+/* dataplane/capture_file.h - packets from a pcap or pcapng file, or from a file that is one bare
+ * UDP payload. What a file is comes from its first bytes, never its name. */
+#pragma once
+
+#include "base/input.h"
+#include "dataplane/packet.h"
+
+struct capture_file;
+
+bool is_capture(const struct input *input);
+
+/* Borrows `input`. */
+MUST_USE struct capture_file *capture_file_open(struct input *input, struct error *err);
+void capture_file_close(struct capture_file *file);
+
+/* The packet is valid until the next call. Gives false at the end; `cut` then says where and why
+ * the file broke off, or is "". */
+bool capture_file_next(struct capture_file *file, struct packet *packet, struct error *cut);

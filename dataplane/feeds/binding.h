@@ -1,0 +1,95 @@
+/* dataplane/feeds/binding.h - an exchange's fields, put into the user's columns of the same names.
+ *
+ * A field whose column is missing is dropped. One whose column is of another type is converted, and
+ * the message is rejected if that would change a value (other than by rounding a price to a real).
+ */
+#pragma once
+
+#include "dataplane/feeds/protocol.h"
+
+#define BINDING_FIELDS_MAX 24
+
+enum field_kind { FIELD_INTEGER, FIELD_DECIMAL, FIELD_CHAR, FIELD_SYMBOL };
+
+struct field {
+    const char *name;
+    enum field_kind kind;
+};
+
+struct slot {
+    uint16_t offset;
+    uint8_t type; /* TYPE_ANY: the field has no column. */
+};
+
+struct binding {
+    bool bound; /* The schema has the table. */
+    bool time_is_timestamp, keyed;
+    struct row_shape shape;
+    struct slot recv_time, slots[BINDING_FIELDS_MAX];
+};
+
+/* `fields` are those beyond time, sym and recvTime. */
+void binding_make(struct binding *binding, const struct schema *schema, const char *table,
+                  const struct field *fields, size_t count);
+
+/* Begins a row, which builder_keep_row() ends. */
+ALWAYS_INLINE uint8_t *binding_row(const struct binding *binding, const struct decoder *decoder,
+                                   uint64_t symbol_cell)
+{
+    uint8_t *row = builder_row(decoder->builder, &binding->shape, decoder->day.date,
+                               decoder->late && !binding->keyed);
+    store_i64(row + ROW_TIME_OFFSET,
+              decoder->instant - (binding->time_is_timestamp ? 0 : decoder->day.origin));
+    store_u64(row + ROW_SYM_OFFSET, symbol_cell);
+    if (binding->recv_time.type)
+        store_i64(row + binding->recv_time.offset, decoder->recv_time);
+    return row;
+}
+
+bool put_other_integer(uint8_t *row, struct slot slot, int64_t value);
+bool put_other_decimal(uint8_t *row, struct slot slot, int64_t units, int64_t scale);
+
+/* Each gives false if the value does not fit. `usual` is the built-in schema's type, tried first.
+ */
+ALWAYS_INLINE bool put_integer(uint8_t *row, struct slot slot, enum type usual, int64_t value)
+{
+    if (usual == TYPE_LONG && LIKELY(slot.type == usual)) {
+        store_i64(row + slot.offset, value);
+        return true;
+    }
+    if (usual == TYPE_INT && LIKELY(slot.type == usual)) {
+        store_i32(row + slot.offset, value);
+        return value > NULL_INT && value <= INT32_MAX;
+    }
+    return put_other_integer(row, slot, value);
+}
+
+/* `scale` is a power of ten. Both operands are exact, so their quotient is correctly rounded. */
+ALWAYS_INLINE bool put_decimal(uint8_t *row, struct slot slot, int64_t units, int64_t scale)
+{
+    const int64_t exact = INT64_C(1) << 53;
+    if (UNLIKELY(slot.type != TYPE_FLOAT || units > exact || units < -exact))
+        return put_other_decimal(row, slot, units, scale);
+    store_f64(row + slot.offset, (double)units / (double)scale);
+    return true;
+}
+
+/* `text` is a short symbol's cell; one letter for a FIELD_CHAR. */
+ALWAYS_INLINE void put_text(uint8_t *row, struct slot slot, uint64_t text)
+{
+    if (slot.type == TYPE_CHAR)
+        row[slot.offset] = text;
+    else if (slot.type == TYPE_SYMBOL)
+        store_u64(row + slot.offset, text);
+}
+
+/* The cell of 8 bytes padded with spaces or NULs; 0 if they are blank or hold a control byte. */
+ALWAYS_INLINE uint64_t padded_symbol(const uint8_t *text)
+{
+    const uint64_t ones = UINT64_MAX / 0xff;
+    uint64_t cell = load_u64(text), letters = cell & ~(ones * ' ');
+    if (!letters)
+        return 0;
+    uint64_t used = UINT64_MAX >> (__builtin_clzll(letters) & ~7);
+    return (cell - ones * ' ') & ~cell & ones * 0x80 & used ? 0 : cell & used;
+}

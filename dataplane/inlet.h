@@ -1,0 +1,38 @@
+/* dataplane/inlet.h - the queue in shared memory by which a load hands packets to an RX core.
+ *
+ * One producer, which holds the region's lock, and one consumer. The consumer moves `head` only
+ * after it has journalled what it read, so a load goes on across a restart of capture. */
+#pragma once
+
+#include "dataplane/packet.h"
+#include "tp/ledger.h"
+
+#define INLET_SIZE (4 * MIB)
+
+enum inlet_kind { INLET_PACKET, INLET_NEW_LOAD, INLET_SKIP };
+
+struct inlet_item {
+    uint32_t length;
+    uint8_t kind, unused;
+    uint16_t link;
+    int64_t time;
+    uint32_t feed, size; /* `size` is the whole item's. */
+    uint8_t bytes[];
+};
+
+struct inlet {
+    alignas(CACHE_LINE) _Atomic uint64_t tail; /* Edge QUEUED. */
+    alignas(CACHE_LINE) _Atomic uint64_t head; /* Edge TAKEN, which also covers the next two. */
+    _Atomic uint64_t position;                 /* After the last frame that the items made. */
+    struct tally report;
+    alignas(CACHE_LINE) uint8_t bytes[INLET_SIZE + sizeof(struct inlet_item)];
+};
+
+static inline struct inlet_item *inlet_item(struct inlet *inlet, uint64_t at)
+{
+    return (struct inlet_item *)(inlet->bytes + at % INLET_SIZE);
+}
+
+/* Gives false while there is no room. */
+MUST_USE bool inlet_push(struct inlet *inlet, enum inlet_kind kind, uint32_t feed,
+                         const struct packet *packet);

@@ -1,0 +1,390 @@
+#include "dataplane/intake.h"
+
+#include <glib.h>
+
+#include "base/clock.h"
+#include "dataplane/sequence.h"
+
+#define SEQ_MAX (UINT64_C(1) << 62)
+/* A shard needs a chunk for each table and date in a frame, so a frame's dates are few. */
+#define DATE_CHANGES_MAX 2
+
+struct source {
+    struct decoder *decoder;
+    struct feed_ledger *ledger;
+    struct tally *report;
+    uint16_t feed;
+    uint8_t line;
+    bool listed;
+
+    struct sequence sequence;
+    struct verdict verdict; /* In force while sequence.next <= verdict.last. */
+    uint8_t skipped;        /* Why numbers before the verdict's first are missing. */
+    bool spanning;
+    struct span_record span;
+
+    int32_t date; /* Of the counts. */
+    int64_t time_max;
+    uint32_t counts[COUNT_KINDS];
+
+    int32_t judged_date; /* Of a load: whether its rows of this date are backfill. */
+    bool backfills;
+};
+
+struct intake {
+    const struct schema *_Atomic const *schema;
+    uint32_t schema_version;
+    const struct calendar *calendar;
+    struct ledger *ledger;
+    struct ring *ring;
+    uint64_t position;
+    int64_t now;     /* Of the last packet. */
+    size_t appended; /* Bytes of the builder that are in the ring. */
+    int32_t date;
+    unsigned date_changes;
+    struct decoder decoders[PROTOCOL_COUNT];
+    GPtrArray *sources;
+    size_t listed_count;
+    struct source *listed[2 * FEEDS_MAX]; /* Those with something to record. */
+    struct builder builder;
+};
+
+static void bind_decoders(struct intake *intake)
+{
+    const struct schema *schema = *intake->schema;
+    intake->schema_version = schema->version;
+    for (struct decoder *decoder = intake->decoders; decoder < intake->decoders + PROTOCOL_COUNT;
+         decoder++) {
+        decoder->schema = schema;
+        decoder->protocol->bind(decoder);
+    }
+}
+
+struct intake *intake_new(const struct schema *_Atomic const *schema,
+                          const struct calendar *calendar, struct ledger *ledger, struct ring *ring)
+{
+    struct intake *intake = g_aligned_alloc0(1, sizeof *intake, CACHE_LINE);
+    intake->schema = schema;
+    intake->calendar = calendar;
+    intake->ledger = ledger;
+    intake->ring = ring;
+    intake->sources = g_ptr_array_new_with_free_func(g_free);
+    builder_reset(&intake->builder);
+    for (size_t p = 0; p < PROTOCOL_COUNT; p++)
+        intake->decoders[p] = (struct decoder){
+            .protocol = protocols[p],
+            .calendar = calendar,
+            .builder = &intake->builder,
+            .state = g_malloc0(protocols[p]->state_size),
+            .day.date = NULL_INT,
+        };
+    bind_decoders(intake);
+    return intake;
+}
+
+void intake_free(struct intake *intake)
+{
+    if (!intake)
+        return;
+    for (size_t p = 0; p < PROTOCOL_COUNT; p++)
+        g_free(intake->decoders[p].state);
+    g_ptr_array_unref(intake->sources);
+    g_aligned_free(intake);
+}
+
+void source_restart(struct source *source)
+{
+    source->sequence = (struct sequence){0};
+    source->date = source->judged_date = NULL_INT;
+}
+
+struct source *intake_source(struct intake *intake, uint16_t feed, const struct protocol *protocol,
+                             struct tally *report)
+{
+    struct source *source = g_new0(struct source, 1);
+    for (size_t p = 0; p < PROTOCOL_COUNT; p++)
+        if (protocols[p] == protocol)
+            source->decoder = &intake->decoders[p];
+    source->ledger = &intake->ledger->feeds[feed];
+    source->report = report;
+    source->feed = feed;
+    source->time_max = NULL_LONG;
+    source_restart(source);
+    g_ptr_array_add(intake->sources, source);
+    return source;
+}
+
+static void record_span(struct intake *intake, struct source *source)
+{
+    if (!source->spanning)
+        return;
+    struct span_record *span = builder_record(
+        &intake->builder, RECORD_SPAN, source->span.record.detail, source->feed, sizeof *span);
+    source->span.record = span->record;
+    *span = source->span;
+    span->time_min = span->time_min == INT64_MAX ? NULL_LONG : span->time_min;
+    ledger_apply(intake->ledger, &span->record);
+    source->spanning = false;
+}
+
+static void open_span(struct source *source, enum range_state state, uint64_t from, int64_t time)
+{
+    source->span = (struct span_record){
+        .record.detail = state,
+        .run = source->sequence.run,
+        .line = source->line,
+        .skipped = source->skipped,
+        .from = from,
+        .to = from - 1,
+        .first_time = time,
+        .time_min = INT64_MAX,
+        .time_max = NULL_LONG,
+    };
+    memcpy(source->span.session, source->sequence.session, SESSION_SIZE);
+    source->spanning = true;
+}
+
+static void record_counts(struct intake *intake, struct source *source)
+{
+    struct count_entry entries[COUNT_KINDS];
+    size_t used = 0;
+    source->counts[COUNT_ROWS] = source->counts[COUNT_STORED];
+    for (uint32_t c = 0; c < COUNT_KINDS; c++) {
+        entries[used] = (struct count_entry){c, source->counts[c]};
+        used += source->counts[c] != 0;
+    }
+    if (!used)
+        return;
+    struct trading_day day = {0};
+    if (source->date == NULL_INT && calendar_day_at(intake->calendar, intake->now, &day))
+        source->date = day.date;
+    struct counts_record *record =
+        builder_record(&intake->builder, RECORD_COUNTS, source->line, source->feed,
+                       sizeof *record + used * sizeof *entries);
+    record->date = source->date;
+    record->arrival_date = intake->now / NS_PER_DAY;
+    record->time_max = source->time_max;
+    for (size_t i = 0; i < used; i++) {
+        record->entries[i] = entries[i];
+        if (source->report)
+            source->report->counts[entries[i].count] += entries[i].amount;
+    }
+    ledger_apply(intake->ledger, &record->record);
+    memset(source->counts, 0, sizeof source->counts);
+    source->time_max = NULL_LONG;
+}
+
+/* Brings the ledger up to date, after which the verdict has to be asked for again. */
+static void record_source(struct intake *intake, struct source *source)
+{
+    record_span(intake, source);
+    record_counts(intake, source);
+    source->verdict.last = 0;
+}
+
+static void finish_frame(struct intake *intake)
+{
+    for (size_t i = 0; i < intake->listed_count; i++)
+        record_source(intake, intake->listed[i]);
+    builder_finish(&intake->builder, intake->schema_version, intake->now);
+    intake->date_changes = 0;
+}
+
+static void adopt(struct source *source, struct verdict verdict, const uint8_t *session,
+                  uint64_t seq)
+{
+    bool first_since_start = !source->sequence.run && !source->report;
+    source->skipped = verdict.new_run     ? RANGE_JOINED
+                      : first_since_start ? RANGE_DOWNTIME
+                                          : RANGE_LOST;
+    source->verdict = verdict;
+    source->sequence.run = verdict.run;
+    source->sequence.next = seq;
+    memcpy(source->sequence.session, session, SESSION_SIZE);
+}
+
+static NEVER_INLINE void judge(struct intake *intake, struct source *source, const uint8_t *session,
+                               uint64_t seq, int64_t time)
+{
+    record_span(intake, source);
+    adopt(source, sequence_judge(source->ledger, &source->sequence, session, seq, time), session,
+          seq);
+}
+
+static void hear_heartbeat(struct intake *intake, struct source *source,
+                           const struct envelope *envelope)
+{
+    source->counts[COUNT_HEARTBEATS]++;
+    if (!envelope->first_seq)
+        return;
+    record_span(intake, source);
+    struct verdict verdict = sequence_judge_heartbeat(source->ledger, &source->sequence,
+                                                      envelope->session, envelope->first_seq - 1);
+    if (verdict.duplicate)
+        return;
+    adopt(source, verdict, envelope->session, envelope->first_seq);
+    open_span(source, source->skipped, envelope->first_seq, intake->now);
+    record_source(intake, source);
+}
+
+/* A load is backfill for a date that has later rows, unless it carries on from the latest of them.
+ */
+static void judge_date(struct intake *intake, struct source *source, int64_t time)
+{
+    const struct run *run = ledger_run(source->ledger, source->sequence.run);
+    int64_t latest = ledger_time_max(intake->ledger, source->date);
+    source->backfills = time < latest && !(run && run->time_max >= latest);
+    source->judged_date = source->date;
+}
+
+static NEVER_INLINE void change_date(struct intake *intake, struct source *source, int32_t date)
+{
+    if (date != intake->date && ++intake->date_changes > DATE_CHANGES_MAX)
+        finish_frame(intake);
+    if (date != source->date && source->date != NULL_INT)
+        record_counts(intake, source);
+    intake->date = source->date = date;
+}
+
+ALWAYS_INLINE void add_to_span(struct intake *intake, struct source *source, enum range_state state,
+                               uint64_t seq, int64_t time)
+{
+    struct span_record *span = &source->span;
+    if (UNLIKELY(!source->spanning || span->record.detail != state)) {
+        record_span(intake, source);
+        open_span(source, state, seq,
+                  state == RANGE_HELD || time != NULL_LONG ? time : intake->now);
+    }
+    span->to = seq;
+    span->time_min = time != NULL_LONG && time < span->time_min ? time : span->time_min;
+    span->time_max = MAX(span->time_max, time);
+}
+
+/* Gives the message's fate. A rejected one is not held, so a good copy can still be stored. */
+ALWAYS_INLINE enum count take_message(struct intake *intake, struct source *source,
+                                      const struct envelope *envelope, uint64_t seq,
+                                      const uint8_t *message, size_t size)
+{
+    struct decoder *decoder = source->decoder;
+    if (UNLIKELY(!decoder->protocol->stamp(decoder, message, size)))
+        decoder->instant = NULL_LONG;
+    else if (UNLIKELY(decoder->day.date != source->date || decoder->day.date != intake->date))
+        change_date(intake, source, decoder->day.date);
+    int64_t time = decoder->instant;
+
+    if (LIKELY(seq)) {
+        if (UNLIKELY(seq != source->sequence.next || seq > source->verdict.last))
+            judge(intake, source, envelope->session, seq, time);
+        source->sequence.next = seq + 1;
+        if (source->verdict.duplicate)
+            return COUNT_DUPLICATE;
+    }
+    if (UNLIKELY(source->report && source->judged_date != source->date) && time != NULL_LONG)
+        judge_date(intake, source, time);
+    decoder->seq = seq;
+    decoder->late = source->backfills || (seq && source->verdict.fills);
+
+    enum count fate = decoder->protocol->decode(decoder, message, size);
+    if (LIKELY(fate == COUNT_STORED))
+        source->time_max = MAX(source->time_max, time);
+    if (LIKELY(seq))
+        add_to_span(intake, source,
+                    count_info[fate].fate == FATE_REJECTED ? RANGE_REJECTED : RANGE_HELD, seq,
+                    time);
+    return fate;
+}
+
+static void keep_raw(struct intake *intake, const struct source *source,
+                     const struct packet *packet, enum count reason)
+{
+    uint32_t length = MIN(packet->length, PACKET_MAX);
+    struct raw_record *raw =
+        builder_record(&intake->builder, RECORD_RAW, reason, source->feed, sizeof *raw + length);
+    *raw = (struct raw_record){raw->record, packet->time, length, packet->link, source->line, 0};
+    memcpy(raw->bytes, packet->bytes, length);
+}
+
+/* Gives the reason for a message that was rejected, else COUNT_STORED. */
+ALWAYS_INLINE enum count take_messages(struct intake *intake, struct source *source,
+                                       const struct envelope *envelope, bool big_endian)
+{
+    if (UNLIKELY(memcmp(envelope->session, source->sequence.session, SESSION_SIZE) != 0))
+        source->verdict.last = 0;
+    enum count fault = COUNT_STORED;
+    const uint8_t *at = envelope->messages;
+    for (size_t i = 0; i < envelope->count; i++) {
+        size_t size = big_endian ? load_be16(at) : load_u16(at);
+        uint64_t seq = envelope->first_seq ? envelope->first_seq + i : 0;
+        enum count fate = take_message(intake, source, envelope, seq, at + 2, size);
+        source->counts[fate]++;
+        fault = UNLIKELY(count_info[fate].fate == FATE_REJECTED) ? fate : fault;
+        at += 2 + size;
+    }
+    return fault;
+}
+
+void intake_add(struct intake *intake, struct source *source, uint8_t line,
+                const struct packet *packet, const struct datagram *datagram)
+{
+    if (UNLIKELY(!source->listed)) {
+        if (!intake->listed_count && (*intake->schema)->version != intake->schema_version)
+            bind_decoders(intake);
+        intake->listed[intake->listed_count++] = source;
+        source->listed = true;
+    }
+    if (UNLIKELY(line != source->line)) {
+        record_source(intake, source);
+        source->line = line;
+    }
+    intake->now = source->decoder->recv_time = packet->time;
+    source->counts[COUNT_PACKETS]++;
+
+    const struct protocol *protocol = source->decoder->protocol;
+    struct envelope envelope;
+    enum count fault = datagram->fault;
+    if (LIKELY(fault == COUNT_STORED))
+        fault = protocol->open(datagram->payload, datagram->size, &envelope);
+    if (LIKELY(fault == COUNT_STORED))
+        fault = envelope.first_seq > SEQ_MAX                                ? COUNT_BAD_HEADER
+                : envelope_adds_up(&envelope, protocol->big_endian_lengths) ? COUNT_STORED
+                                                                            : COUNT_BAD_LENGTH;
+    if (UNLIKELY(fault != COUNT_STORED))
+        source->counts[fault]++;
+    else if (UNLIKELY(!envelope.count))
+        hear_heartbeat(intake, source, &envelope);
+    else
+        fault = take_messages(intake, source, &envelope, protocol->big_endian_lengths);
+    if (UNLIKELY(fault != COUNT_STORED))
+        keep_raw(intake, source, packet, fault);
+}
+
+bool intake_is_full(const struct intake *intake)
+{
+    return builder_size(&intake->builder) >= BUILDER_FULL;
+}
+
+bool intake_commit(struct intake *intake)
+{
+    struct builder *builder = &intake->builder;
+    if (intake->listed_count) {
+        finish_frame(intake);
+        while (intake->listed_count)
+            intake->listed[--intake->listed_count]->listed = false;
+    }
+    while (builder->bytes + intake->appended < builder->frame) {
+        const struct frame *frame = (const struct frame *)(builder->bytes + intake->appended);
+        uint64_t position = ring_append(intake->ring, frame);
+        if (!position)
+            return false;
+        intake->position = position;
+        intake->appended += frame->size;
+    }
+    intake->appended = 0;
+    builder_reset(builder);
+    return true;
+}
+
+uint64_t intake_position(const struct intake *intake)
+{
+    return intake->position;
+}

@@ -1,0 +1,50 @@
+/* dataplane/options.h - what capture is told to do. Plain data, which the config fills in. */
+#pragma once
+
+#include "base/poller.h"
+#include "store/rdb/shard.h"
+#include "tp/ring.h"
+
+#define PORTS_MAX 32
+#define QUEUES_MAX 64    /* Of one port. */
+#define RECEIVERS_MAX 32 /* RX cores. */
+#define POLLERS_MAX (RECEIVERS_MAX + RDB_SHARDS_MAX)
+
+enum driver { DRIVER_AF_PACKET, DRIVER_AF_XDP, DRIVER_MEMIF, DRIVER_PCI, DRIVER_VDEV };
+#define DRIVER_NAMES "af_packet", "af_xdp", "memif", "pci", "vdev"
+
+struct port_options {
+    const char *name;
+    enum driver driver;
+    const char *device;    /* An interface, a socket's path, a PCI address or a vdev's name. */
+    const char *arguments; /* More for DPDK's driver, or NULL. */
+    size_t queues;
+    size_t mtu; /* 0: the interface's own, or 1500. */
+};
+
+struct line_options {
+    const char *port_name;
+    size_t port;
+    struct endpoint group; /* With port 0: every UDP packet that is no other line's. */
+};
+
+struct feed_options {
+    const char *name, *protocol;
+    int core;
+    size_t line_count;
+    struct line_options lines[LINES_MAX];
+};
+
+struct capture_options {
+    size_t port_count, feed_count, shard_count;
+    struct port_options ports[PORTS_MAX];
+    struct feed_options feeds[FEEDS_MAX];
+    int shard_cores[RDB_SHARDS_MAX];
+    struct sharding sharding;
+    struct ring_options ring; /* Its `prefault` holds for the RDB too. */
+};
+
+/* RX cores are numbered in the order of their first feeds. There is always one, which also takes
+ * loads into feeds that are not in the options. Gives how many. */
+size_t receiver_cores(const struct capture_options *options, int cores[RECEIVERS_MAX]);
+size_t receiver_of_feed(const struct capture_options *options, const char *name);

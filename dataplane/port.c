@@ -1,0 +1,343 @@
+#include "dataplane/port.h"
+
+#include <fcntl.h>
+#include <glib.h>
+#include <net/if.h>
+#include <netinet/in.h>
+#include <rte_ethdev.h>
+#include <rte_flow.h>
+#include <sys/ioctl.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "dataplane/eal.h"
+
+#define DESCRIPTORS 4096
+#define POOL_CACHE 256
+#define LINK_OVERHEAD 32          /* Ethernet, two VLAN tags and an FCS. */
+#define AF_PACKET_RING (64 * MIB) /* Its default loses packets, and does not count them. */
+#define JOINS_PER_SOCKET 16       /* The kernel allows 20. */
+
+static bool kernel_sees(const struct port_options *options)
+{
+    return options->driver == DRIVER_AF_PACKET || options->driver == DRIVER_AF_XDP;
+}
+
+static size_t mtu_of(const struct port_options *options)
+{
+    if (options->mtu || !kernel_sees(options))
+        return options->mtu ? options->mtu : RTE_ETHER_MTU;
+    struct ifreq request = {0};
+    g_strlcpy(request.ifr_name, options->device, sizeof request.ifr_name);
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    int status = ioctl(fd, SIOCGIFMTU, &request);
+    close(fd);
+    return status == 0 ? CLAMP(request.ifr_mtu, RTE_ETHER_MTU, 9216) : RTE_ETHER_MTU;
+}
+
+static size_t mbuf_room(const struct port_options *options)
+{
+    return RTE_PKTMBUF_HEADROOM + align_up(mtu_of(options) + LINK_OVERHEAD, 1024);
+}
+
+/* Only drivers that keep mbufs in their rings need many. */
+static size_t mbuf_count(const struct port_options *options, size_t queue_count)
+{
+    bool copies = options->driver == DRIVER_MEMIF || options->driver == DRIVER_AF_PACKET;
+    return (copies ? 1 : queue_count * 3) * DESCRIPTORS + RECEIVERS_MAX * POOL_CACHE / 2 - 1;
+}
+
+size_t port_memory(const struct port_options *options, size_t queue_count)
+{
+    /* No mbuf straddles a page, which can nearly double its share. */
+    return mbuf_count(options, queue_count) * (mbuf_room(options) + 512) * 2;
+}
+
+static char *device_arguments(const struct port *port, size_t queue_count, bool sending)
+{
+    static unsigned made;
+    const struct port_options *options = port->options;
+    size_t frame = (size_t)1 << g_bit_storage(mtu_of(options) + 128);
+    switch (options->driver) {
+    case DRIVER_AF_PACKET:
+        return g_strdup_printf("net_af_packet%u,iface=%s,blocksz=%zu,framesz=%zu,framecnt=%zu",
+                               made++, options->device, MAX(frame, 4096), frame,
+                               sending ? 1024 : AF_PACKET_RING / frame);
+    case DRIVER_AF_XDP:
+        return g_strdup_printf("net_af_xdp%u,iface=%s,queue_count=%zu", made++, options->device,
+                               queue_count);
+    case DRIVER_MEMIF:
+        return g_strdup_printf("net_memif%u,role=%s,socket=%s,socket-abstract=no,rsize=12", made++,
+                               sending ? "client" : "server", port->driver_socket);
+    default:
+        return g_strdup(options->device);
+    }
+}
+
+static bool probe(struct port *port, size_t queue_count, bool sending, struct error *err)
+{
+    const struct port_options *options = port->options;
+    if (kernel_sees(options) && !if_nametoindex(options->device))
+        return error_set(err, "there is no interface %s; 'ip link' lists them", options->device);
+    g_autofree char *device = device_arguments(port, queue_count, sending);
+    g_autofree char *arguments = g_strjoin(",", device, options->arguments, NULL);
+    bool known[RTE_MAX_ETHPORTS] = {0};
+    uint16_t id;
+    RTE_ETH_FOREACH_DEV (id)
+        known[id] = true;
+    int status = rte_dev_probe(arguments);
+    for (id = 0; id < RTE_MAX_ETHPORTS && !port->probed; id++) {
+        port->id = id;
+        port->probed = !known[id] && rte_eth_dev_is_valid_port(id);
+    }
+    static const char *const needs[] = {
+        [DRIVER_AF_PACKET] = " (af_packet needs CAP_NET_RAW and CAP_NET_ADMIN)",
+        [DRIVER_AF_XDP] = " (af_xdp needs root, and as many queues as the interface has)",
+        [DRIVER_MEMIF] = "",
+        [DRIVER_PCI] = " (it must be bound to vfio-pci, or be an mlx5)",
+        [DRIVER_VDEV] = "",
+    };
+    return port->probed || eal_error(err, status ? status : ENODEV, "cannot open %s%s",
+                                     options->device, needs[options->driver]);
+}
+
+static bool configure(struct port *port, size_t queue_count, struct error *err)
+{
+    const struct port_options *options = port->options;
+    struct rte_eth_dev_info info;
+    int status = rte_eth_dev_info_get(port->id, &info);
+    if (status)
+        return eal_error(err, status, "cannot ask about %s", options->device);
+    port->queue_count = CLAMP(queue_count, 1, MAX(info.max_rx_queues, 1));
+    struct rte_eth_conf conf = {
+        .rxmode.offloads =
+            info.rx_offload_capa & (RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM),
+        .rxmode.mtu = kernel_sees(options) ? 0 : options->mtu,
+    };
+    port->frame_max = mtu_of(options) + RTE_ETHER_HDR_LEN + RTE_VLAN_HLEN;
+    int node = rte_eth_dev_socket_id(port->id);
+    g_autofree char *name = g_strdup_printf("port%u", port->id);
+    port->pool = rte_pktmbuf_pool_create(name, mbuf_count(options, queue_count), POOL_CACHE, 0,
+                                         mbuf_room(options),
+                                         options->driver == DRIVER_PCI ? node : SOCKET_ID_ANY);
+    if (!port->pool && options->driver == DRIVER_PCI)
+        return hugepages_explain(port_memory(options, queue_count), err), false;
+    if (!port->pool)
+        return eal_error(err, rte_errno, "no memory for the packets of %s", options->device);
+
+    /* Some drivers insist on a transmit queue for each receive queue. */
+    uint16_t rx_size = DESCRIPTORS, tx_size = 512;
+    status = rte_eth_dev_configure(port->id, port->queue_count, port->queue_count, &conf);
+    status = status ? status : rte_eth_dev_adjust_nb_rx_tx_desc(port->id, &rx_size, &tx_size);
+    for (uint16_t q = 0; q < port->queue_count && !status; q++) {
+        status = rte_eth_rx_queue_setup(port->id, q, rx_size, SOCKET_ID_ANY, NULL, port->pool);
+        status =
+            status ? status : rte_eth_tx_queue_setup(port->id, q, tx_size, SOCKET_ID_ANY, NULL);
+    }
+    return !status || eal_error(err, status, "cannot set up %s", options->device);
+}
+
+static bool start(struct port *port, struct error *err)
+{
+    int status = rte_eth_dev_start(port->id);
+    return !status || eal_error(err, status, "cannot start %s", port->options->device);
+}
+
+static bool prepare(struct port *port, const struct port_options *options, const char *scratch,
+                    struct error *err)
+{
+    *port =
+        (struct port){options, .relay = {-1, -1, false}, .listener = -1, .private_directory = -1,
+                      .memberships = g_array_new(false, false, sizeof(int))};
+    if (options->driver != DRIVER_MEMIF)
+        return true;
+    /* By descriptor, so that the path is short and has no comma. */
+    port->private_directory = open(scratch, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    port->driver_socket =
+        g_strdup_printf("/proc/self/fd/%d/memif-%s.sock", port->private_directory, options->name);
+    unlink(port->driver_socket);
+    return port->private_directory >= 0 || error_system(err, "cannot open %s", scratch);
+}
+
+bool port_open_receiver(struct port *port, const struct port_options *options, size_t queue_count,
+                        const char *scratch, struct error *err)
+{
+    bool memif = options->driver == DRIVER_MEMIF;
+    if (!prepare(port, options, scratch, err) ||
+        (memif && (port->listener = memif_socket(options->device, true, err)) < 0) ||
+        !probe(port, queue_count, false, err))
+        return false;
+    if (options->driver == DRIVER_PCI) { /* An mlx5 then leaves the host's traffic to the kernel. */
+        struct rte_eth_dev_info info;
+        if (rte_eth_dev_info_get(port->id, &info) == 0 && info.if_index)
+            port->isolated = rte_flow_isolate(port->id, 1, &(struct rte_flow_error){0}) == 0;
+    }
+    port->state = memif ? PORT_DOWN : PORT_UP;
+    return configure(port, queue_count, err) && start(port, err);
+}
+
+bool port_open_sender(struct port *port, const struct port_options *options, const char *scratch,
+                      struct error *err)
+{
+    bool memif = options->driver == DRIVER_MEMIF;
+    return prepare(port, options, scratch, err) &&
+           (!memif || (port->listener = memif_socket(port->driver_socket, true, err)) >= 0) &&
+           probe(port, 1, true, err) && configure(port, 1, err) && (memif || start(port, err));
+}
+
+static bool link_is_up(const struct port *port)
+{
+    struct rte_eth_link link;
+    return rte_eth_link_get_nowait(port->id, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
+}
+
+/* The driver learns on a thread of its own. */
+static bool wait_for_link(const struct port *port, bool up)
+{
+    for (int waited_ms = 0; link_is_up(port) != up && waited_ms < 5000; waited_ms++)
+        clock_sleep_ns(NS_PER_MS);
+    return link_is_up(port) == up;
+}
+
+static void hang_up(struct port *port)
+{
+    memif_relay_close(&port->relay);
+    wait_for_link(port, false);
+}
+
+bool port_connect(struct port *port, struct error *err)
+{
+    hang_up(port);
+    if ((port->relay.peer = memif_socket(port->options->device, false, err)) < 0)
+        return false;
+    rte_eth_dev_stop(port->id);
+    if (!start(port, err))
+        return false;
+    port->relay.driver = accept4(port->listener, NULL, NULL, SOCK_CLOEXEC);
+    return (memif_relay_run(&port->relay, 10000) && port->relay.connected &&
+            wait_for_link(port, true)) ||
+           error_set(err, "the plant at %s did not take us as its sender; it takes one at a time",
+                     port->options->device);
+}
+
+void port_close(struct port *port)
+{
+    if (!port->options)
+        return;
+    if (port->relay.connected)
+        hang_up(port);
+    memif_relay_close(&port->relay);
+    if (port->probed) {
+        rte_eth_dev_stop(port->id);
+        rte_eth_dev_close(port->id);
+    }
+    rte_mempool_free(port->pool);
+    for (size_t i = 0; i < port->memberships->len; i++)
+        close(g_array_index(port->memberships, int, i));
+    g_array_unref(port->memberships);
+    if (port->listener >= 0) {
+        struct sockaddr_un address = {0};
+        if (getsockname(port->listener, &address, &(socklen_t){sizeof address}) == 0)
+            unlink(address.sun_path);
+        close(port->listener);
+    }
+    if (port->private_directory >= 0)
+        close(port->private_directory);
+    g_free(port->driver_socket);
+    *port = (struct port){0};
+}
+
+static bool join_through_kernel(struct port *port, unsigned interface, uint32_t group,
+                                size_t joined, struct error *err)
+{
+    GArray *sockets = port->memberships;
+    if (joined % JOINS_PER_SOCKET == 0) {
+        int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+        g_array_append_val(sockets, fd);
+    }
+    struct ip_mreqn request = {.imr_multiaddr.s_addr = htonl(group), .imr_ifindex = interface};
+    return setsockopt(g_array_index(sockets, int, sockets->len - 1), IPPROTO_IP, IP_ADD_MEMBERSHIP,
+                      &request, sizeof request) == 0 ||
+           errno == EADDRINUSE ||
+           error_system(err, "cannot join %s on %s",
+                        endpoint_format((struct endpoint){group, 0}).text, port->options->device);
+}
+
+bool port_join(struct port *port, const struct endpoint *groups, size_t count, struct error *err)
+{
+    struct rte_eth_dev_info info = {0};
+    rte_eth_dev_info_get(port->id, &info);
+    unsigned interface =
+        kernel_sees(port->options) ? if_nametoindex(port->options->device) : info.if_index;
+    g_autofree struct rte_ether_addr *addresses = g_new(struct rte_ether_addr, count + 1);
+    size_t joined = 0;
+    for (size_t g = 0; g < count; g++) {
+        if (!is_multicast(groups[g].address))
+            continue;
+        if (interface && !join_through_kernel(port, interface, groups[g].address, joined, err))
+            return false;
+        group_mac_address(groups[g].address, addresses[joined++].addr_bytes);
+    }
+    if (port->options->driver == DRIVER_PCI &&
+        (joined < count || rte_eth_dev_set_mc_addr_list(port->id, addresses, joined) != 0) &&
+        rte_eth_allmulticast_enable(port->id) != 0)
+        rte_eth_promiscuous_enable(port->id);
+    return true;
+}
+
+bool port_steer(struct port *port, struct endpoint group, uint16_t queue)
+{
+    struct rte_flow_item_ipv4 ip = {.hdr.dst_addr = htonl(group.address)};
+    struct rte_flow_item_ipv4 ip_mask = {.hdr.dst_addr = group.port ? UINT32_MAX : 0};
+    struct rte_flow_item_udp udp = {.hdr.dst_port = htons(group.port)};
+    struct rte_flow_item_udp udp_mask = {.hdr.dst_port = group.port ? UINT16_MAX : 0};
+    struct rte_flow_item pattern[] = {
+        {.type = RTE_FLOW_ITEM_TYPE_ETH},
+        {.type = RTE_FLOW_ITEM_TYPE_IPV4, .spec = &ip, .mask = &ip_mask},
+        {.type = RTE_FLOW_ITEM_TYPE_UDP, .spec = &udp, .mask = &udp_mask},
+        {.type = RTE_FLOW_ITEM_TYPE_END},
+    };
+    struct rte_flow_action actions[] = {
+        {RTE_FLOW_ACTION_TYPE_QUEUE, &(struct rte_flow_action_queue){queue}},
+        {RTE_FLOW_ACTION_TYPE_END, NULL},
+    };
+    return rte_flow_create(port->id, &(struct rte_flow_attr){.ingress = 1}, pattern, actions,
+                           &(struct rte_flow_error){0}) != NULL;
+}
+
+/* Senders take turns: the next waits in the listener's queue until the last one's packets are in.
+ */
+static void tend_memif(struct port *port)
+{
+    struct memif_relay *relay = &port->relay;
+    struct error ignored;
+    if (port->state == PORT_UP && !memif_relay_run(relay, 0))
+        port->state = PORT_DRAINING;
+    if (port->state != PORT_DOWN)
+        return;
+    if (relay->connected)
+        hang_up(port);
+    if (relay->peer < 0 && (relay->peer = accept4(port->listener, NULL, NULL, SOCK_CLOEXEC)) >= 0)
+        relay->driver = memif_socket(port->driver_socket, false, &ignored);
+    if (relay->peer >= 0 && (relay->driver < 0 || !memif_relay_run(relay, 10)))
+        hang_up(port);
+    if (relay->connected)
+        port->state = PORT_UP;
+}
+
+void port_tend(struct port *port, struct port_counters *counters)
+{
+    if (port->options->driver == DRIVER_MEMIF) {
+        tend_memif(port);
+        counters->link = port->state != PORT_DOWN;
+        return;
+    }
+    struct rte_eth_stats stats;
+    counters->link = link_is_up(port);
+    if (rte_eth_stats_get(port->id, &stats) != 0)
+        return;
+    uint64_t missed = stats.imissed + stats.rx_nombuf + stats.ierrors;
+    counters->missed += missed - MIN(missed, port->missed);
+    port->missed = missed;
+}

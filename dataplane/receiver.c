@@ -1,0 +1,290 @@
+#include "dataplane/receiver.h"
+
+#include <glib.h>
+#include <rte_ethdev.h>
+#include <rte_ring.h>
+
+#include "base/clock.h"
+#include "dataplane/eal.h"
+
+#define ROUTE_BITS 12
+#define HANDOVER_SIZE 2048
+#define LOAD_BURST 256
+#define PREFETCH 4
+
+static_assert(FEEDS_MAX * LINES_MAX * 2 <= 1 << ROUTE_BITS, "the routes stay half empty");
+
+struct route {
+    uint64_t key;
+    struct receiver *owner; /* NULL in an empty slot. */
+    struct source *source;
+    uint8_t line;
+};
+
+struct routes {
+    struct route any[RTE_MAX_ETHPORTS];
+    struct route slots[1 << ROUTE_BITS];
+};
+
+struct queue {
+    struct port *port;
+    uint16_t number;
+    struct port_counters *counters;
+};
+
+/* Packets from `done` on are waiting for room, in the journal or on their own core. */
+struct burst {
+    size_t done, count;
+    const struct queue *queue; /* NULL if they were handed over. */
+    int64_t time;
+    struct rte_mbuf *mbufs[BURST];
+};
+
+struct receiver {
+    struct intake *intake;
+    const struct ring *ring;
+    const struct routes *routes;
+    struct rte_ring *handover;
+    GArray *queues;
+
+    size_t turn;
+    struct burst polled, handed;
+    bool blocked; /* The journal has no room. */
+
+    struct inlet *inlet;
+    uint64_t inlet_read;
+    struct source *loads[FEEDS_MAX];
+    uint8_t joined[PACKET_MAX]; /* For a packet that came in several mbufs. */
+};
+
+struct routes *routes_new(void)
+{
+    return g_new0(struct routes, 1);
+}
+
+void routes_free(struct routes *routes)
+{
+    g_free(routes);
+}
+
+ALWAYS_INLINE struct route *route_slot(const struct routes *routes, uint16_t port,
+                                       struct endpoint group, uint64_t *key)
+{
+    *key = (uint64_t)port << 48 | (uint64_t)group.port << 32 | group.address;
+    for (size_t at = *key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - ROUTE_BITS);; at++) {
+        const struct route *route = &routes->slots[at % COUNT_OF(routes->slots)];
+        if (route->key == *key || !route->owner)
+            return (struct route *)route;
+    }
+}
+
+void routes_add(struct routes *routes, const struct port *port, struct endpoint group,
+                struct receiver *owner, struct source *source, uint8_t line)
+{
+    uint64_t key = 0;
+    struct route *route =
+        group.port ? route_slot(routes, port->id, group, &key) : &routes->any[port->id];
+    *route = (struct route){key, owner, source, line};
+}
+
+struct receiver *receiver_new(struct intake *intake, const struct ring *ring,
+                              const struct routes *routes, struct inlet *inlet)
+{
+    struct receiver *receiver = g_new0(struct receiver, 1);
+    receiver->intake = intake;
+    receiver->ring = ring;
+    receiver->routes = routes;
+    receiver->queues = g_array_new(false, false, sizeof(struct queue));
+    receiver->inlet = inlet;
+    receiver->inlet_read = inlet->head;
+    return receiver;
+}
+
+void receiver_free(struct receiver *receiver)
+{
+    if (!receiver)
+        return;
+    intake_free(receiver->intake);
+    rte_ring_free(receiver->handover);
+    g_array_unref(receiver->queues);
+    g_free(receiver);
+}
+
+void receiver_add_queue(struct receiver *receiver, struct port *port, uint16_t queue,
+                        struct port_counters *counters)
+{
+    g_array_append_vals(receiver->queues, &(struct queue){port, queue, counters}, 1);
+}
+
+bool receiver_accept_handover(struct receiver *receiver, struct error *err)
+{
+    g_autofree char *name = g_strdup_printf("to%p", (void *)receiver);
+    receiver->handover = rte_ring_create(name, HANDOVER_SIZE, SOCKET_ID_ANY, RING_F_SC_DEQ);
+    return receiver->handover || eal_error(err, rte_errno, "no memory for a queue between cores");
+}
+
+struct source *receiver_add_feed(struct receiver *receiver, uint16_t feed,
+                                 const struct protocol *protocol)
+{
+    return intake_source(receiver->intake, feed, protocol, NULL);
+}
+
+void receiver_add_load(struct receiver *receiver, uint16_t feed, const struct protocol *protocol)
+{
+    receiver->loads[feed] =
+        intake_source(receiver->intake, feed, protocol, &receiver->inlet->report);
+}
+
+static bool has_bad_checksum(const struct rte_mbuf *mbuf)
+{
+    return (mbuf->ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) == RTE_MBUF_F_RX_IP_CKSUM_BAD ||
+           (mbuf->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_BAD;
+}
+
+/* Gives false if the packet has to wait for room on its own core. Clears `*slot` if it went there.
+ */
+ALWAYS_INLINE bool take_packet(struct receiver *receiver, const struct queue *queue,
+                               struct rte_mbuf **slot, int64_t time)
+{
+    struct rte_mbuf *mbuf = *slot;
+    struct packet packet = {rte_pktmbuf_mtod(mbuf, uint8_t *), MIN(mbuf->pkt_len, PACKET_MAX),
+                            LINK_ETHERNET, time};
+    if (UNLIKELY(mbuf->nb_segs > 1))
+        packet.bytes = rte_pktmbuf_read(mbuf, 0, packet.length, receiver->joined);
+    uint16_t port = queue ? queue->port->id : mbuf->port;
+
+    struct datagram datagram;
+    uint64_t key;
+    enum foreign foreign = packet.bytes ? packet_parse(&packet, &datagram) : FOREIGN_SHORT;
+    const struct route *route =
+        foreign == NOT_FOREIGN ? route_slot(receiver->routes, port, datagram.to, &key) : NULL;
+    if (route && !route->owner)
+        route = &receiver->routes->any[port];
+    if (LIKELY(route && route->owner == receiver)) {
+        if (UNLIKELY(has_bad_checksum(mbuf)))
+            datagram.fault = COUNT_BAD_CHECKSUM;
+        intake_add(receiver->intake, route->source, route->line, &packet, &datagram);
+        return true;
+    }
+
+    assert(queue); /* What was handed over is ours. */
+    if (!route || !route->owner) {
+        queue->counters->foreign[route ? FOREIGN_NO_FEED : foreign]++;
+        return true;
+    }
+    mbuf->port = port;
+    if (rte_ring_mp_enqueue(route->owner->handover, mbuf) != 0)
+        return false;
+    queue->counters->handed_over++;
+    *slot = NULL;
+    return true;
+}
+
+/* Works through a burst and journals it. Gives false if some of it has to wait. */
+static bool take_burst(struct receiver *receiver, struct burst *burst)
+{
+    size_t i = burst->done;
+    for (size_t ahead = i; ahead < MIN(i + PREFETCH, burst->count); ahead++)
+        rte_prefetch0(rte_pktmbuf_mtod(burst->mbufs[ahead], void *));
+    for (; i < burst->count && !intake_is_full(receiver->intake); i++) {
+        if (i + PREFETCH < burst->count)
+            rte_prefetch0(rte_pktmbuf_mtod(burst->mbufs[i + PREFETCH], void *));
+        if (!take_packet(receiver, burst->queue, &burst->mbufs[i], burst->time))
+            break;
+    }
+    receiver->blocked = !intake_commit(receiver->intake);
+    rte_pktmbuf_free_bulk(burst->mbufs + burst->done, i - burst->done);
+    burst->done = i;
+    return i == burst->count && !receiver->blocked;
+}
+
+static size_t poll_queue(const struct queue *queue, struct burst *burst)
+{
+    enum port_state state = atomic_load_explicit(&queue->port->state, memory_order_acquire);
+    if (state == PORT_DOWN)
+        return 0;
+    size_t count = rte_eth_rx_burst(queue->port->id, queue->number, burst->mbufs, BURST);
+    if (!count) {
+        if (state == PORT_DRAINING)
+            queue->port->state = PORT_DOWN;
+        return 0;
+    }
+    atomic_fetch_add_explicit(&queue->counters->packets, count, memory_order_relaxed);
+    burst->queue = queue;
+    return count;
+}
+
+static size_t begin_burst(struct burst *burst, size_t count)
+{
+    burst->done = 0;
+    burst->count = count;
+    if (count)
+        burst->time = clock_now();
+    return count;
+}
+
+/* A load gives way to live packets and to the disk. */
+static size_t take_load(struct receiver *receiver)
+{
+    struct inlet *inlet = receiver->inlet;
+    uint64_t tail = atomic_load_explicit(&inlet->tail, memory_order_acquire); /* QUEUED */
+    uint64_t at = receiver->inlet_read;
+    if (LIKELY(tail == atomic_load_explicit(&inlet->head, memory_order_relaxed)) ||
+        ring_backlog(receiver->ring) > receiver->ring->size / 4)
+        return 0;
+    size_t count = 0;
+    for (; at < tail && count < LOAD_BURST && !intake_is_full(receiver->intake); count++) {
+        const struct inlet_item *item = inlet_item(inlet, at);
+        struct packet packet = {item->bytes, item->length, item->link, item->time};
+        struct source *source = item->feed < FEEDS_MAX ? receiver->loads[item->feed] : NULL;
+        struct datagram datagram;
+        if (item->kind == INLET_NEW_LOAD && count)
+            break;
+        for (size_t f = 0; item->kind == INLET_NEW_LOAD && f < FEEDS_MAX; f++)
+            if (receiver->loads[f])
+                source_restart(receiver->loads[f]);
+        if (item->kind == INLET_PACKET && source && packet_parse(&packet, &datagram) == NOT_FOREIGN)
+            intake_add(receiver->intake, source, LINE_LOAD, &packet, &datagram);
+        at += item->size;
+    }
+    receiver->inlet_read = at;
+    receiver->blocked = !intake_commit(receiver->intake);
+    if (!receiver->blocked) {
+        inlet->position = MAX(inlet->position, intake_position(receiver->intake));
+        inlet->head = at; /* TAKEN */
+    }
+    return count;
+}
+
+size_t receiver_step(void *context)
+{
+    struct receiver *receiver = context;
+    if (UNLIKELY(receiver->blocked) && (receiver->blocked = !intake_commit(receiver->intake)))
+        return 0;
+
+    /* First, so that two cores that wait for each other's room both get it. */
+    struct burst *burst = &receiver->handed;
+    size_t work = burst->count - burst->done;
+    if (receiver->handover && !work)
+        work = begin_burst(burst, rte_ring_sc_dequeue_burst(receiver->handover,
+                                                            (void **)burst->mbufs, BURST, NULL));
+    if (work && !take_burst(receiver, burst))
+        return work;
+
+    burst = &receiver->polled;
+    bool busy = work == BURST;
+    for (size_t n = 0; n < receiver->queues->len; n++) {
+        size_t count = burst->count - burst->done;
+        if (!count) {
+            receiver->turn = receiver->turn + 1 < receiver->queues->len ? receiver->turn + 1 : 0;
+            const struct queue *queue =
+                &g_array_index(receiver->queues, struct queue, receiver->turn);
+            count = begin_burst(burst, poll_queue(queue, burst));
+        }
+        work += count;
+        busy |= count >= BURST / 2;
+        if (count && !take_burst(receiver, burst))
+            return work;
+    }
+    return busy ? work : work + take_load(receiver);
+}

@@ -1,0 +1,33 @@
+/* dataplane/receiver.h - one RX core's poll step: packets from its queues, from other cores and
+ * from a load, all into one intake. Only the core that owns a feed ever decodes it. */
+#pragma once
+
+#include "dataplane/inlet.h"
+#include "dataplane/intake.h"
+#include "dataplane/port.h"
+
+struct receiver;
+
+/* Which core's source takes a port's packets for a group. Shared by all, and fixed once they run.
+ */
+struct routes;
+struct routes *routes_new(void);
+void routes_free(struct routes *routes);
+void routes_add(struct routes *routes, const struct port *port, struct endpoint group,
+                struct receiver *owner, struct source *source, uint8_t line);
+
+/* Takes `intake`, and borrows the rest. */
+struct receiver *receiver_new(struct intake *intake, const struct ring *ring,
+                              const struct routes *routes, struct inlet *inlet);
+void receiver_free(struct receiver *receiver);
+
+void receiver_add_queue(struct receiver *receiver, struct port *port, uint16_t queue,
+                        struct port_counters *counters);
+/* Lets other cores pass packets to this one. Needs DPDK. */
+MUST_USE bool receiver_accept_handover(struct receiver *receiver, struct error *err);
+/* Both make the source for a feed that this core owns. */
+struct source *receiver_add_feed(struct receiver *receiver, uint16_t feed,
+                                 const struct protocol *protocol);
+void receiver_add_load(struct receiver *receiver, uint16_t feed, const struct protocol *protocol);
+
+size_t receiver_step(void *receiver);

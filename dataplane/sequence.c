@@ -1,0 +1,105 @@
+#include "dataplane/sequence.h"
+
+#include "base/clock.h"
+
+/* How far an exchange's times may step back from one message to the next. */
+#define DISORDER_NS NS_PER_SECOND
+
+static bool is_of(const struct run *run, const uint8_t *session)
+{
+    return run && memcmp(run->session, session, SESSION_SIZE) == 0;
+}
+
+static struct verdict in_new_run(const struct feed_ledger *feed)
+{
+    uint32_t last = feed->run_count ? feed->runs[feed->run_count - 1].number : 0;
+    return (struct verdict){.run = last + 1, .last = UINT64_MAX, .new_run = true};
+}
+
+static struct verdict in_run(const struct feed_ledger *feed, const struct run *run, uint64_t seq,
+                             int64_t time)
+{
+    if (seq > run->highest)
+        return (struct verdict){.run = run->number, .last = UINT64_MAX};
+    const struct range *range = ledger_range(feed, run->number, seq);
+    return (struct verdict){.run = run->number,
+                            .last = range->to,
+                            .duplicate = range->state == RANGE_HELD,
+                            .fills = time < run->time_max};
+}
+
+static bool holds_copy(const struct feed_ledger *feed, const struct run *run, uint64_t seq,
+                       int64_t time)
+{
+    const struct range *range = seq <= run->highest ? ledger_range(feed, run->number, seq) : NULL;
+    if (!range || range->state != RANGE_HELD)
+        return false;
+    if (time == NULL_LONG || range->time_min == NULL_LONG)
+        return true;
+    if (seq == range->from && range->first_time != NULL_LONG)
+        return time == range->first_time;
+    return range->time_min <= time && time <= range->time_max;
+}
+
+/* Whether the run lacks this number, and its later messages are not older than this one. */
+static bool has_place_for(const struct feed_ledger *feed, const struct run *run, uint64_t seq,
+                          int64_t time)
+{
+    if (seq > run->highest)
+        return true;
+    const struct range *range = ledger_range(feed, run->number, seq);
+    const struct range *after = ledger_held_beside(feed, range, +1);
+    return range->state != RANGE_HELD &&
+           (!after || after->time_max == NULL_LONG || time <= after->time_max + DISORDER_NS);
+}
+
+struct verdict sequence_judge(const struct feed_ledger *feed, const struct sequence *sequence,
+                              const uint8_t *session, uint64_t seq, int64_t time)
+{
+    const struct run *current = ledger_run(feed, sequence->run);
+    if (!is_of(current, session))
+        current = NULL;
+    bool continues = current && seq == sequence->next;
+    if (current &&
+        ((continues && time >= current->time_min) || holds_copy(feed, current, seq, time)))
+        return in_run(feed, current, seq, time);
+
+    /* Runs follow one another, so the message is of the last to begin before it, or the next. */
+    const struct run *before = NULL, *after = NULL;
+    for (const struct run *run = feed->runs + feed->run_count; run-- > feed->runs;) {
+        if (!is_of(run, session))
+            continue;
+        if (holds_copy(feed, run, seq, time))
+            return in_run(feed, run, seq, time);
+        bool began = time == NULL_LONG || run->time_min <= time;
+        if (began && (!before || run->time_min > before->time_min))
+            before = run;
+        if (!began && (!after || run->time_min < after->time_min))
+            after = run;
+    }
+    if (continues)
+        return in_run(feed, current, seq, time);
+    if (before && has_place_for(feed, before, seq, time))
+        return in_run(feed, before, seq, time);
+    if (after && has_place_for(feed, after, seq, time) &&
+        (seq <= after->highest + 1 || after == current || time >= after->time_min - DISORDER_NS))
+        return in_run(feed, after, seq, time);
+    return in_new_run(feed);
+}
+
+struct verdict sequence_judge_heartbeat(const struct feed_ledger *feed,
+                                        const struct sequence *sequence, const uint8_t *session,
+                                        uint64_t highest)
+{
+    const struct run *current = ledger_run(feed, sequence->run), *newest = NULL;
+    if (is_of(current, session))
+        return (struct verdict){.run = current->number, .duplicate = highest <= current->highest};
+    for (const struct run *run = feed->runs; run < feed->runs + feed->run_count; run++) {
+        if (is_of(run, session) && highest <= run->highest)
+            return (struct verdict){.duplicate = true};
+        newest = is_of(run, session) ? run : newest;
+    }
+    if (newest)
+        return (struct verdict){.run = newest->number};
+    return highest ? in_new_run(feed) : (struct verdict){.duplicate = true};
+}
