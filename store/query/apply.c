@@ -166,6 +166,7 @@ static struct value *call_builtin(const struct builtin *builtin, struct value **
         return builtin->call(builtin, arguments, count);
     if (builtin->source)
         return call_lambda(builtin_definition(builtin), arguments, count);
+    assert(count == 1 ? builtin->unary != NULL : count == 2 && builtin->binary);
     return count == 1 ? builtin->unary(arguments[0]) : builtin->binary(arguments[0], arguments[1]);
 }
 

@@ -64,7 +64,8 @@ static struct value *walk_apply(struct scope *scope, const struct node *node)
     if (!head)
         return NULL;
     point_at(scope, node);
-    if (node->is_field && arguments[1]->type == VALUE_DICT) /* A key that is named like one. */
+    if (node->is_field && node->count == 2 &&
+        arguments[1]->type == VALUE_DICT) /* A key that is named like one. */
         return apply1(arguments[1], arguments[0]);
     return apply(head, arguments, node->count);
 }

@@ -409,12 +409,12 @@ void raise_unknown_name(const struct scope *scope, symbol_id name)
     const char *text = symbol_text(name), *reason = unsupported_reason(text);
     if (reason)
         raise_error("nyi", "%s is not supported: %s", text, reason);
-    struct value *near = vector_new(TYPE_SYMBOL, 0);
+    struct value *near = vector_new(TYPE_SYMBOL, 0), *function = scope->frame->function;
     for (const struct scope *inner = scope; inner; inner = inner->outer)
         near = inner->column_names ? join(near, inner->column_names) : near;
     const char *kinds = near->count ? "column or variable" : "table, function or variable";
-    if (scope->frame->function) {
-        const struct lambda *lambda = scope->frame->function->data;
+    if (function) {
+        const struct lambda *lambda = function->data;
         near = join(near, vector_from(TYPE_SYMBOL, lambda->locals, lambda->local_count));
     }
     raise_unknown(text, kinds, join(near, global_names()));
