@@ -149,5 +149,7 @@ char *fs_read_text(const char *path, size_t limit, struct error *err)
         error_set(err, "%s holds NUL bytes, as UTF-16 does; save it as UTF-8", path);
         return NULL;
     }
+    if (!memchr(bytes, '\n', size))
+        g_strdelimit(bytes, "\r", '\n');
     return g_utf8_make_valid(bytes + (g_str_has_prefix(bytes, "\xef\xbb\xbf") ? 3 : 0), -1);
 }

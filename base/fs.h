@@ -45,5 +45,5 @@ MUST_USE bool fs_remove(const char *path, struct error *err);
 
 /* Reads up to `limit` bytes and adds a NUL; a longer file is an error. End with g_free(). */
 MUST_USE char *fs_read(const char *path, size_t limit, size_t *size, struct error *err);
-/* The same for text that a person saved: UTF-8 with no byte-order mark. */
+/* The same for text that a person saved: UTF-8, no byte-order mark, and \n in each line end. */
 MUST_USE char *fs_read_text(const char *path, size_t limit, struct error *err);

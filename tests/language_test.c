@@ -175,7 +175,7 @@ static void a_library_is_shared_and_replaced_whole_or_not_at_all(void **state)
     assert_contains(failure.text, "desk.q:3: type");
     assert_string_equal(ask(other, "kept:.desk.net;kept 10"), "9");
 
-    write_file("desk.q", ".desk.net:{0}");
+    write_file("desk.q", "/ Lines may end in CR.\r.desk.net:{0}");
     assert_ok(library_load(library, paths, 1, err));
     assert_string_equal(ask(other, ".desk.net 10"), "0");
     assert_contains(ask(other, "kept 10"), "'fees");

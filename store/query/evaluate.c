@@ -128,6 +128,15 @@ static void store(struct scope *scope, const struct node *node, symbol_id name, 
         list_set(scope->frame->locals, node->slot, value);
 }
 
+/* What x is taken to be in x+:y, when there is no x. */
+static struct value *identity_for(const struct value *function, struct value *y)
+{
+    char symbol = function->builtin->name[0];
+    return symbol == ','           ? list_new(0)
+           : strchr("&|^", symbol) ? y
+                                   : atom_boolean(symbol == '*' || symbol == '%');
+}
+
 /* x+:y, x[i]:y and x[i]+:y. They change x where it lies if nothing else can see it. */
 static struct value *walk_amend(struct scope *scope, const struct node *node, symbol_id name,
                                 struct value *source)
@@ -135,18 +144,19 @@ static struct value *walk_amend(struct scope *scope, const struct node *node, sy
     struct value *few[ARGUMENTS_MAX], **indexes = walk_arguments(scope, node, few);
     if (!indexes)
         return NULL;
-    struct value *function = node->head ? evaluate(scope, node->head) : NULL;
+    struct value *function = node->head ? node->head->value : NULL;
     point_at(scope, node);
     struct value *target =
         node->slot == NO_SLOT ? global_to_change(name) : scope->frame->locals->items[node->slot];
     if (target == &elided)
         target = NULL;
     bool appends = function == builtin_named(",") && !node->count;
-    if (!target && !appends)
+    bool is_plain = !function || strchr("+-*%&|^,", function->builtin->name[0]);
+    if (!target && (node->count || !function || !is_plain))
         raise_unknown_name(scope, node->name);
     source = loaded(source);
-    target = target ? loaded(target) : list_new(0);
-    if (function && (!function->builtin || !strchr("+-*%&|^,", function->builtin->name[0])))
+    target = target ? loaded(target) : identity_for(function, source);
+    if (!is_plain)
         pool_adopt(value_retain(target)); /* It may call code that assigns to the variable. */
     struct value *changed = appends
                                 ? append_to_variable(target, source)

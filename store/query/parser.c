@@ -340,6 +340,9 @@ static struct node *parse_select(struct parser *parser, enum select_verb verb, i
             select->columns.nodes[0] =
                 applied(node_constant(builtin_named("distinct")), select->columns.nodes[0], NULL);
         select->is_distinct = false;
+        const struct value *flag = select->by_is_bare ? select->by.nodes[0]->value : NULL;
+        if (flag && flag->type == -TYPE_BOOLEAN) /* exec .. by 0b gives a table. */
+            *select = (struct select){.columns = select->columns, .is_distinct = flag->bytes[0]};
     }
     parser->select_depth--;
     expect(parser, "from");
@@ -495,7 +498,7 @@ static struct node *parse_assignment(struct parser *parser, const struct token *
 static bool sees_assignment(const struct parser *parser)
 {
     const struct token *token = parser->token;
-    if (token->kind != TOKEN_OPERATOR)
+    if (token->kind != TOKEN_OPERATOR || g_ascii_isdigit(parser->text[token->offset]))
         return false;
     if (sees(parser, ":") || sees(parser, "::"))
         return true;

@@ -45,6 +45,8 @@ b,:1.5 ==> 'type
 b[9]:1 ==> 'length
 b[0]:`a ==> 'type
 fresh,:1;fresh ==> enlist 1
+total+:2;owed-:2;most|:2;(total;owed;most) ==> 2 -2 2
+absent[0]:1 ==> 'absent
 g:();g,:enlist"ab";g,:enlist"cd";g,:1;g ==> ("ab";"cd";1)
 m:(1 2;3 4);m[1;0]:7;m[;1]*:10;m ==> (1 20;7 40)
 m[0]:5;m[1]:6;m ==> 5 6
@@ -180,6 +182,7 @@ level:1;up:{level+x}
 (.inner.level;(-9!-8!.inner.up)1) ==> 1 2
 / Phrases
 select distinct s from t ==> ([]s:`a`b)
+exec v by 0b from t ==> ([]v:1 2 3)
 exec distinct s from t ==> `a`b
 exec v from select from (select from t where v>1) where v<3 ==> enlist 2
 exec v where v>1 by s from t ==> `a`b!(enlist 3;enlist 2)
