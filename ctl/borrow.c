@@ -11,6 +11,7 @@
 
 #include "base/control.h"
 #include "base/fs.h"
+#include "tp/plant.h"
 
 static void end_with_parent(void *unused)
 {
@@ -96,4 +97,27 @@ bool plant_return(struct borrowed_plant *plant, struct error *err)
     close(plant->lock);
     *plant = (struct borrowed_plant){0, -1};
     return ok;
+}
+
+json_t *plant_call(const char *directory, const char *role, json_t *request, struct error *err)
+{
+    json_auto_t *held = request;
+    struct plant *known = plant_read(directory, err); /* Or borrowing would make a new one. */
+    bool exists = known != NULL;
+    plant_free(known);
+    struct borrowed_plant plant;
+    if (!exists || !plant_borrow(&plant, directory, NULL, err))
+        return NULL;
+    json_auto_t *reply = control_call(directory, role, json_incref(held), NULL, err);
+    return plant_return(&plant, reply ? err : &(struct error){0}) ? json_incref(reply) : NULL;
+}
+
+json_t *plant_extend_schema(const char *directory, const char *path, struct error *err)
+{
+    struct schema *schema = schema_read(path, err);
+    g_autofree char *text = schema ? schema_format(schema) : NULL;
+    schema_free(schema);
+    return text ? plant_call(directory, "tickd",
+                             json_pack("{ss ss}", "command", "reload", "schema", text), err)
+                : NULL;
 }

@@ -2,6 +2,7 @@
  * or else a private tickd. So whatever writes to a directory does it one way. */
 #pragma once
 
+#include <jansson.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -15,6 +16,13 @@ struct borrowed_plant {
 MUST_USE bool plant_borrow(struct borrowed_plant *plant, const char *directory,
                            const char *const *arguments, struct error *err);
 MUST_USE bool plant_return(struct borrowed_plant *plant, struct error *err);
+
+/* One command to a role of an existing plant, borrowed for it; see control_call(). */
+MUST_USE json_t *plant_call(const char *directory, const char *role, json_t *request,
+                            struct error *err);
+
+/* Adds the tables and columns that are new in a sym.q, and gives tickd's reply. */
+MUST_USE json_t *plant_extend_schema(const char *directory, const char *path, struct error *err);
 
 /* Starts the tickd beside this program, which ends when we do, and waits until it is ready.
  * `arguments` end in NULL. Gives its pid, or 0. */

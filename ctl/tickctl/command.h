@@ -18,6 +18,10 @@
     X(clients, "List the connected clients and their queries") \
     X(kill, "Stop a client's query") \
     X(export, "Write tables as Parquet or CSV files") \
+    X(writedown, "Write the RDB's rows down to disk") \
+    X(eod, "Close dates: merge them into the history") \
+    X(reload, "Add tables and columns, and read the q files again") \
+    X(stop, "Stop the plant cleanly") \
     X(verify, "Check every checksum, and reconcile each date") \
     X(backup, "Copy a plant, running or not") \
     /* End of the commands. */

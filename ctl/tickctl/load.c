@@ -179,11 +179,8 @@ static bool call(const char *directory, const char *role, json_t *request, struc
 
 static bool send_schema(const struct arguments *arguments, struct error *err)
 {
-    struct schema *schema = schema_read(arguments->schema, err);
-    g_autofree char *text = schema ? schema_format(schema) : NULL;
-    schema_free(schema);
-    return text && call(arguments->db, "tickd",
-                        json_pack("{ss ss}", "command", "reload", "schema", text), err);
+    json_auto_t *reply = plant_extend_schema(arguments->db, arguments->schema, err);
+    return reply != NULL;
 }
 
 static bool wait_until_queryable(const char *directory, struct error *err)

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "ctl/option.h"
 #include "store/types.h"
 
 struct shown show_count(uint64_t count)
@@ -82,7 +83,7 @@ void report_print_fates(const json_t *tally)
         putchar(')');
 }
 
-enum { KEY_DB = 0x2000, KEY_JSON };
+enum { KEY_DB = 0x2000, KEY_JSON, KEY_DATE };
 
 static error_t parse_flag(int key, char *text, struct argp_state *state)
 {
@@ -104,3 +105,22 @@ static const struct argp_option options[] = {
     {0},
 };
 const struct argp report_argp = {.options = options, .parser = parse_flag};
+
+static error_t parse_date(int key, char *text, struct argp_state *state)
+{
+    struct dated_flags *flags = state->input;
+    if (key == ARGP_KEY_INIT) {
+        flags->date = NULL_INT;
+        state->child_inputs[0] = &flags->report;
+    } else if (key == KEY_DATE) {
+        flags->date = option_date(state, "--date", text);
+    } else {
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp_option date_option[] = {{"date", KEY_DATE, "D", 0, "Only this date", 0},
+                                                 {0}};
+static const struct argp_child date_children[] = {{.argp = &report_argp}, {0}};
+const struct argp dated_argp = {date_option, parse_date, .children = date_children};

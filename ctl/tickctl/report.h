@@ -30,3 +30,10 @@ struct report_flags {
     bool json;
 };
 extern const struct argp report_argp;
+
+/* The same, and --date, which is NULL_INT if it is not given. */
+struct dated_flags {
+    struct report_flags report;
+    int32_t date;
+};
+extern const struct argp dated_argp;

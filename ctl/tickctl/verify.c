@@ -1,75 +1,38 @@
 #include "ctl/tickctl/command.h"
+#include "ctl/tickctl/report.h"
 #include "store/types.h"
 #include "tp/audit.h"
 
-enum { KEY_DB = 256, KEY_DATE, KEY_JSON };
-
 #define GAPS_SHOWN 20
 
-struct options {
-    const char *db;
-    int32_t date;
-    bool json;
-};
-
-static error_t parse_option(int key, char *text, struct argp_state *state)
-{
-    struct options *options = state->input;
-    if (key == KEY_DB)
-        options->db = text;
-    else if (key == KEY_DATE)
-        options->date = option_date(state, "--date", text);
-    else if (key == KEY_JSON)
-        options->json = true;
-    else if (key == ARGP_KEY_END && !options->db)
-        argp_error(state, "give --db DIR");
-    else
-        return ARGP_ERR_UNKNOWN;
-    return 0;
-}
-
+static const struct argp_child children[] = {{.argp = &dated_argp}, {0}};
 static const struct argp parser = {
-    (const struct argp_option[]){
-        {"db", KEY_DB, "DIR", 0, "The plant's directory, running or not", 0},
-        {"date", KEY_DATE, "DATE", 0, "Only this date's files, and not the journal", 0},
-        {"json", KEY_JSON, 0, 0, "Print the report as JSON", 0},
-        {0},
-    },
-    parse_option,
-    .doc = "Checks every checksum, and for each date shows what became of each feed's messages, "
+    .doc = "Check every checksum, and for each date show what became of each feed's messages, "
            "the rows that its tables have, and its gaps. It fails on damage or on missing rows; "
-           "gaps are only listed.\v"
-           "Example:\n  tickctl verify --db db --date 2026.07.13"};
-
-static const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
-static json_int_t number_at(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
+           "gaps are only listed. With --date, the journal is left out.\v"
+           "Example:\n  tickctl verify --db db --date 2026.07.13",
+    .children = children};
 
 static void print_date(json_t *date)
 {
-    printf("%s, %s\n", text_at(date, "date"),
+    printf("%s, %s\n", report_text(date, "date").text,
            json_is_true(json_object_get(date, "closed")) ? "closed" : "open");
     json_t *each, *gaps = json_object_get(date, "gaps");
     const char *name;
     size_t i;
     json_object_foreach(json_object_get(date, "tables"), name, each)
-        printf("  table %s: %lld rows\n", name, json_integer_value(each));
+        printf("  table %s: %s rows\n", name, show_count(json_integer_value(each)).text);
     json_array_foreach(json_object_get(date, "feeds"), i, each)
-        printf("  feed %s: %lld received = %lld stored + %lld duplicate + %lld ignored + %lld "
-               "rejected; %lld rows\n",
-               text_at(each, "name"), number_at(each, "received"), number_at(each, "stored"),
-               number_at(each, "duplicate"), number_at(each, "ignored"),
-               number_at(each, "rejected"), number_at(each, "rows"));
+        printf("  feed %s: %s received = %s stored + %s duplicate + %s ignored + %s "
+               "rejected; %s rows\n",
+               report_text(each, "name").text, report_count(each, "received").text,
+               report_count(each, "stored").text, report_count(each, "duplicate").text,
+               report_count(each, "ignored").text, report_count(each, "rejected").text,
+               report_count(each, "rows").text);
     for (i = 0; i < GAPS_SHOWN && (each = json_array_get(gaps, i)); i++)
-        printf("  gap in %s, run %lld: %lld to %lld, %s\n", text_at(each, "feed"),
-               number_at(each, "run"), number_at(each, "fromSeq"), number_at(each, "toSeq"),
-               text_at(each, "reason"));
+        printf("  gap in %s, run %s: %s to %s, %s\n", report_text(each, "feed").text,
+               report_count(each, "run").text, report_count(each, "fromSeq").text,
+               report_count(each, "toSeq").text, report_text(each, "reason").text);
     if (json_array_size(gaps) > GAPS_SHOWN)
         printf("  and %zu more gaps, which tickctl gaps lists\n",
                json_array_size(gaps) - GAPS_SHOWN);
@@ -81,27 +44,28 @@ static void print_report(json_t *report)
     size_t i;
     json_array_foreach(json_object_get(report, "dates"), i, each) print_date(each);
     json_array_foreach(json_object_get(report, "notes"), i, each)
-        printf("Note: %s\n", json_string_value(each));
-    json_array_foreach(problems, i, each) printf("Problem: %s\n", json_string_value(each));
-    printf("Checked %lld files: %s.\n", number_at(report, "files"),
+        printf("Note: %s\n", show_text(json_string_value(each)).text);
+    json_array_foreach(problems, i, each)
+        printf("Problem: %s\n", show_text(json_string_value(each)).text);
+    printf("Checked %s files: %s.\n", report_count(report, "files").text,
            json_array_size(problems) ? "FAILED" : "all is well");
 }
 
 int command_verify(int argc, char **argv)
 {
-    struct options options = {.date = NULL_INT};
+    struct dated_flags options = {0};
     argp_parse(&parser, argc, argv, 0, NULL, &options);
     struct error err;
     progress_show("Reading every file");
-    json_auto_t *report = audit_plant(options.db, options.date, &err);
+    json_auto_t *report = audit_plant(options.report.db, options.date, &err);
     progress_clear();
     if (!report)
         return command_fail(&err);
     if (options.date != NULL_INT && json_array_size(json_object_get(report, "dates")) == 0) {
-        error_set(&err, "%s has nothing of that date", options.db);
+        error_set(&err, "%s has nothing of that date", options.report.db);
         return command_fail(&err);
     }
-    if (options.json)
+    if (options.report.json)
         command_print_json(json_incref(report));
     else
         print_report(report);

@@ -76,12 +76,28 @@ static const struct setting limit_keys[] = {
     {0},
 };
 
+static const struct setting storage_keys[] = {
+    {"writedown_every", SETTING_DURATION, AT(config, writer.writedown_interval_ns), .least = 10 * NS_PER_MS},
+    {"writedown_rows", SETTING_COUNT, AT(config, writer.writedown_rows), .least = 1, .most = WRITEDOWN_ROWS_MAX},
+    {"merge_late_after", SETTING_DURATION, .offset = AT(config, writer.late_merge_delay_ns)},
+    {"after_merge", SETTING_TEXT, .offset = AT(config, writer.after_merge)},
+    {"keep_journal_for", SETTING_DURATION, .offset = AT(config, writer.journal_age_ns)},
+    {"keep_journal_size", SETTING_SIZE, .offset = AT(config, writer.journal_bytes)},
+    {"gzip", SETTING_INT, AT(config, writer.history.gzip_level), .most = 9},
+    {"segments", LIST(config, segments, writer.history.segment_count),
+     .inner = &(const struct setting){.kind = SETTING_PATH}},
+    {"split_by_symbol", SETTING_BOOL, .offset = AT(config, writer.history.split_by_symbol)},
+    {0},
+};
+
 static const struct setting keys[] = {
     {"db", SETTING_PATH, .offset = AT(config, db)},
     {"schema", SETTING_PATH, .offset = AT(config, schema)},
     {"zone", SETTING_TEXT, .offset = AT(config, zone)},
     {"rollover", SETTING_TIME_OF_DAY, .offset = AT(config, rollover_ns)},
     {"clock", SETTING_CHOICE, AT(config, clock), CHOICES("wall", "feed")},
+    {"mode", SETTING_CHOICE, AT(config, mode), CHOICES("sharded", "basic")},
+    {"storage", SETTING_MAP, .inner = storage_keys},
     {"listen", LIST(config, listeners, listener_count), OF_MAPS(listen_keys)},
     {"memory", SETTING_MAP, .inner = memory_keys},
     {"shards", LIST(config, shards, capture.shard_count), .least = 1, .countable = true,
@@ -128,6 +144,7 @@ static bool apply_flags(struct config *config, struct error *err)
     config->db = flags->db ? flags->db : config->db;
     config->schema = flags->schema ? flags->schema : config->schema;
     config->clock = flags->clock != UNSET ? (enum clock_kind)flags->clock : config->clock;
+    config->mode = flags->mode != UNSET ? (enum mode)flags->mode : config->mode;
     if (flags->port != UNSET) {
         config->listener_count = MAX(config->listener_count, 1);
         config->listeners[0].port = flags->port;
@@ -261,6 +278,18 @@ static bool check_feeds(struct config *config, struct error *err)
     return true;
 }
 
+static bool check_storage(struct config *config, struct error *err)
+{
+    struct hdb_settings *history = &config->writer.history;
+    history->segments = config->segments;
+    config->writer.is_basic = config->mode == MODE_BASIC;
+    if (config->writer.is_basic && config->capture.shard_count > 1)
+        return refuse(config, &config->mode, err, "basic mode has one shard; ask for no more");
+    return !history->split_by_symbol || history->segment_count > 1 ||
+           refuse(config, &history->split_by_symbol, err,
+                  "split_by_symbol needs two segments or more");
+}
+
 static bool check(struct config *config, struct error *err)
 {
     const size_t *ring = &config->capture.ring.size;
@@ -270,7 +299,8 @@ static bool check(struct config *config, struct error *err)
     if (config->zone && !calendar)
         return settings_blame(config->settings, &config->zone, err);
     calendar_free(calendar);
-    return check_shards(config, err) && check_ports(config, err) && check_feeds(config, err);
+    return check_shards(config, err) && check_storage(config, err) && check_ports(config, err) &&
+           check_feeds(config, err);
 }
 
 struct config *config_load(const struct flags *flags, struct error *err)

@@ -8,14 +8,16 @@
 
 #define LISTENERS_MAX 32
 #define FUNCTION_FILES_MAX 64
+#define HISTORY_SEGMENTS_MAX 64
 #define UNSET (-1)
 
 enum clock_kind { CLOCK_KIND_WALL, CLOCK_KIND_FEED };
+enum mode { MODE_SHARDED, MODE_BASIC };
 
 /* NULL or UNSET where not given. */
 struct flags {
     const char *config, *db, *schema, *protocol, *memif, *iface;
-    int port, shards, clock, driver;
+    int port, shards, clock, driver, mode;
     struct endpoint group;
     bool is_private; /* Started by tickctl for one command: no listeners, and nothing prefaulted. */
 };
@@ -38,9 +40,10 @@ struct config {
     const char *zone; /* NULL, like an UNSET rollover: the directory's, or else the default. */
     int64_t rollover_ns;
     enum clock_kind clock;
+    enum mode mode;
     size_t listener_count, function_count;
     struct listen_config listeners[LISTENERS_MAX];
-    const char *functions[FUNCTION_FILES_MAX];
+    const char *functions[FUNCTION_FILES_MAX], *segments[HISTORY_SEGMENTS_MAX];
     struct gateway_limits limits;
     struct writer_settings writer;
     size_t rdb_size; /* 0: chosen from the shards and tables. */

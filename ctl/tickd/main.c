@@ -15,6 +15,7 @@ enum {
     KEY_SCHEMA,
     KEY_PORT,
     KEY_SHARDS,
+    KEY_MODE,
     KEY_CLOCK,
     KEY_PROTOCOL,
     KEY_MEMIF,
@@ -30,6 +31,7 @@ static const struct argp_option options[] = {
     {"schema", KEY_SCHEMA, "FILE", 0, "A sym.q (default: the directory's, or bbo and trade)", 0},
     {"port", KEY_PORT, "N", 0, "The kdb+ port, on loopback (default 5010; 0: any)", 0},
     {"shards", KEY_SHARDS, "N", 0, "How many RDB shards (default 1)", 0},
+    {"mode", KEY_MODE, "sharded|basic", 0, "basic has one shard and no writedown", 0},
     {"clock", KEY_CLOCK, "wall|feed", 0, "What the current date follows (default wall)", 0},
     {"protocol", KEY_PROTOCOL, "P", 0, "Add a feed named P, of protocol " PROTOCOL_NAMES, 1},
     {"memif", KEY_MEMIF, "SOCKET", 0, "Receive it as a memif server", 1},
@@ -73,6 +75,9 @@ static error_t parse_flag(int key, char *text, struct argp_state *state)
     case KEY_SHARDS:
         flags->shards = option_count(state, "--shards", text, 1, RDB_SHARDS_MAX);
         break;
+    case KEY_MODE:
+        flags->mode = option_choice(state, "--mode", text, "sharded|basic");
+        break;
     case KEY_CLOCK:
         flags->clock = option_choice(state, "--clock", text, "wall|feed");
         break;
@@ -111,7 +116,8 @@ int main(int argc, char **argv)
         .doc = "Capture market data, journal it and answer queries. Prints 'ready' and its ports "
                "once it listens; SIGTERM stops it cleanly.\v"
                "Example:\n  tickd --db db --protocol iex --iface eth1 --group 239.255.0.1:10377"};
-    struct flags flags = {.port = UNSET, .shards = UNSET, .clock = UNSET, .driver = UNSET};
+    struct flags flags = {
+        .port = UNSET, .shards = UNSET, .clock = UNSET, .driver = UNSET, .mode = UNSET};
     argp_err_exit_status = EXIT_USAGE;
     argp_parse(&argp, argc, argv, 0, NULL, &flags);
     umask(077);

@@ -1,5 +1,6 @@
 #include "ctl/tickd/requests.h"
 
+#include <signal.h>
 #include <unistd.h>
 
 #include "base/control.h"
@@ -46,9 +47,8 @@ static void answer_status(const struct site *site, const struct process *process
 }
 
 static bool reload_schema(struct site *site, const struct process *capture, const char *text,
-                          struct error *err)
+                          const char *path, struct error *err)
 {
-    const char *path = site->config->schema;
     if (!text && !path)
         return true;
     if (!capture->ready)
@@ -62,6 +62,27 @@ static bool reload_schema(struct site *site, const struct process *capture, cons
     return true;
 }
 
+/* The config is read again, so that a fault in it is found now and not at the next start. */
+static void answer_reload(struct site *site, const struct process *capture, const json_t *request,
+                          int client)
+{
+    struct error err;
+    const char *text = json_string_value(json_object_get(request, "schema"));
+    struct config *fresh = text ? NULL : config_load(&site->config->flags, &err);
+    if ((text || fresh) && reload_schema(site, capture, text, fresh ? fresh->schema : NULL, &err)) {
+        json_t *functions = fresh ? json_array() : NULL;
+        for (size_t f = 0; fresh && f < fresh->function_count; f++)
+            json_array_append_new(functions, status_text(fresh->functions[f]));
+        control_reply(client,
+                      json_pack("{si so*}", "schemaVersion", site->plant->schema->version,
+                                "functions", functions),
+                      NULL);
+    } else {
+        control_reply_error(client, &err);
+    }
+    config_free(fresh);
+}
+
 void answer_request(struct site *site, const struct process *processes, json_t *request, int client)
 {
     const char *command = json_string_value(json_object_get(request, "command"));
@@ -73,11 +94,10 @@ void answer_request(struct site *site, const struct process *processes, json_t *
         return answer_load(site, client);
     if (strcmp(command, "status") == 0)
         return answer_status(site, processes, client);
-    if (strcmp(command, "reload") != 0)
-        error_set(&err, "tickd has no command '%s'", command);
-    else if (reload_schema(site, capture, json_string_value(json_object_get(request, "schema")),
-                           &err))
-        return control_reply(
-            client, json_pack("{si}", "schemaVersion", site->plant->schema->version), NULL);
+    if (strcmp(command, "reload") == 0)
+        return answer_reload(site, capture, request, client);
+    if (strcmp(command, "stop") == 0 && raise(SIGTERM) == 0)
+        return control_reply(client, json_object(), NULL);
+    error_set(&err, "tickd has no command '%s'", command);
     control_reply_error(client, &err);
 }

@@ -62,7 +62,10 @@ static void refuse(int client, json_t *request, const struct error *err)
 static void take_request(struct writer *writer, int client, json_t *request)
 {
     struct error err;
-    if (is_command(request, "hdb")) {
+    if (is_command(request, "status")) {
+        control_reply(client, json_object(), NULL);
+        json_decref(request);
+    } else if (is_command(request, "hdb")) {
         merger_serve(writer->merger, client, request);
     } else if (is_command(request, "writedown") && writer->settings->is_basic) {
         error_set(&err, "this plant is in basic mode, which has no writedown; use tickctl eod");

@@ -8,6 +8,7 @@
 #include "store/disk/hdb_change.h"
 
 #define WRITER_ROLE "writer"
+#define WRITEDOWN_ROWS_MAX 50000000 /* With one more frame, still a single part. */
 
 struct writer_settings {
     bool is_basic;   /* No writedown but for end of day. */
