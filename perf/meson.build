@@ -1,5 +1,6 @@
 # './dev bench NAME' runs perf/NAME.py if there is one, and otherwise the program NAME_bench.
 foreach name : [
+  'end_of_day',
   'ipc',
 ]
   executable(name + '_bench', name + '_bench.c', dependencies: ctl, build_by_default: false)

@@ -7,6 +7,7 @@ test_args = [
 support = static_library('support', files(
   'support/answers.c',
   'support/fake_fs.c',
+  'support/history.c',
   'support/model_plant.c',
   'support/sliced_table.c',
   'support/support.c',
@@ -16,8 +17,10 @@ foreach name : [
   'atom_text',
   'calendar',
   'executor',
-  'language',
+  'hdb_merge',
+  'hdb_read',
   'ipc',
+  'language',
   'market',
   'part',
   'print',
@@ -26,6 +29,7 @@ foreach name : [
   'tiers',
   'stored_queries',
   'text_read',
+  'tiers',
   'walk',
 ]
   test(name, executable(name + '_test', name + '_test.c', c_args: test_args, link_with: support,

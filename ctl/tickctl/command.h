@@ -24,6 +24,7 @@
     X(stop, "Stop the plant cleanly") \
     X(verify, "Check every checksum, and reconcile each date") \
     X(backup, "Copy a plant, running or not") \
+    X(hdb, "List, check, adopt, recompress, move or expire history") \
     /* End of the commands. */
 /* clang-format on */
 

@@ -22,16 +22,6 @@ struct job {
     uint64_t files, rows, bytes;
 };
 
-static void parse_dates(struct argp_state *state, struct job *x, const char *text)
-{
-    g_auto(GStrv) ends = g_strsplit(text, "..", 2);
-    x->dated = true;
-    x->first_date = option_date(state, "--date", *text ? ends[0] : "");
-    x->last_date = ends[1] ? option_date(state, "--date", ends[1]) : x->first_date;
-    if (x->last_date < x->first_date)
-        argp_error(state, "--date takes the earlier date first");
-}
-
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
     struct job *x = state->input;
@@ -46,7 +36,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         x->table = text;
         return 0;
     case 'D':
-        parse_dates(state, x, text);
+        x->dated = true;
+        option_dates(state, "--date", text, &x->first_date, &x->last_date);
         return 0;
     case 'j':
         x->json = true;

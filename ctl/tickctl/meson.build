@@ -13,6 +13,7 @@ tickctl_sources = files(
   'report.c',
   'sending.c',
   'status.c',
+  'hdb.c',
   'kill.c',
   'load_text.c',
   'main.c',

@@ -246,6 +246,17 @@ struct catalog *catalog_read_adopted(const char *root, struct watch_list *watch,
     return catalog;
 }
 
+void catalog_narrow(struct catalog *catalog, int32_t first, int32_t last)
+{
+    for (size_t i = catalog->entries->len; i--;) {
+        const struct catalog_entry *entry = catalog_entry(catalog, i);
+        if (entry->value < first || entry->value > last) {
+            g_free(entry->name);
+            g_array_remove_index(catalog->entries, i);
+        }
+    }
+}
+
 void catalog_free(struct catalog *catalog)
 {
     if (!catalog)

@@ -41,6 +41,8 @@ MUST_USE struct catalog *catalog_read(const char *root, uint64_t version, struct
 /* An adopted database, which counts as a segment that is away if its root is missing. */
 MUST_USE struct catalog *catalog_read_adopted(const char *root, struct watch_list *watch,
                                               struct error *err);
+/* Forgets the partitions outside a range of values. */
+void catalog_narrow(struct catalog *catalog, int32_t first, int32_t last);
 void catalog_free(struct catalog *catalog);
 typedef struct catalog catalog_t; /* For g_autoptr(). */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(catalog_t, catalog_free)

@@ -63,24 +63,25 @@ static bool usual_code(const struct column_file *file, const struct enumeration 
     return true;
 }
 
-static bool codes_are_below(const void *codes, size_t width, size_t count, uint32_t limit)
+static bool codes_are_usual(const struct column_file *file, uint64_t first, uint64_t count)
 {
+    const void *codes = file->values.bytes + file->start + first * file->width;
+    uint32_t limit = file->symbols->stored;
     uint64_t signs = 0; /* Of a negative code, or of the room left above one. */
-    if (width == 8)
-        for (const uint64_t *code = codes; count--; code++)
+    if (file->width == 8)
+ for (const uint64_t *code = codes; count--; code++)
             signs |= *code | (limit - UINT64_C(1) - *code);
     else
         for (const uint32_t *code = codes; count--; code++)
             signs |= limit - UINT64_C(1) - *code;
-    return !(signs >> 63);
+    return !(signs >> 63) && !file->symbols->has_repeats;
 }
 
 static bool check_codes(struct column_file *file, uint64_t first, uint64_t end, struct error *err)
 {
     const struct enumeration *symbols = file->symbols;
     uint8_t *codes = file->values.bytes + file->start;
-    if (!symbols->has_repeats &&
-        codes_are_below(codes + first * file->width, file->width, end - first, symbols->stored))
+    if (codes_are_usual(file, first, end - first))
         return true;
     /* Check all before changing any: a changed code would not pass a second time. */
     int64_t usual[ROWS_PER_BLOCK];
@@ -327,6 +328,13 @@ size_t column_file_memory(const struct column_file *file)
            MIN(file->blocks_patched * ROWS_PER_BLOCK, file->shape.rows) * file->width;
 }
 
+/* Rows may be sound although others in their block are not. */
+static bool codes_need_no_help(struct column_file *file, uint64_t first, uint64_t count)
+{
+    return file->layout == LAYOUT_CODES && load_rows(file, first, first + count, &(struct error){0}) &&
+           codes_are_usual(file, first, count);
+}
+
 bool column_file_read(struct column_file *file, const struct enumeration *symbols, uint64_t first,
                       uint64_t count, struct column *out, struct error *err)
 {
@@ -342,8 +350,8 @@ bool column_file_read(struct column_file *file, const struct enumeration *symbol
         return load_rows(file, first, first + count, err);
     atomic_store_explicit(&file->symbols, symbols, memory_order_relaxed);
     if (count && !lazy_blocks_need(&file->checked, first / ROWS_PER_BLOCK,
-                                   (first + count - 1) / ROWS_PER_BLOCK + 1, err))
-        return false;
+                                   (first + count - 1) / ROWS_PER_BLOCK + 1, err) && !codes_need_no_help(file, first, count))
+ return false;
     if (file->layout == LAYOUT_CODES) {
         out->form = file->width == 8 ? FORM_CODES64 : FORM_CODES32;
         out->domain = symbols->domain;
@@ -358,7 +366,7 @@ bool column_file_read(struct column_file *file, const struct enumeration *symbol
 
 /* The keys follow the values and the rows end the file. The hash table between is not needed. */
 bool column_file_runs(struct column_file *file, const struct enumeration *symbols,
-                      struct symbol_run **runs, size_t *count, struct error *err)
+                      struct symbol_run **runs, size_t *count, bool *is_whole, struct error *err)
 {
     struct file_image *image = &file->values;
     struct vector_header keys, starts;
@@ -379,18 +387,18 @@ bool column_file_runs(struct column_file *file, const struct enumeration *symbol
                 load_u64(image->bytes + image->size - 8) == rows;
     }
     g_autofree struct symbol_run *found = g_new(struct symbol_run, sound ? keys.count : 0);
+    *count = 0;
     for (size_t i = 0; sound && i < keys.count; i++) {
         int64_t code = stored_at(file, keys_at + i * file->width);
         uint64_t first = load_u64(image->bytes + starts_at + i * 8);
         uint64_t next = load_u64(image->bytes + starts_at + i * 8 + 8);
-        if ((uint64_t)code >= symbols->stored && !usual_code(file, symbols, &code, err))
-            return false;
-        found[i] = (struct symbol_run){symbols->domain->ids[code], first, next - first};
+        if ((uint64_t)code < symbols->stored || usual_code(file, symbols, &code, err))
+ found[(*count)++] = (struct symbol_run){symbols->domain->ids[code], first, next - first};
         sound = first < next;
     }
     if (!sound)
         return error_set(err, "the p# index at the end of %s is damaged or cut short", image->path);
     *runs = g_steal_pointer(&found);
-    *count = keys.count;
+    *is_whole = *count == keys.count;
     return true;
 }

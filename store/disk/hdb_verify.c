@@ -3,12 +3,12 @@
 
 #include "store/disk/column_layout.h"
 #include "store/disk/hdb_change.h"
+#include "store/disk/hdb_survey.h"
 #include "store/disk/sym_file.h"
 
 static void add_problem(json_t *problems, const struct error *err)
 {
-    g_autofree char *text = g_utf8_make_valid(err->text, -1);
-    json_array_append_new(problems, json_string(text));
+    json_array_append_new(problems, json_of_text(err->text));
 }
 
 /* Adding a column with dbmaint.q rewrites `.d`, and harms nothing. */

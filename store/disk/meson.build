@@ -16,6 +16,7 @@ store_sources += files(
   'hdb.c',
   'hdb_maintain.c',
   'hdb_merge.c',
+  'hdb_survey.c',
   'hdb_tree.c',
   'hdb_verify.c',
   'joined.c',

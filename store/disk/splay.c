@@ -36,6 +36,7 @@ struct splay {
     struct table_record *record;
     struct enumeration *own_symbols;
     struct symbol_run *runs;
+    char *runs_missing; /* Why a stale domain file leaves some out, or NULL. */
     struct domain *_Atomic run_numbers;
 };
 
@@ -290,6 +291,7 @@ void splay_close(struct splay *splay)
     table_record_free(splay->record);
     enumeration_free(splay->own_symbols);
     g_free(splay->runs);
+g_free(splay->runs_missing);
     domain_free(splay->run_numbers);
     date_view_clear(&splay->view);
     g_free(splay->root);
@@ -433,7 +435,8 @@ static bool load_runs(struct splay *splay, struct error *err)
     const struct enumeration *symbols = symbols_of(splay, sym, err);
     g_autofree struct symbol_run *runs = NULL;
     size_t count = 0;
-    if (!symbols)
+ bool is_whole = true;
+ if (!symbols)
         return false;
     if (splay->is_as_recorded) {
         const struct record_run *kept = splay->record->runs;
@@ -442,8 +445,8 @@ static bool load_runs(struct splay *splay, struct error *err)
              first += kept[count++].count)
             runs[count] = (struct symbol_run){symbols->domain->ids[kept[count].code], first,
                                               kept[count].count};
-    } else if (!column_file_runs(sym->file, symbols, &runs, &count, err)) {
-        return false;
+    } else if (!column_file_runs(sym->file, symbols, &runs, &count, &is_whole, err)) {
+ return false;
     }
     struct domain *numbers = domain_new(count);
     if (!numbers)
@@ -457,36 +460,46 @@ static bool load_runs(struct splay *splay, struct error *err)
                          splay->path, symbols->path, symbol_text(runs[i].symbol));
     }
     splay->runs = g_steal_pointer(&runs);
+splay->runs_missing = is_whole ? NULL : g_strdup(err->text);
     splay->run_numbers = numbers;
     return true;
+}
+
+static bool need_runs(struct splay *splay, struct error *err)
+{
+    if (splay->run_numbers)
+        return true;
+    g_rec_mutex_lock(&splay->lock);
+    bool ok = splay->run_numbers || load_runs(splay, err);
+    g_rec_mutex_unlock(&splay->lock);
+    return ok;
+}
+
+static bool has_every_run(const struct splay *splay, struct error *err)
+{
+    return !splay->runs_missing || error_set(err, "%s", splay->runs_missing);
 }
 
 static bool slice_runs(struct slice *slice, const struct symbol_run **runs, size_t *count,
                        struct error *err)
 {
     struct splay *splay = ((struct splay_slice *)slice)->splay;
-    if (!splay->run_numbers) {
-        g_rec_mutex_lock(&splay->lock);
-        bool ok = splay->run_numbers || load_runs(splay, err);
-        g_rec_mutex_unlock(&splay->lock);
-        if (!ok)
-            return false;
-    }
+    if (!need_runs(splay, err))
+        return false;
     *runs = splay->runs;
     *count = splay->run_numbers->count;
-    return true;
+    return has_every_run(splay, err);
 }
 
 static bool slice_run(struct slice *slice, symbol_id symbol, struct symbol_run *run,
                       struct error *err)
 {
-    const struct symbol_run *runs;
-    size_t count;
-    if (!slice_runs(slice, &runs, &count, err))
+    struct splay *splay = ((struct splay_slice *)slice)->splay;
+    if (!need_runs(splay, err))
         return false;
-    uint32_t number = domain_code(((struct splay_slice *)slice)->splay->run_numbers, symbol);
-    *run = number < count ? runs[number] : (struct symbol_run){.symbol = symbol};
-    return true;
+    uint32_t number = domain_code(splay->run_numbers, symbol);
+    *run = number != SYMBOL_NONE ? splay->runs[number] : (struct symbol_run){.symbol = symbol};
+    return number != SYMBOL_NONE || has_every_run(splay, err);
 }
 
 static bool slice_places(struct slice *slice, uint32_t first, const uint32_t *rows, size_t count,
