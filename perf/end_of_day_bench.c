@@ -1,5 +1,6 @@
 /* perf/end_of_day_bench.c - the merge of a day's parts, beside a synced copy of the files that it
- * writes. 60% of the quotes are in one symbol. Usage: end_of_day_bench [MILLIONS OF ROWS [TURNS]] */
+ * writes. 60% of the quotes are in one symbol. Usage: end_of_day_bench [MILLIONS OF ROWS [TURNS]]
+ */
 #include <glib.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -34,7 +35,8 @@ static void must(bool ok)
 
 static struct column generated[SCHEMA_COLUMNS_MAX];
 
-static bool generated_column(struct slice *slice, size_t index, struct column *out, struct error *err)
+static bool generated_column(struct slice *slice, size_t index, struct column *out,
+                             struct error *err)
 {
     (void)slice, (void)err;
     *out = generated[index];
@@ -61,7 +63,8 @@ static void generate_rows(struct market *market, struct domain *domain)
 static void write_parts(void)
 {
     struct market *market = market_new(
-        &(struct market_options){.bbo = 100000, .symbols = SYMBOLS, .seed = 7, .date = DATE}, &error);
+        &(struct market_options){.bbo = 100000, .symbols = SYMBOLS, .seed = 7, .date = DATE},
+        &error);
     struct domain *domain = domain_new(SYMBOLS + 1);
     must(market && domain);
     for (size_t i = 0; i < bbo->column_count; i++)
@@ -156,6 +159,7 @@ int main(int argc, char **argv)
     double merge_s = median(merging, turns), copy_s = median(copying, turns);
     printf("%zuM quotes: merge %.2f s (%.1fM rows/s), synced copy %.2f s: %.0f%% of its speed, in "
            "%ld MB at most\n",
-           part_count, merge_s, part_count / merge_s, copy_s, 100 * copy_s / merge_s, peak_kb / 1024);
+           part_count, merge_s, part_count / merge_s, copy_s, 100 * copy_s / merge_s,
+           peak_kb / 1024);
     return 0;
 }

@@ -17,7 +17,8 @@ static const struct hdb_settings plain = {.root = "db", .threads = 2};
 static GByteArray *expanded(const char *path)
 {
     struct file_image image;
-    assert_ok(file_image_open(&image, path, NULL, err) && file_image_load(&image, 0, image.size, err));
+    assert_ok(file_image_open(&image, path, NULL, err) &&
+              file_image_load(&image, 0, image.size, err));
     GByteArray *bytes = g_byte_array_append(g_byte_array_new(), image.bytes, image.size);
     file_image_close(&image);
     return bytes;
@@ -75,7 +76,8 @@ static char *save_log(const char *log, const char *real, const char *const *tabl
     char *schema = "";
     for (const char *const *table = tables; *table; table++) {
         const char *query = text_of("flip(`time`sym,cols[%s]except`date`time`sym)!"
-                                    "raze each flip m[where m[;1]=`%s;2]", *table, *table);
+                                    "raze each flip m[where m[;1]=`%s;2]",
+                                    *table, *table);
         struct query_error error;
         struct value *rows = session_evaluate(session, query, strlen(query), &error);
         if (!rows) {
@@ -110,32 +112,39 @@ static const char *merge_log(const char *log, const char *database, const char *
 static void a_compressed_day_is_byte_for_byte_what_kdb_wrote(void **state)
 {
     const char *const tables[] = {"bid", "quote", "statsTab", NULL};
-    const char *real = merge_log("kdb/tplog/dunny/schema2019.06.25", "kdb/hdb/dunny-gzip6", "2019.06.25", tables, 6);
+    const char *real = merge_log("kdb/tplog/dunny/schema2019.06.25", "kdb/hdb/dunny-gzip6",
+                                 "2019.06.25", tables, 6);
     for (const char *const *table = tables; *table; table++)
-        assert_same_files(text_of("db/2019.06.25/%s", *table), text_of("%s/2019.06.25/%s", real, *table));
+        assert_same_files(text_of("db/2019.06.25/%s", *table),
+                          text_of("%s/2019.06.25/%s", real, *table));
     assert_true(g_str_has_prefix(read_file("db/2019.06.25/quote/bid"), COMPRESSED_MAGIC));
 }
 
 static void a_plain_day_is_too_but_for_times_that_step_back(void **state)
 {
-    const char *real = merge_log("kdb/tplog/haseeb-eod/sym2021.05.16", "kdb/hdb/haseeb-eod", "2021.05.16",
-                                 (const char *[]){"agrTab", "quote", "trade", NULL}, 0);
+    const char *real =
+        merge_log("kdb/tplog/haseeb-eod/sym2021.05.16", "kdb/hdb/haseeb-eod", "2021.05.16",
+                  (const char *[]){"agrTab", "quote", "trade", NULL}, 0);
     assert_same_files("db/2021.05.16/agrTab", text_of("%s/2021.05.16/agrTab", real));
     assert_same_files("db/2021.05.16/trade", text_of("%s/2021.05.16/trade", real));
-    assert_string_equal(answer_at("db", "select from quote"), answer_at(real, "`sym`time xasc select from quote"));
-    assert_string_not_equal(answer_at("db", "select from quote"), answer_at(real, "select from quote"));
+    assert_string_equal(answer_at("db", "select from quote"),
+                        answer_at(real, "`sym`time xasc select from quote"));
+    assert_string_not_equal(answer_at("db", "select from quote"),
+                            answer_at(real, "select from quote"));
 }
 
 static void real_strings_and_a_large_index_are_rewritten_exactly(void **state)
 {
-    run_ok("mkdir ours theirs && cp %s/order_type* theirs", reference_path("kdb/hdb/uasif-strings/2024.06.22/orders"));
+    run_ok("mkdir ours theirs && cp %s/order_type* theirs",
+           reference_path("kdb/hdb/uasif-strings/2024.06.22/orders"));
     struct column_file *from;
     struct column_writer *to;
     struct column strings;
     assert_ok(from = column_file_open("theirs/order_type", err));
     uint64_t rows = column_file_shape(from)->rows;
     assert_ok(column_file_read(from, NULL, 0, rows, &strings, err));
-    assert_ok(to = column_writer_open("ours/order_type", (struct column_format){TYPE_CHAR, true, .rows = rows}, err));
+    assert_ok(to = column_writer_open("ours/order_type",
+                                      (struct column_format){TYPE_CHAR, true, .rows = rows}, err));
     column_writer_append_lists(to, &strings, 0, NULL, rows);
     assert_ok(column_writer_finish(to, &(struct column_digest){0}, err));
     column_file_close(from);
@@ -144,7 +153,9 @@ static void real_strings_and_a_large_index_are_rewritten_exactly(void **state)
     g_autoptr(GByteArray) codes = expanded(sym);
     rows = load_u64(codes->data + PAGE_BYTES - 8);
     run_ok("cp %s theirs", sym);
-    assert_ok(to = column_writer_open("ours/sym", (struct column_format){TYPE_SYMBOL, .rows = rows, .parted = true}, err));
+    assert_ok(
+        to = column_writer_open(
+            "ours/sym", (struct column_format){TYPE_SYMBOL, .rows = rows, .parted = true}, err));
     column_writer_append(to, codes->data + PAGE_BYTES, rows);
     assert_ok(column_writer_finish(to, &(struct column_digest){0}, err));
     assert_same_files("ours", "theirs");
@@ -156,21 +167,24 @@ static void late_rows_go_by_symbol_text_then_time_then_arrival(void **state)
                       "([]time:`timespan$(7919*til 9000)mod 41;sym:9000#`;n:til 9000)";
     for (int i = 0; i < 3; i++)
         merge_q(&plain, SCHEMA, DAY, "t", text_of("select from (%s) where %d=n div 3000", all, i));
-    assert_string_equal(answer_at("db", "select time,sym,n from t"), answer_at("db", text_of("`sym`time xasc %s", all)));
+    assert_string_equal(answer_at("db", "select time,sym,n from t"),
+                        answer_at("db", text_of("`sym`time xasc %s", all)));
     assert_string_equal(run_ok("ls -A db db/" DAY), "db:\n" DAY "\nsym\n\ndb/" DAY ":\nt\n");
     assert_string_equal(problems_of("db"), "");
 }
 
 static void every_type_and_list_survives_a_second_merge(void **state)
 {
-    const char *schema = "t:([]time:`timestamp$();sym:`symbol$();g:`guid$();b:`boolean$();e:`real$();"
-                         "s:`symbol$();text:();levels:();tags:())";
+    const char *schema =
+        "t:([]time:`timestamp$();sym:`symbol$();g:`guid$();b:`boolean$();e:`real$();"
+        "s:`symbol$();text:();levels:();tags:())";
     const char *rows = "([]time:2024.01.02D+1 2;sym:`a`b;g:2#0Ng;b:01b;e:1.5 0Ne;s:``x;"
                        "text:(\"\";300#\"ab\");levels:(1.5 2.5;`float$til 40);tags:(`p`q;30#`r`s))";
     const struct hdb_settings packed = {"db", .gzip_level = 1};
     merge_q(&packed, schema, DAY, "t", text_of("1#%s", rows));
     merge_q(&packed, schema, DAY, "t", text_of("-1#%s", rows));
-    assert_string_equal(answer_at("db", text_of("(`time xcols delete date from select from t)~%s", rows)), "x 1");
+    assert_string_equal(
+        answer_at("db", text_of("(`time xcols delete date from select from t)~%s", rows)), "x 1");
 }
 
 static void a_keyed_table_keeps_the_row_that_arrived_last(void **state)
@@ -183,20 +197,24 @@ static void a_keyed_table_keeps_the_row_that_arrived_last(void **state)
 
 static void a_merge_keeps_what_the_user_added_or_refuses(void **state)
 {
-    merge_q(&plain, "t:([]time:`timespan$();sym:`symbol$();n:`int$();mine:`symbol$())\nown:([]time:`timespan$();sym:`symbol$())",
+    merge_q(&plain,
+            "t:([]time:`timespan$();sym:`symbol$();n:`int$();mine:`symbol$())\nown:([]time:`"
+            "timespan$();sym:`symbol$())",
             DAY, "t", "([]time:`timespan$1 3;sym:`a`a;n:1 3i;mine:`x`y)");
     run_ok("rm -r db.tickd && echo a >db/" DAY "/t/notes.txt && echo b >db/" DAY "/.hidden");
     merge_q(&plain, SCHEMA, DAY, "t", ROWS("1#2", "1#`a", "1#2"));
     assert_string_equal(answer_at("db", "select n,mine from t"), "n,mine 1,x 2, 3,y");
     assert_string_equal(run_ok("cat db/" DAY "/t/notes.txt db/" DAY "/.hidden"), "a\nb\n");
 
-    merge_q(&plain, SCHEMA "\nnew:([]time:`timespan$();sym:`symbol$();s:())", NEXT_DAY, "t", ROWS("1#2", "1#`a", "1#2"));
+    merge_q(&plain, SCHEMA "\nnew:([]time:`timespan$();sym:`symbol$();s:())", NEXT_DAY, "t",
+            ROWS("1#2", "1#`a", "1#2"));
     assert_string_equal(run_ok("ls db/" DAY), "new\nown\nt\n");
     assert_string_equal(run_ok("ls db/" NEXT_DAY), "new\nown\nt\n");
 
     run_ok("cp -a db before");
     save_q("in/t", "([]time:1#0D;sym:1#`a;n:1#`z)");
-    assert_contains(merge_saved(&plain, "t:([]time:`timespan$();sym:`symbol$();n:`symbol$())", DAY), DAY "/t/n holds long");
+    assert_contains(merge_saved(&plain, "t:([]time:`timespan$();sym:`symbol$();n:`symbol$())", DAY),
+                    DAY "/t/n holds long");
     run_ok("diff -r -x sym db before");
 }
 
@@ -214,7 +232,9 @@ static void parted_is_written_only_where_real_files_confirm_it(void **state)
     /* As q would apply the attribute. */
     g_autoptr(GByteArray) codes = expanded("db/" NEXT_DAY "/t/sym");
     struct column_writer *writer;
-    assert_ok(writer = column_writer_open("db/" NEXT_DAY "/t/sym", (struct column_format){TYPE_SYMBOL, .rows = 2, .parted = true}, err));
+    assert_ok(writer = column_writer_open(
+                  "db/" NEXT_DAY "/t/sym",
+                  (struct column_format){TYPE_SYMBOL, .rows = 2, .parted = true}, err));
     column_writer_append(writer, codes->data + PAGE_BYTES, 2);
     assert_ok(column_writer_finish(writer, &(struct column_digest){0}, err));
     assert_string_equal(problems_of("db"), "");
@@ -255,7 +275,8 @@ static const char *maintain(const struct hdb_settings *settings, const char *req
     uint64_t version;
     struct error failure;
     assert_ok(hdb_last_version("db", &version, err));
-    return hdb_maintain(settings, request, version + 1, &failure) ? "" : text_of("%s", failure.text);
+    return hdb_maintain(settings, request, version + 1, &failure) ? ""
+                                                                  : text_of("%s", failure.text);
 }
 
 static void a_damaged_column_fails_its_own_queries_and_is_never_copied(void **state)
@@ -270,7 +291,8 @@ static void a_damaged_column_fails_its_own_queries_and_is_never_copied(void **st
     assert_contains(problems_of("db"), DAY "/t/n is not as");
     save_q("in/t", ROWS("1#3", "1#`a", "1#5"));
     assert_contains(merge_saved(&plain, SCHEMA, DAY), DAY "/t/n is not as");
-    assert_contains(maintain(&plain, "{'action':'recompress','date':'" DAY "','level':1}"), DAY "/t/n is not as");
+    assert_contains(maintain(&plain, "{'action':'recompress','date':'" DAY "','level':1}"),
+                    DAY "/t/n is not as");
     assert_string_equal(maintain(&plain, "{'action':'accept','date':'" DAY "'}"), "");
     assert_string_equal(answer_at("db", "exec n from t"), "x 1 3 3 4");
     assert_string_equal(problems_of("db"), "");
@@ -322,9 +344,11 @@ static void earlier_versions_stay_readable_and_any_change_can_be_undone(void **s
     merge_q(&plain, SCHEMA, NEXT_DAY, "t", ROWS("1#1", "1#`a", "1#3"));
     merge_q(&plain, SCHEMA, DAY, "t", ROWS("1#0", "1#`b", "1#4"));
     assert_string_equal(maintain(&plain, "{'action':'recompress','date':'" DAY "','level':9}"), "");
-    assert_string_equal(maintain(&plain, "{'action':'move','date':'" NEXT_DAY "','to':'cold'}"), "");
+    assert_string_equal(maintain(&plain, "{'action':'move','date':'" NEXT_DAY "','to':'cold'}"),
+                        "");
     assert_string_equal(maintain(&plain, "{'action':'expire','date':'" DAY "'}"), "");
-    const char *const as_of[] = {"", "x 1 2", "x 1 2 3", "x 1 4 2 3", "x 1 4 2 3", "x 1 4 2 3", "x 3"};
+    const char *const as_of[] = {"",          "x 1 2",     "x 1 2 3", "x 1 4 2 3",
+                                 "x 1 4 2 3", "x 1 4 2 3", "x 3"};
     for (size_t version = 1; version < COUNT_OF(as_of); version++)
         assert_string_equal(answer_as_of(version, "exec n from t"), as_of[version]);
     assert_string_equal(run_ok("ls db cold | xargs"), "cold: " NEXT_DAY " db: par.txt sym\n");
@@ -341,7 +365,8 @@ static void expiry_deletes_nothing_of_the_users(void **state)
 {
     merge_q(&plain, SCHEMA, DAY, "t", ROWS("1 2", "`a`b", "1 2"));
     run_ok("cp -r db/" DAY " db/" NEXT_DAY " && touch db/" DAY "/t/mine");
-    assert_contains(maintain(&plain, "{'action':'expire','date':'" DAY "'}"), DAY "/t/mine yourself");
+    assert_contains(maintain(&plain, "{'action':'expire','date':'" DAY "'}"),
+                    DAY "/t/mine yourself");
     assert_contains(maintain(&plain, "{'action':'expire','date':'" NEXT_DAY "'}"), "did not write");
     assert_string_equal(answer_at("db", "exec n from t"), "x 1 2 1 2");
 }
@@ -350,7 +375,8 @@ static void late_rows_add_to_an_adopted_date_and_captured_ones_replace_it(void *
 {
     const struct hdb_settings theirs = {.root = "kdb"};
     for (int day = 1; day <= 3; day++)
-        merge_q(&theirs, SCHEMA, text_of("2024.01.0%d", day), "t", text_of(ROWS("1#1", "1#`k", "1#%d"), day));
+        merge_q(&theirs, SCHEMA, text_of("2024.01.0%d", day), "t",
+                text_of(ROWS("1#1", "1#`k", "1#%d"), day));
     run_ok("rm -r kdb.tickd && cp -a kdb before");
     assert_string_equal(maintain(&plain, "{'action':'adopt','root':'kdb'}"), "");
     merge_q(&plain, SCHEMA, NEXT_DAY, "t", ROWS("1#1", "1#`k", "1#30"));

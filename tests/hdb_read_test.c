@@ -63,7 +63,8 @@ static void check_table(const char *database, const char *key, const json_t *tab
     json_object_foreach(json_object_get(table, "columns"), column, facts)
         expect_column(&all, facts, text_of("exec c from select c:%s from %s", column, from));
     write_file("queries", queries->str);
-    char *out = run_ok("tickctl query --format csv --db %s/%s <queries", database, is_dated ? "" : parent);
+    char *out =
+        run_ok("tickctl query --format csv --db %s/%s <queries", database, is_dated ? "" : parent);
     g_auto(GStrv) asked = g_strsplit(queries->str, "\n", -1);
     for (size_t i = 0; i < numbers->len; i++) {
         assert_non_null(out = strstr(out, "x\n"));
@@ -100,8 +101,10 @@ static void a_stale_sym_file_fails_only_the_queries_that_need_it(void **state)
                         "date,x 2020-11-14,1718 2020-11-15,2303");
     assert_string_equal(answer_at(root, "2#select sym,flightNumber from flights where sym=`A3"),
                         "sym,flightNumber A3,931 A3,931");
-    assert_contains(answer_at(root, "select count i by sym from flights"), "air-parted/sym holds only");
-    assert_contains(answer_at(root, "select flightNumber from flights where sym=`unheard"), "stale");
+    assert_contains(answer_at(root, "select count i by sym from flights"),
+                    "air-parted/sym holds only");
+    assert_contains(answer_at(root, "select flightNumber from flights where sym=`unheard"),
+                    "stale");
     struct outcome check = run("tickctl hdb check %s", root);
     assert_int_equal(check.status, 1);
     assert_contains(check.out, "2020.11.15/flights/depAirport uses symbol number");
@@ -110,7 +113,8 @@ static void a_stale_sym_file_fails_only_the_queries_that_need_it(void **state)
 static void partitions_may_be_months_years_or_ints(void **state)
 {
     make_foreign();
-    run_ok("mkdir db/2024.01.02.bak db/notes && mv db/2024.01.02 db/2024.01 && mv db/2024.01.03 db/2024.02");
+    run_ok("mkdir db/2024.01.02.bak db/notes && mv db/2024.01.02 db/2024.01 && mv db/2024.01.03 "
+           "db/2024.02");
     assert_string_equal(answer_at("db", "exec sum n from t where month=2024.02m"), "x 30");
     run_ok("mv db/2024.01 db/2023 && mv db/2024.02 db/2024");
     assert_string_equal(answer_at("db", "select sum n by year from t"), "year,n 2023,6 2024,30");
@@ -130,25 +134,28 @@ static void the_root_may_hold_flat_keyed_and_splayed_tables(void **state)
     assert_string_equal(answer_at("db", "select s,count each text,first each tags from flat"),
                         "s,text,tags x,2,p y,1,");
     assert_contains(answer_at("db", "select odd from flat"), "db/flat: row 1 is a dictionary");
-    assert_string_equal(answer_at("db", "exec lot from (select from t where date=2024.01.02) lj keyed"),
-                        "x 100 200 200");
+    assert_string_equal(
+        answer_at("db", "exec lot from (select from t where date=2024.01.02) lj keyed"),
+        "x 100 200 200");
     save_q("db/splayed/n", "(1 2;\"abc\";3)");
     assert_string_equal(answer_at("db", "exec count each n from splayed"), "x 2 3 1");
 }
 
 static void older_dates_may_lack_a_column_or_hold_it_narrower(void **state)
 {
-    merge_q(&plain, "t:([]time:`timespan$();sym:`symbol$();n:`int$();p:`real$();s:`long$())", "2024.01.02",
-            "t", "([]time:`timespan$1 2;sym:`a`a;n:7 0Ni;p:1.5 0Ne;s:1 2)");
-    merge_q(&plain,
-            "t:([]time:`timespan$();sym:`symbol$();n:`long$();p:`float$();s:`symbol$();new:`long$())",
-            "2024.01.03", "t", "([]time:1#0D;sym:1#`a;n:1#8;p:1#2.5;s:1#`z;new:1#9)");
+    merge_q(&plain, "t:([]time:`timespan$();sym:`symbol$();n:`int$();p:`real$();s:`long$())",
+            "2024.01.02", "t", "([]time:`timespan$1 2;sym:`a`a;n:7 0Ni;p:1.5 0Ne;s:1 2)");
+    merge_q(
+        &plain,
+        "t:([]time:`timespan$();sym:`symbol$();n:`long$();p:`float$();s:`symbol$();new:`long$())",
+        "2024.01.03", "t", "([]time:1#0D;sym:1#`a;n:1#8;p:1#2.5;s:1#`z;new:1#9)");
     assert_string_equal(answer_at("db", "select n,p,new from t"), "n,p,new 7,1.5, ,, 8,2.5,9");
     assert_string_equal(answer_at("db", "select s from t where date=2024.01.03"), "s z");
     assert_contains(answer_at("db", "select s from t"), "2024.01.02/t/s holds long");
     struct outcome check = run("tickctl hdb check db");
     assert_int_equal(check.status, 1);
-    assert_contains(check.out, "t.n goes from int to long in 2024.01.03; earlier dates are widened");
+    assert_contains(check.out,
+                    "t.n goes from int to long in 2024.01.03; earlier dates are widened");
     assert_contains(check.out, "t.s goes from long to symbol in 2024.01.03; queries that");
 }
 
@@ -176,7 +183,8 @@ static void what_kdb_adds_shows_in_the_next_snapshot(void **state)
     assert_ok(database = hdb_open("db", err));
     g_usleep(30000);
     assert_string_equal(answer(database, "exec count i from t where sym=`d"), "x 0");
-    merge_q(&plain, SCHEMA "\nu:([]time:`timespan$();sym:`symbol$())", "2024.01.04", "t", ROWS("`d`a", "5 6"));
+    merge_q(&plain, SCHEMA "\nu:([]time:`timespan$();sym:`symbol$())", "2024.01.04", "t",
+            ROWS("`d`a", "5 6"));
     run_ok("rm -r db.tickd");
     assert_string_equal(answer(database, "exec n from t where sym=`d"), "x 5");
     assert_string_equal(answer(database, "exec count i from u"), "x 0");
@@ -185,7 +193,8 @@ static void what_kdb_adds_shows_in_the_next_snapshot(void **state)
     database->close(database);
 }
 
-static size_t pack_block(enum compression method, const char *from, size_t size, char *to, size_t room)
+static size_t pack_block(enum compression method, const char *from, size_t size, char *to,
+                         size_t room)
 {
     if (method == COMPRESSION_SNAPPY)
         return snappy_compress(from, size, to, &room) == SNAPPY_OK ? room : 0;
@@ -246,7 +255,8 @@ static char *unreadable_in(const char *root)
 static void damage_each_file(const char *source, const char *table, GRand *random)
 {
     g_autofree char *name = g_path_get_basename(table);
-    run_ok("rm -rf db && mkdir db && (cd %s && cp -r --parents --no-preserve=mode sym %s \"$OLDPWD/db\")",
+    run_ok("rm -rf db && mkdir db && (cd %s && cp -r --parents --no-preserve=mode sym %s "
+           "\"$OLDPWD/db\")",
            reference_path(source), table);
     const char *query = text_of("select from %s", name), *whole = answer_at("db", query);
     assert_string_equal(unreadable_in("db"), "[]");
@@ -259,7 +269,8 @@ static void damage_each_file(const char *source, const char *table, GRand *rando
             g_autofree char *changed = g_memdup2(bytes, size);
             size_t at = g_rand_int_range(random, 0, turn % 2 ? size : MIN(size, 48));
             size_t kept = turn < 2 ? at : turn == 2 ? size - 8 : size;
-            changed[turn % 4 == 0 ? size - 1 - at : at] ^= turn > 2 ? g_rand_int_range(random, 1, 256) : 0;
+            changed[turn % 4 == 0 ? size - 1 - at : at] ^=
+                turn > 2 ? g_rand_int_range(random, 1, 256) : 0;
             assert_true(g_file_set_contents_full(*path, changed, kept, 0, 0600, NULL));
             const char *got = answer_at("db", query);
             bool is_listing = g_str_has_suffix(*path, ".d"); /* It may end at any name. */
@@ -273,7 +284,8 @@ static void damage_each_file(const char *source, const char *table, GRand *rando
 
 static void damaged_files_are_named_and_never_crash_the_reader(void **state)
 {
-    g_autoptr(GRand) random = g_rand_new_with_seed(g_getenv("SEED") ? strtoul(g_getenv("SEED"), NULL, 10) : 1);
+    g_autoptr(GRand) random =
+        g_rand_new_with_seed(g_getenv("SEED") ? strtoul(g_getenv("SEED"), NULL, 10) : 1);
     damage_each_file("kdb/hdb/air-grouped", "2020.10.28/flights", random);
     damage_each_file("kdb/hdb/luke-ipczip", "2019.03.17/Trade", random);
     damage_each_file("kdb/hdb/fsp-dqc-oldstrings", "2020.04.17/results", random);

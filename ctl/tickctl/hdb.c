@@ -4,7 +4,18 @@
 #include "store/disk/hdb_survey.h"
 #include "tp/plant.h"
 
-enum { KEY_DB = 256, KEY_DATE, KEY_BEFORE, KEY_GZIP, KEY_TO, KEY_NONE, KEY_QUICK, KEY_DRY_RUN, KEY_YES, KEY_JSON };
+enum {
+    KEY_DB = 256,
+    KEY_DATE,
+    KEY_BEFORE,
+    KEY_GZIP,
+    KEY_TO,
+    KEY_NONE,
+    KEY_QUICK,
+    KEY_DRY_RUN,
+    KEY_YES,
+    KEY_JSON
+};
 enum action { LIST, CHECK, ADOPT, RECOMPRESS, MOVE, EXPIRE, ACCEPT, ACTION_COUNT };
 static const char *const action_names[] = {"list", "check",  "adopt", "recompress",
                                            "move", "expire", "accept"};
@@ -104,7 +115,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 
 static const struct argp parser = {
     (const struct argp_option[]){
-        {"db", KEY_DB, "DIR", 0, "The plant, running or not; list and check also take a kdb+ root", 0},
+        {"db", KEY_DB, "DIR", 0, "The plant, running or not; list and check also take a kdb+ root",
+         0},
         {"date", KEY_DATE, "D[..D]", 0, "Only these dates", 0},
         {"before", KEY_BEFORE, "D", 0, "Only the dates before this one", 0},
         {"gzip", KEY_GZIP, "LEVEL", 0, "1 to 9, or 0 for plain files", 0},
@@ -210,8 +222,8 @@ static bool list(const struct job *job, struct error *err)
     else if (!json_array_size(dates))
         printf("%s has no %s.\n", job->root, job->dated ? "such dates" : "partitions");
     else
-        printf("%-10s  %-16s %13s %10s  %-3s %-6s %-7s  %s\n", "date", "table", "rows", "size", "p#",
-               "packed", "by", "in");
+        printf("%-10s  %-16s %13s %10s  %-3s %-6s %-7s  %s\n", "date", "table", "rows", "size",
+               "p#", "packed", "by", "in");
     for (size_t i = 0; !job->json && i < json_array_size(dates); i++)
         print_date(json_array_get(dates, i));
     return true;
@@ -331,7 +343,8 @@ static bool needs_change(const struct job *job, const json_t *date, const char *
     }
     for (size_t i = 0; job->action == RECOMPRESS && i < json_array_size(tables); i++) {
         const json_t *table = json_array_get(tables, i);
-        if (text_at(table, "error") || (number_at(table, "rows") && number_at(table, "level") != job->level))
+        if (text_at(table, "error") ||
+            (number_at(table, "rows") && number_at(table, "level") != job->level))
             return true;
     }
     return job->action == MOVE ? strcmp(place, segment) != 0 : job->action != RECOMPRESS;
@@ -350,7 +363,8 @@ static json_t *plan_changes(const struct job *job, const char *segment, struct e
             continue;
         if (!last || strcmp(text_at(last, "date"), text_at(date, "date")) != 0)
             json_array_append_new(plan, last = json_pack("{ss}", "date", text_at(date, "date")));
-        json_object_set_new(last, "rows", json_integer(number_at(last, "rows") + number_at(date, "rows")));
+        json_object_set_new(last, "rows",
+                            json_integer(number_at(last, "rows") + number_at(date, "rows")));
         json_object_set_new(last, "bytes",
                             json_integer(number_at(last, "bytes") + number_at(date, "bytes")));
     }
@@ -368,8 +382,10 @@ static bool change_dates(const struct job *job, struct error *err)
         const json_t *step = json_array_get(plan, i);
         const char *date = text_at(step, "date");
         progress_show("Working on %s, %zu of %zu", date, i + 1, json_array_size(plan));
-        bool ok = !applies ||
-                  ask_writer(job, json_pack("{ss si ss?}", "date", date, "level", job->level, "to", segment), err);
+        bool ok = !applies || ask_writer(job,
+                                         json_pack("{ss si ss?}", "date", date, "level", job->level,
+                                                   "to", segment),
+                                         err);
         progress_clear();
         if (!ok)
             return error_prefix(err, "cannot %s %s", action_names[job->action], date);

@@ -90,7 +90,8 @@ MUST_USE bool column_file_read(struct column_file *file, const struct enumeratio
 /* The runs of a symbol column with `p#`. End them with g_free(). Those whose code `symbols`
  * lacks are left out, which clears `is_whole` and fills `err`. */
 MUST_USE bool column_file_runs(struct column_file *file, const struct enumeration *symbols,
-                               struct symbol_run **runs, size_t *count, bool *is_whole, struct error *err);
+                               struct symbol_run **runs, size_t *count, bool *is_whole,
+                               struct error *err);
 
 /* Writes and syncs a `sym` or `.d` file. `digest` may be NULL. */
 MUST_USE bool names_write(const char *path, const symbol_id *names, size_t count,

@@ -69,7 +69,7 @@ static bool codes_are_usual(const struct column_file *file, uint64_t first, uint
     uint32_t limit = file->symbols->stored;
     uint64_t signs = 0; /* Of a negative code, or of the room left above one. */
     if (file->width == 8)
- for (const uint64_t *code = codes; count--; code++)
+        for (const uint64_t *code = codes; count--; code++)
             signs |= *code | (limit - UINT64_C(1) - *code);
     else
         for (const uint32_t *code = codes; count--; code++)
@@ -331,7 +331,8 @@ size_t column_file_memory(const struct column_file *file)
 /* Rows may be sound although others in their block are not. */
 static bool codes_need_no_help(struct column_file *file, uint64_t first, uint64_t count)
 {
-    return file->layout == LAYOUT_CODES && load_rows(file, first, first + count, &(struct error){0}) &&
+    return file->layout == LAYOUT_CODES &&
+           load_rows(file, first, first + count, &(struct error){0}) &&
            codes_are_usual(file, first, count);
 }
 
@@ -349,9 +350,11 @@ bool column_file_read(struct column_file *file, const struct enumeration *symbol
     if (file->layout == LAYOUT_VECTOR)
         return load_rows(file, first, first + count, err);
     atomic_store_explicit(&file->symbols, symbols, memory_order_relaxed);
-    if (count && !lazy_blocks_need(&file->checked, first / ROWS_PER_BLOCK,
-                                   (first + count - 1) / ROWS_PER_BLOCK + 1, err) && !codes_need_no_help(file, first, count))
- return false;
+    if (count &&
+        !lazy_blocks_need(&file->checked, first / ROWS_PER_BLOCK,
+                          (first + count - 1) / ROWS_PER_BLOCK + 1, err) &&
+        !codes_need_no_help(file, first, count))
+        return false;
     if (file->layout == LAYOUT_CODES) {
         out->form = file->width == 8 ? FORM_CODES64 : FORM_CODES32;
         out->domain = symbols->domain;
@@ -393,7 +396,8 @@ bool column_file_runs(struct column_file *file, const struct enumeration *symbol
         uint64_t first = load_u64(image->bytes + starts_at + i * 8);
         uint64_t next = load_u64(image->bytes + starts_at + i * 8 + 8);
         if ((uint64_t)code < symbols->stored || usual_code(file, symbols, &code, err))
- found[(*count)++] = (struct symbol_run){symbols->domain->ids[code], first, next - first};
+            found[(*count)++] =
+                (struct symbol_run){symbols->domain->ids[code], first, next - first};
         sound = first < next;
     }
     if (!sound)

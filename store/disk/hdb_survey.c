@@ -38,9 +38,12 @@ static uint64_t tree_size(const char *path)
 static struct splay_place place_of(const struct catalog *catalog, const struct catalog_entry *entry,
                                    const char *table)
 {
-    return (struct splay_place){catalog->root, table,
+    return (struct splay_place){catalog->root,
+                                table,
                                 entry ? catalog->segments->pdata[entry->segment] : NULL,
-                                entry ? entry->name : NULL, catalog->version, NULL};
+                                entry ? entry->name : NULL,
+                                catalog->version,
+                                NULL};
 }
 
 static void describe_table(json_t *table, struct splay *splay)
@@ -58,10 +61,13 @@ static void describe_table(json_t *table, struct splay *splay)
     }
     json_object_set_new(table, "parted", json_boolean(parted));
     size_t last = splay_column_count(splay) - 1; /* Many leave sym and time plain. */
-    g_autofree char *path = g_build_filename(splay_path(splay), splay_column_name(splay, last), NULL);
+    g_autofree char *path =
+        g_build_filename(splay_path(splay), splay_column_name(splay, last), NULL);
     struct file_image image = {0};
-    bool known = file_image_open(&image, path, NULL, &ignored) && image.compression < COUNT_OF(compressions);
-    json_object_set_new(table, "compression", json_string(known ? compressions[image.compression] : "unknown"));
+    bool known =
+        file_image_open(&image, path, NULL, &ignored) && image.compression < COUNT_OF(compressions);
+    json_object_set_new(table, "compression",
+                        json_string(known ? compressions[image.compression] : "unknown"));
     json_object_set_new(table, "level", json_integer(image.level));
     file_image_close(&image);
 }
@@ -115,8 +121,8 @@ static void note_type(struct check *check, const char *table, const struct colum
     if (old && strcmp(type_name(old), type_name(def)) != 0)
         json_array_append_new(
             check->changes,
-            json_pack("{ss so ss ss ss sb}", "table", table, "column", json_of_text(def->name), "at", at,
-                      "from", type_name(old), "to", type_name(def), "readable",
+            json_pack("{ss so ss ss ss sb}", "table", table, "column", json_of_text(def->name),
+                      "at", at, "from", type_name(old), "to", type_name(def), "readable",
                       !old->is_list && !def->is_list && type_widens(old->type, def->type)));
     g_hash_table_insert(check->types, key, g_memdup2(def, sizeof *def));
 }
@@ -174,7 +180,8 @@ json_t *hdb_check(const struct catalog *catalog, struct check_options options)
 {
     g_autoptr(GHashTable) types = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_autoptr(GHashTable) said = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    struct check check = {catalog, options, domains_new(), types, said, 0, json_array(), json_array()};
+    struct check check = {catalog, options, domains_new(), types,
+                          said,    0,       json_array(),  json_array()};
     if (catalog->away)
         note_unreadable(&check, catalog->away);
     check_tables(&check, NULL);

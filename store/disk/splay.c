@@ -291,7 +291,7 @@ void splay_close(struct splay *splay)
     table_record_free(splay->record);
     enumeration_free(splay->own_symbols);
     g_free(splay->runs);
-g_free(splay->runs_missing);
+    g_free(splay->runs_missing);
     domain_free(splay->run_numbers);
     date_view_clear(&splay->view);
     g_free(splay->root);
@@ -435,8 +435,8 @@ static bool load_runs(struct splay *splay, struct error *err)
     const struct enumeration *symbols = symbols_of(splay, sym, err);
     g_autofree struct symbol_run *runs = NULL;
     size_t count = 0;
- bool is_whole = true;
- if (!symbols)
+    bool is_whole = true;
+    if (!symbols)
         return false;
     if (splay->is_as_recorded) {
         const struct record_run *kept = splay->record->runs;
@@ -446,7 +446,7 @@ static bool load_runs(struct splay *splay, struct error *err)
             runs[count] = (struct symbol_run){symbols->domain->ids[kept[count].code], first,
                                               kept[count].count};
     } else if (!column_file_runs(sym->file, symbols, &runs, &count, &is_whole, err)) {
- return false;
+        return false;
     }
     struct domain *numbers = domain_new(count);
     if (!numbers)
@@ -460,7 +460,7 @@ static bool load_runs(struct splay *splay, struct error *err)
                          splay->path, symbols->path, symbol_text(runs[i].symbol));
     }
     splay->runs = g_steal_pointer(&runs);
-splay->runs_missing = is_whole ? NULL : g_strdup(err->text);
+    splay->runs_missing = is_whole ? NULL : g_strdup(err->text);
     splay->run_numbers = numbers;
     return true;
 }

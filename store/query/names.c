@@ -77,7 +77,12 @@ static struct value *stored_named(const char *name)
         struct stored_table *stored = snapshot->table(snapshot, t, &err);
         if (!stored)
             raise_failure("database", &err);
-        return value_wrap(VALUE_STORED, stored, evaluation.run->snapshot_hold);
+        struct value *table = value_wrap(VALUE_STORED, stored, evaluation.run->snapshot_hold);
+        size_t keys = 0; /* A keyed table saved whole in a kdb+ root stays keyed. */
+        while (!stored->partition_name && keys < stored->def->column_count &&
+               stored->def->columns[keys].is_key)
+            keys++;
+        return keys ? table_key(loaded(table), keys) : table;
     }
     return NULL;
 }

@@ -126,5 +126,6 @@ void damage_file(const char *path, long offset)
     size_t size;
     assert_true(g_file_get_contents(path, &bytes, &size, NULL));
     bytes[offset < 0 ? (long)size + offset : offset]++;
-    assert_true(g_file_set_contents_full(path, bytes, size, G_FILE_SET_CONTENTS_CONSISTENT, 0600, NULL));
+    assert_true(
+        g_file_set_contents_full(path, bytes, size, G_FILE_SET_CONTENTS_CONSISTENT, 0600, NULL));
 }
