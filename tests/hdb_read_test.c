@@ -22,6 +22,14 @@ static void make_foreign(void)
     run_ok("rm -r db.tickd");
 }
 
+/* Asks until the database has come to trust what it has cached. */
+static void settle(struct database *database, const char *query, const char *wanted)
+{
+    g_usleep(30000);
+    for (int i = 0; i < 8; i++)
+        assert_string_equal(answer(database, query), wanted);
+}
+
 struct expectations {
     GString *queries;
     GArray *numbers;
@@ -166,7 +174,8 @@ static void a_segment_that_is_away_fails_only_the_dates_that_it_may_hold(void **
            "printf '%%s/one/\\r\\n\\r\\n../two' \"$PWD\" >db/par.txt");
     struct database *database;
     assert_ok(database = hdb_open("db", err));
-    assert_string_equal(answer(database, "exec sum n from t"), "x 36");
+
+    settle(database, "exec sum n from t", "x 36");
     run_ok("mv two elsewhere");
     assert_string_equal(answer(database, "exec sum n from t where date=2024.01.02"), "x 6");
     assert_contains(answer(database, "exec sum n from t where date=2024.01.03"), "/two");
@@ -181,13 +190,13 @@ static void what_kdb_adds_shows_in_the_next_snapshot(void **state)
     make_foreign();
     struct database *database;
     assert_ok(database = hdb_open("db", err));
-    g_usleep(30000);
-    assert_string_equal(answer(database, "exec count i from t where sym=`d"), "x 0");
+    settle(database, "exec count i from t where sym=`d", "x 0");
     merge_q(&plain, SCHEMA "\nu:([]time:`timespan$();sym:`symbol$())", "2024.01.04", "t",
             ROWS("`d`a", "5 6"));
     run_ok("rm -r db.tickd");
     assert_string_equal(answer(database, "exec n from t where sym=`d"), "x 5");
     assert_string_equal(answer(database, "exec count i from u"), "x 0");
+    settle(database, "exec sum n from t", "x 47");
     run_ok("truncate -s 20 db/2024.01.04/t/n");
     assert_contains(answer(database, "exec sum n from t"), "2024.01.04/t/n is cut short");
     database->close(database);

@@ -29,7 +29,6 @@ foreach name : [
   'tiers',
   'stored_queries',
   'text_read',
-  'tiers',
   'walk',
 ]
   test(name, executable(name + '_test', name + '_test.c', c_args: test_args, link_with: support,

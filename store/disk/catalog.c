@@ -22,16 +22,23 @@ void watch_add(struct watch_list *list, const char *path)
     list->is_unsettled |=
         llabs(clock_read_ns(CLOCK_REALTIME) - entry.stamp.modified_ns) < SETTLING_NS;
     g_array_append_val(list->entries, entry);
+    list->trusted_epoch = EPOCH_NEVER;
 }
 
-bool watch_is_current(const struct watch_list *list)
+bool watch_is_current(struct watch_list *list, struct change_alert *alert)
 {
+    uint64_t epoch = change_alert_epoch(alert);
+    if (list->is_unsettled || list->trusted_epoch == epoch)
+        return !list->is_unsettled;
     for (size_t i = 0; list->entries && i < list->entries->len; i++) {
         const struct watched *entry = &g_array_index(list->entries, struct watched, i);
+        if (!change_alert_watch(alert, entry->path))
+            epoch = EPOCH_NEVER;
         if (!file_stamps_equal(path_stamp(entry->path), entry->stamp))
             return false;
     }
-    return !list->is_unsettled;
+    list->trusted_epoch = epoch;
+    return true;
 }
 
 void watch_clear(struct watch_list *list)

@@ -2,16 +2,18 @@
  */
 #pragma once
 
+#include "store/disk/change_alert.h"
 #include "store/disk/hdb_tree.h"
 #include "store/types.h"
 
 /* Paths, each with the stamp that it had just before we looked at it. */
 struct watch_list {
     GArray *entries;
+    uint64_t trusted_epoch;
     bool is_unsettled; /* One changed so lately that another change might leave the same stamp. */
 };
 void watch_add(struct watch_list *list, const char *path);
-bool watch_is_current(const struct watch_list *list);
+bool watch_is_current(struct watch_list *list, struct change_alert *alert);
 void watch_clear(struct watch_list *list);
 
 /* One partition's directory in one segment. */

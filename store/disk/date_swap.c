@@ -92,7 +92,8 @@ static bool keep_old(const struct date_swap *swap, const struct date_place *plac
     g_autofree char *data = g_build_filename(kept, "data", NULL);
     g_autofree char *index = g_build_filename(kept, "index", NULL);
     g_autofree char *old = g_build_filename(place->segment->side, "old", NULL);
-    g_autofree char *path = g_strdup_printf("%s/%s.%" PRIu64, old, swap->name.text, swap->version);
+    g_autofree char *path =
+        g_strdup_printf("%s/" OLD_NAME_FORMAT, old, swap->name.text, swap->version);
     return fs_make_directory(kept, err) && tree_copy(place->data, data, NULL, NULL, err) &&
            tree_copy(place->index, index, NULL, NULL, err) && fs_sync_directory(kept, err) &&
            fs_make_directory(old, err) && fs_rename(kept, path, 0, err) &&

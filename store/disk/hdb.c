@@ -33,6 +33,7 @@ struct hdb {
     struct splay_cache *cache;
     GMutex lock;
     struct view *view;
+    uint64_t domains_epoch;
 };
 
 static struct splay_partition *open_partition(struct table *table, size_t index, struct error *err)
@@ -261,22 +262,34 @@ static bool view_serves(struct view *view, uint64_t version, const struct schema
         view->schema_version != (schema ? (int64_t)schema->version : -1))
         return false;
     g_mutex_lock(&view->lock);
-    bool is_current = watch_is_current(&view->watch);
+    bool is_current = watch_is_current(&view->watch, splay_cache_alert(view->hdb->cache));
     g_mutex_unlock(&view->lock);
     return is_current;
+}
+
+static bool view_is_watched(struct view *view, uint64_t epoch)
+{
+    g_mutex_lock(&view->lock);
+    bool is_watched = view->watch.trusted_epoch == epoch;
+    g_mutex_unlock(&view->lock);
+    return is_watched;
 }
 
 struct snapshot *hdb_snapshot_at(struct database *history, uint64_t version,
                                  const struct schema *schema, struct error *err)
 {
     struct hdb *hdb = (struct hdb *)history;
-    splay_cache_distrust(hdb->cache);
     g_mutex_lock(&hdb->lock);
+    uint64_t epoch = change_alert_poll(splay_cache_alert(hdb->cache));
     if (!view_serves(hdb->view, version, schema)) {
         view_release((struct snapshot *)hdb->view);
         hdb->view = view_new(hdb, version, schema, err);
     }
+    /* Domain files are in the roots, which the view has just had watched. */
     struct view *view = hdb->view;
+    if (hdb->domains_epoch != epoch)
+        splay_cache_check_domains(hdb->cache);
+    hdb->domains_epoch = view && view_is_watched(view, epoch) ? epoch : EPOCH_NEVER;
     if (view)
         g_atomic_ref_count_inc(&view->references);
     g_mutex_unlock(&hdb->lock);

@@ -145,7 +145,7 @@ static int open_in_view(struct file_opener *opener, const char *path)
     const char *rest = path + strlen(is_data ? view->data : view->index);
     for (uint64_t before = VERSION_LATEST, after; find_next_change(view, &before);) {
         g_autofree char *kept =
-            g_strdup_printf("%s/%s.%" G_GUINT64_FORMAT "/%s%s", view->old, view->name, before,
+            g_strdup_printf("%s/" OLD_NAME_FORMAT "/%s%s", view->old, view->name, before,
                             is_data ? "data" : "index", rest);
         int fd = file_open_plainly(opener, before == VERSION_LATEST ? path : kept), code = errno;
         if (find_next_change(view, &after) && after == before) {

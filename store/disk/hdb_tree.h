@@ -33,7 +33,8 @@ MUST_USE GPtrArray *directory_list(const char *path, struct file_opener *opener,
 MUST_USE GPtrArray *directory_list_if_any(const char *path, struct file_opener *opener,
                                           struct error *err);
 
-/* Splits the name of a directory under `old`. */
+/* A directory under `old`: the date, then the version in ten digits, so that names sort by both. */
+#define OLD_NAME_FORMAT "%s.%010" G_GUINT64_FORMAT
 MUST_USE bool old_name_parse(const char *name, char **date, uint64_t *version);
 
 /* One date of one segment as it stood at a version. Its opener takes paths under `data` and

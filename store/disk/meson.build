@@ -7,6 +7,7 @@ store_needs += [
 store_sources += files(
   'arrangement.c',
   'catalog.c',
+  'change_alert.c',
   'column_reader.c',
   'column_writer.c',
   'date_swap.c',

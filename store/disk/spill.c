@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #define HEAP_MAX (256 * KIB)
-#define MEMORY_MAX (32 * MIB)
+#define MEMORY_MAX (8 * MIB)
 
 /* Nothing here need survive a crash, so these calls stay outside fs_calls. */
 static void *map_file(struct spill *spill, size_t size, struct error *err)

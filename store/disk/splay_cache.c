@@ -10,7 +10,7 @@ struct cached_splay {
     uint64_t version;
     size_t users;
     bool is_listed;
-    _Atomic uint64_t checked_epoch;
+    _Atomic uint64_t trusted_epoch;
     size_t mappings, memory; /* While it is idle. */
     GList idle_link;
 };
@@ -22,7 +22,7 @@ struct splay_cache {
     GHashTable *by_key;
     GQueue idle; /* The least recently used first. */
     size_t mappings, memory;
-    _Atomic uint64_t epoch;
+    struct change_alert *alert;
 };
 
 struct splay_cache *splay_cache_new(const char *scratch_directory)
@@ -31,6 +31,7 @@ struct splay_cache *splay_cache_new(const char *scratch_directory)
     g_mutex_init(&cache->lock);
     cache->scratch_directory = g_strdup(scratch_directory);
     cache->domains = domains_new();
+    cache->alert = change_alert_new();
     cache->by_key = g_hash_table_new(g_str_hash, g_str_equal);
     return cache;
 }
@@ -76,14 +77,19 @@ void splay_cache_free(struct splay_cache *cache)
     unlist_all(cache);
     g_hash_table_unref(cache->by_key);
     domains_free(cache->domains);
+    change_alert_free(cache->alert);
     g_free(cache->scratch_directory);
     g_mutex_clear(&cache->lock);
     g_free(cache);
 }
 
-void splay_cache_distrust(struct splay_cache *cache)
+struct change_alert *splay_cache_alert(struct splay_cache *cache)
 {
-    cache->epoch++;
+    return cache->alert;
+}
+
+void splay_cache_check_domains(struct splay_cache *cache)
+{
     if (domains_refresh(cache->domains))
         unlist_all(cache);
 }
@@ -107,22 +113,32 @@ static void put_back(struct splay_cache *cache, struct cached_splay *entry, bool
     g_mutex_unlock(&cache->lock);
 }
 
+static bool is_current(struct splay_cache *cache, struct cached_splay *entry)
+{
+    uint64_t epoch = change_alert_epoch(cache->alert);
+    if (entry->trusted_epoch == epoch)
+        return true;
+    g_autofree char *parent = g_path_get_dirname(splay_path(entry->splay));
+    bool is_watched = change_alert_watch(cache->alert, parent) &&
+                      change_alert_watch(cache->alert, splay_path(entry->splay));
+    if (!splay_is_current(entry->splay))
+        return false;
+    entry->trusted_epoch = is_watched ? epoch : EPOCH_NEVER;
+    return true;
+}
+
 static struct cached_splay *take(struct splay_cache *cache, struct splay_place place,
                                  struct error *err)
 {
     g_autofree char *key = g_strconcat(place.segment ? place.segment->path : place.root, "/",
                                        place.segment ? place.date : "", "/", place.table, NULL);
-    uint64_t epoch = cache->epoch;
     g_mutex_lock(&cache->lock);
     struct cached_splay *entry = g_hash_table_lookup(cache->by_key, key);
     if (entry && entry->users++ == 0)
         leave_idle(cache, entry);
     g_mutex_unlock(&cache->lock);
-    if (entry && entry->version == place.version &&
-        (entry->checked_epoch == epoch || splay_is_current(entry->splay))) {
-        entry->checked_epoch = epoch;
+    if (entry && entry->version == place.version && is_current(cache, entry))
         return entry;
-    }
     if (entry)
         put_back(cache, entry, true);
 
@@ -131,9 +147,8 @@ static struct cached_splay *take(struct splay_cache *cache, struct splay_place p
     if (!splay)
         return NULL;
     entry = g_new(struct cached_splay, 1);
-    *entry = (struct cached_splay){g_steal_pointer(&key),    splay,
-                                   .version = place.version, .users = 1,
-                                   .checked_epoch = epoch,   .idle_link.data = entry};
+    *entry = (struct cached_splay){g_steal_pointer(&key), splay, .version = place.version,
+                                   .users = 1, .idle_link.data = entry};
     g_mutex_lock(&cache->lock);
     if ((entry->is_listed = !g_hash_table_contains(cache->by_key, entry->key)))
         g_hash_table_insert(cache->by_key, entry->key, entry);

@@ -10,8 +10,10 @@ struct splay_cache;
 /* `scratch_directory` is as in struct splay_place. */
 struct splay_cache *splay_cache_new(const char *scratch_directory);
 void splay_cache_free(struct splay_cache *cache);
-/* From now on, a table is compared with its files again before it is next used. */
-void splay_cache_distrust(struct splay_cache *cache);
+/* A table is compared with its files again when this one's epoch has moved on. */
+struct change_alert *splay_cache_alert(struct splay_cache *cache);
+/* Starts afresh if a domain file has changed. */
+void splay_cache_check_domains(struct splay_cache *cache);
 
 /* A table of one date, with a slice for each segment that has rows of it. */
 struct splay_partition {
