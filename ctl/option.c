@@ -31,6 +31,16 @@ int32_t option_date(struct argp_state *state, const char *name, const char *text
     return date;
 }
 
+void option_dates(struct argp_state *state, const char *name, const char *text, int32_t *first,
+                  int32_t *last)
+{
+    g_auto(GStrv) ends = g_strsplit(text, "..", 2);
+    *first = option_date(state, name, *text ? ends[0] : "");
+    *last = *text && ends[1] ? option_date(state, name, ends[1]) : *first;
+    if (*last < *first)
+        argp_error(state, "%s takes the earlier date first", name);
+}
+
 struct endpoint option_endpoint(struct argp_state *state, const char *name, const char *text)
 {
     struct endpoint endpoint = {0};

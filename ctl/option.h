@@ -12,6 +12,9 @@ uint64_t option_count(struct argp_state *state, const char *name, const char *te
                       uint64_t most);
 double option_number(struct argp_state *state, const char *name, const char *text);
 int32_t option_date(struct argp_state *state, const char *name, const char *text);
+/* D or D..D. */
+void option_dates(struct argp_state *state, const char *name, const char *text, int32_t *first,
+                  int32_t *last);
 struct endpoint option_endpoint(struct argp_state *state, const char *name, const char *text);
 /* The place of the text among `choices`, which are joined by |. */
 int option_choice(struct argp_state *state, const char *name, const char *text,

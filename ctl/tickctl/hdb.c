@@ -1,6 +1,8 @@
 #include "base/control.h"
 #include "base/log.h"
+#include "ctl/borrow.h"
 #include "ctl/tickctl/command.h"
+#include "ctl/tickctl/report.h"
 #include "store/disk/hdb_survey.h"
 #include "tp/plant.h"
 
@@ -27,6 +29,8 @@ struct job {
     int level;
     bool dated, none, quick, dry_run, yes, json;
     char *root;
+    bool has_borrowed;
+    struct borrowed_plant plant;
 };
 
 static void check_usage(struct argp_state *state, const struct job *job)
@@ -197,15 +201,14 @@ static void print_date(const json_t *date)
     {
         printf("%-10s  %-16s ", text_at(date, "date"), text_at(table, "name"));
         if (text_at(table, "error")) {
-            puts(text_at(table, "error"));
+            puts(report_text(table, "error").text);
             continue;
         }
-        g_autofree char *size = g_format_size(number_at(table, "bytes"));
-        g_autofree char *plain_size = g_str_to_ascii(size, "C");
+
         g_autofree char *segment = g_path_get_dirname(text_at(date, "path"));
-        printf("%13lld %10s  %-3s %-6s %-7s  %s\n", number_at(table, "rows"), plain_size,
-               flag_at(table, "parted") ? "yes" : "no", text_at(table, "compression") ?: "", owner,
-               segment);
+        printf("%13s %10s  %-3s %-6s %-7s  %s\n", report_count(table, "rows").text,
+               report_bytes(table, "bytes").text, flag_at(table, "parted") ? "yes" : "no",
+               text_at(table, "compression") ?: "", owner, segment);
     }
 }
 
@@ -248,12 +251,13 @@ static void print_check(const json_t *report)
     const json_t *unreadable = json_object_get(report, "unreadable");
     const json_t *changes = json_object_get(report, "typeChanges");
     for (size_t i = 0; i < json_array_size(unreadable); i++)
-        printf("unreadable: %s\n", json_string_value(json_array_get(unreadable, i)));
+        printf("unreadable: %s\n",
+               show_text(json_string_value(json_array_get(unreadable, i))).text);
     for (size_t i = 0; i < json_array_size(changes); i++) {
         const json_t *change = json_array_get(changes, i);
         const char *at = text_at(change, "at");
         printf("type change: %s.%s goes from %s to %s in %s; %s\n", text_at(change, "table"),
-               text_at(change, "column"), text_at(change, "from"), text_at(change, "to"),
+               report_text(change, "column").text, text_at(change, "from"), text_at(change, "to"),
                strcmp(at, "schema") == 0 ? "the plant's schema" : at,
                flag_at(change, "readable") ? "earlier dates are widened"
                                            : "queries that read it in earlier dates fail");
@@ -301,17 +305,22 @@ static bool check(const struct job *job, struct error *err)
     return !count_faults(report) || error_set(err, "some queries on %s will fail", job->root);
 }
 
-static bool ask_writer(const struct job *job, json_t *request, struct error *err)
+static bool ask_writer(struct job *job, json_t *request, struct error *err)
 {
     if (!request)
         return error_set(err, "the path is not UTF-8");
+    if (!job->has_borrowed &&
+        !(job->has_borrowed = plant_borrow(&job->plant, job->db, NULL, err))) {
+        json_decref(request);
+        return false;
+    }
     json_object_set_new(request, "command", json_string("hdb"));
     json_object_set_new(request, "action", json_string(action_names[job->action]));
     json_auto_t *reply = control_call(job->db, "writer", request, NULL, err);
     return reply;
 }
 
-static bool adopt(const struct job *job, struct error *err)
+static bool adopt(struct job *job, struct error *err)
 {
     g_autofree char *other = job->other ? g_canonicalize_filename(job->other, NULL) : NULL;
     json_auto_t *report = other ? check_root(job, other, err) : json_object();
@@ -371,7 +380,7 @@ static json_t *plan_changes(const struct job *job, const char *segment, struct e
     return plan;
 }
 
-static bool change_dates(const struct job *job, struct error *err)
+static bool change_dates(struct job *job, struct error *err)
 {
     static const char *const done[] = {
         [RECOMPRESS] = "Recompressed", "Moved", "Expired", "Accepted"};
@@ -390,9 +399,9 @@ static bool change_dates(const struct job *job, struct error *err)
         if (!ok)
             return error_prefix(err, "cannot %s %s", action_names[job->action], date);
         if (!job->json)
-            printf("%s%s %s: %lld rows, %lld bytes\n", applies ? "" : "Would ",
-                   (applies ? done : action_names)[job->action], date, number_at(step, "rows"),
-                   number_at(step, "bytes"));
+            printf("%s%s %s: %s rows, %s\n", applies ? "" : "Would ",
+                   (applies ? done : action_names)[job->action], date,
+                   report_count(step, "rows").text, report_bytes(step, "bytes").text);
     }
     if (plan && job->json)
         command_print_json(json_pack("{sb sO}", "applied", applies, "dates", plan));
@@ -403,22 +412,31 @@ static bool change_dates(const struct job *job, struct error *err)
     return plan;
 }
 
+static bool run(struct job *job, struct error *err)
+{
+    const char *directory = job->other && job->action <= CHECK ? job->other : job->db;
+    bool is_plant = plant_exists(directory);
+    g_autofree char *whole = g_canonicalize_filename(directory, NULL);
+    g_autoptr(GPtrArray) names = directory_list(directory, NULL, err);
+    job->root = g_build_filename(whole, is_plant ? "hdb" : NULL, NULL);
+    if (!names)
+        return false;
+    if (job->action <= CHECK)
+        return job->action == LIST ? list(job, err) : check(job, err);
+    if (!is_plant)
+        return error_set(err, "%s is not a plant's directory; start tickd on it once first",
+                         directory);
+    return job->action == ADOPT ? adopt(job, err) : change_dates(job, err);
+}
+
 int command_hdb(int argc, char **argv)
 {
     struct job job = {.first_date = INT32_MIN, .last_date = INT32_MAX, .level = -1};
     argp_parse(&parser, argc, argv, 0, NULL, &job);
-    const char *directory = job.other && job.action <= CHECK ? job.other : job.db;
-    bool is_plant = plant_exists(directory);
-    g_autofree char *whole = g_canonicalize_filename(directory, NULL);
-    g_autofree char *root = job.root = g_build_filename(whole, is_plant ? "hdb" : NULL, NULL);
-    struct error err;
-    g_autoptr(GPtrArray) names = directory_list(directory, NULL, &err);
-    if (names && !is_plant && job.action > CHECK)
-        error_set(&err, "%s is not a plant's directory, and tickd changes no other", directory);
-    else if (names && (job.action == LIST    ? list
-                       : job.action == CHECK ? check
-                       : job.action == ADOPT ? adopt
-                                             : change_dates)(&job, &err))
-        return EXIT_DONE;
-    return command_fail(&err);
+    struct error err, later;
+    bool ok = run(&job, &err);
+    if (job.has_borrowed)
+        ok = plant_return(&job.plant, ok ? &err : &later) && ok;
+    g_free(job.root);
+    return ok ? EXIT_DONE : command_fail(&err);
 }
