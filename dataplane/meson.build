@@ -7,16 +7,17 @@ dataplane_sources = files(
   'feeds/protocol.c',
   'inlet.c',
   'intake.c',
+  'loader.c',
   'market.c',
   'market_record.c',
   'market_taq.c',
   'memif_relay.c',
-  'loader.c',
   'native_sender.c',
   'options.c',
-  'replayer.c',
   'packet.c',
+  'replayer.c',
   'sequence.c',
+  'stored_day.c',
 )
 
 # DPDK's flags ask for SSE4.2, so they stay with the files that include it.

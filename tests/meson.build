@@ -19,6 +19,7 @@ foreach name : [
   'executor',
   'hdb_merge',
   'hdb_read',
+  'files',
   'ipc',
   'language',
   'market',
@@ -26,9 +27,9 @@ foreach name : [
   'print',
   'random_queries',
   'schema',
-  'tiers',
   'stored_queries',
   'text_read',
+  'tiers',
   'walk',
 ]
   test(name, executable(name + '_test', name + '_test.c', c_args: test_args, link_with: support,

@@ -15,6 +15,7 @@ tickctl_sources = files(
   'status.c',
   'hdb.c',
   'kill.c',
+  'load.c',
   'load_text.c',
   'main.c',
   'stop.c',
@@ -23,4 +24,10 @@ tickctl_sources = files(
   'query.c',
   'query_prompt.c',
   'query_run.c',
+  'replay.c',
+  'replay_day.c',
+  'report.c',
+  'sending.c',
+  'status.c',
+  'verify.c',
 )

@@ -1,9 +1,10 @@
-/* ctl/tickctl/replay.c - tickctl replay: capture files, sent again. */
+/* ctl/tickctl/replay.c - tickctl replay: capture files or a stored date, sent again. */
 #include <glib.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "ctl/tickctl/command.h"
+#include "ctl/tickctl/replay_day.h"
 #include "ctl/tickctl/report.h"
 #include "ctl/tickctl/sending.h"
 #include "dataplane/capture_file.h"
@@ -15,6 +16,8 @@ struct arguments {
     uint64_t laps;
     bool json;
     char **files;
+    const char *db;
+    int32_t date;
 };
 
 struct playback {
@@ -26,9 +29,11 @@ struct playback {
     struct replayer replayer;
 };
 
-enum { KEY_SPEEDUP = 0x100, KEY_RATE, KEY_LOOP, KEY_JSON };
+enum { KEY_SPEEDUP = 0x100, KEY_RATE, KEY_LOOP, KEY_JSON, KEY_DB, KEY_DATE };
 
 static const struct argp_option options[] = {
+    {"db", KEY_DB, "DIR", 0, "Send a stored date instead, in time order, as `native` packets", 0},
+    {"date", KEY_DATE, "D", 0, "That date (default: the last)", 0},
     {"speedup", KEY_SPEEDUP, "N", 0, "Times the captured speed (default 1; 0: no pacing)", 0},
     {"rate", KEY_RATE, "N", 0, "Packets a second instead, evenly spaced", 0},
     {"loop", KEY_LOOP, "N", 0, "Send it all N times, with the sequence numbers running on", 0},
@@ -42,6 +47,12 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     switch (key) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &arguments->outlet;
+        break;
+    case KEY_DB:
+        arguments->db = text;
+        break;
+    case KEY_DATE:
+        arguments->date = option_date(state, "--date", text);
         break;
     case KEY_SPEEDUP:
         arguments->speedup = option_number(state, "--speedup", text);
@@ -60,8 +71,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         arguments->files = state->argv + state->next;
         break;
     case ARGP_KEY_END:
-        if (!arguments->files || !arguments->outlet.target)
-            argp_error(state, "give at least one file, and --memif or --iface");
+        if (!arguments->files == !arguments->db || !arguments->outlet.target)
+            argp_error(state, "give either files or --db, and --memif or --iface");
+        if (arguments->files && arguments->date != NULL_INT)
+            argp_error(state, "--date goes with --db");
         if (arguments->outlet.kind == SEND_TO_PCAP)
             arguments->speedup = arguments->rate = 0;
         break;
@@ -119,13 +132,13 @@ int command_replay(int argc, char **argv)
 {
     static const struct argp_child children[] = {{.argp = &outlet_argp}, {0}};
     static const struct argp argp = {
-        options, parse_option, "FILE...",
+        options, parse_option, "FILE...\n--db DIR [--date D]",
         "Send the packets of capture files again. They keep their addresses unless --to is given, "
         "so "
         "take care on a network that carries the real feed.\v"
         "Example:\n  tickctl replay tops.pcap.zst --memif feed.sock --speedup 100",
         .children = children};
-    struct arguments arguments = {.speedup = 1, .laps = 1};
+    struct arguments arguments = {.speedup = 1, .laps = 1, .date = NULL_INT};
     argp_parse(&argp, argc, argv, 0, NULL, &arguments);
     stop_on_signals();
 
@@ -133,9 +146,11 @@ int command_replay(int argc, char **argv)
     g_autofree struct playback *playback = g_new0(struct playback, 1);
     playback->arguments = &arguments;
     playback->replayer.to = arguments.outlet.to;
-    bool ok = true;
-    for (uint64_t *lap = &playback->replayer.lap; ok && !stop_requested() && *lap < arguments.laps;
-         ++*lap)
+    struct day_replay day = {arguments.db,      arguments.date, arguments.outlet,
+                             arguments.speedup, arguments.rate, arguments.laps};
+    bool ok = !day.db || replay_day(&day, &playback->pace, &playback->packets, &err);
+    for (uint64_t *lap = &playback->replayer.lap;
+         ok && arguments.files && !stop_requested() && *lap < arguments.laps; ++*lap)
         for (char **path = arguments.files; ok && *path; path++)
             ok = play(playback, *path, &err);
     ok &= sender_close(playback->sender, ok ? &err : &later);

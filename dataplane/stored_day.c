@@ -1,0 +1,321 @@
+#include "dataplane/stored_day.h"
+
+#define XXH_INLINE_ALL
+#include <glib.h>
+#include <stdlib.h>
+#include <xxhash.h>
+
+#include "base/log.h"
+#include "dataplane/feeds/native.h"
+#include "store/disk/hdb.h"
+#include "store/rows.h"
+#include "store/walk.h"
+#include "tp/plant.h"
+#include "tp/reader.h"
+
+enum { BATCH_ROWS = 8192, ROW_MAX = 128 * KIB /* Above what a packet holds. */ };
+
+struct stream {
+    const struct table_def *def;
+    struct partition *partition;
+    struct walk *walk;
+    struct batch batch; /* What is left of it. */
+    size_t stride;
+    bool sends[SCHEMA_COLUMNS_MAX];
+    int64_t origin; /* Added to a time, it gives the instant. */
+};
+
+struct stored_day {
+    struct database *database;
+    struct snapshot *snapshot;
+    struct trading_day day;
+    GPtrArray *streams;
+    bool all_in_history;
+    struct schema schema; /* A table for each stream, with borrowed columns. */
+    uint64_t session;
+    size_t row_size; /* With the tail so far. */
+    uint8_t row[ROW_MAX];
+};
+
+static bool is_dated(const struct stored_table *table)
+{
+    return table->partition_type == TYPE_DATE && table->partition_values &&
+           strcmp(table->def->name, "gaps") != 0;
+}
+
+static bool can_send(const struct table_def *def)
+{
+    const struct column_def *time = &def->columns[COLUMN_TIME], *sym = &def->columns[COLUMN_SYM];
+    return def->column_count > COLUMN_SYM && def->column_count <= SCHEMA_COLUMNS_MAX &&
+           strlen(def->name) <= UINT8_MAX && !time->is_list && !sym->is_list &&
+           (time->type == TYPE_TIMESPAN || time->type == TYPE_TIMESTAMP) &&
+           sym->type == TYPE_SYMBOL;
+}
+
+static void free_stream(void *pointer)
+{
+    struct stream *stream = pointer;
+    walk_free(stream->walk);
+    stream->partition->release(stream->partition);
+    g_free(stream);
+}
+
+static bool find_last_date(struct snapshot *snapshot, int32_t *date, struct error *err)
+{
+    for (size_t i = 0; i < snapshot->table_count; i++) {
+        struct stored_table *table = snapshot->table(snapshot, i, err);
+        if (!table)
+            return false;
+        for (size_t p = is_dated(table) ? table->partition_count : 0;
+             p-- > 0 && table->partition_values[p] > *date;) {
+            struct partition *partition = table->open(table, p, err);
+            if (!partition)
+                return false;
+            *date = partition->rows ? table->partition_values[p] : *date;
+            partition->release(partition);
+        }
+    }
+    return *date != NULL_INT || error_set(err, "it has no rows with a date");
+}
+
+static bool add_stream(struct stored_day *day, struct stored_table *table, struct error *err)
+{
+    size_t index = 0;
+    while (index < table->partition_count && table->partition_values[index] != day->day.date)
+        index++;
+    if (index == table->partition_count)
+        return true;
+    struct partition *partition = table->open(table, index, err);
+    if (!partition)
+        return false;
+    if (partition->rows && !can_send(table->def))
+        log_warning("leaving out %s, which does not begin with a time and a symbol",
+                    table->def->name);
+    if (!partition->rows || !can_send(table->def)) {
+        partition->release(partition);
+        return true;
+    }
+    for (size_t i = 0; i < partition->slice_count; i++)
+        day->all_in_history &= partition->slices[i]->tier == TIER_HDB;
+    struct stream *stream = g_new0(struct stream, 1);
+    stream->def = table->def;
+    stream->partition = partition;
+    g_ptr_array_add(day->streams, stream);
+    return true;
+}
+
+static void close_database(struct stored_day *day)
+{
+    g_ptr_array_set_size(day->streams, 0);
+    if (day->snapshot)
+        day->snapshot->release(day->snapshot);
+    if (day->database)
+        day->database->close(day->database);
+    day->snapshot = NULL;
+    day->database = NULL;
+}
+
+static bool find_day(struct stored_day *day, int32_t date, struct error *err)
+{
+    if (date == NULL_INT && !find_last_date(day->snapshot, &date, err))
+        return false;
+    struct calendar *own =
+        day->snapshot->calendar ? NULL : calendar_new(CALENDAR_ZONE_DEFAULT, 0, err);
+    const struct calendar *calendar = own ? own : day->snapshot->calendar;
+    bool ok = calendar && (calendar_day_of(calendar, date, &day->day) ||
+                           error_set(err, "the date must be from 1970 to 2199"));
+    calendar_free(own);
+    return ok;
+}
+
+/* Takes `database`, which may be NULL after a failure. */
+static bool take_snapshot(struct stored_day *day, struct database *database, struct error *err)
+{
+    close_database(day);
+    return (day->database = database) && (day->snapshot = database->snapshot(database, err));
+}
+
+static bool add_streams(struct stored_day *day, struct error *err)
+{
+    for (size_t i = 0; i < day->snapshot->table_count; i++) {
+        struct stored_table *table = day->snapshot->table(day->snapshot, i, err);
+        if (!table || (is_dated(table) && !add_stream(day, table, err)))
+            return false;
+    }
+    return day->streams->len ||
+           error_set(err, "it has no rows to send for %s", date_format(day->day.date, '-').text);
+}
+
+static void describe(struct stored_day *day, const char *directory)
+{
+    day->schema.tables = g_new(struct table_def, day->streams->len);
+    g_autofree char *path = g_canonicalize_filename(directory, NULL);
+    day->session =
+        XXH3_64bits_withSeed(path, strlen(path), day->day.date * 2 + day->all_in_history);
+    for (size_t t = 0; t < day->streams->len; t++) {
+        struct stream *stream = day->streams->pdata[t];
+        const struct table_def *def = stream->def;
+        day->schema.tables[day->schema.table_count++] = *def;
+        for (size_t i = 0; i < def->column_count; i++)
+            if ((stream->sends[i] = native_sends(&def->columns[i])))
+                stream->stride += cell_width(&def->columns[i]);
+        stream->origin = def->columns[COLUMN_TIME].type == TYPE_TIMESPAN ? day->day.origin : 0;
+        day->session =
+            XXH3_64bits_withSeed(&stream->partition->rows, sizeof(int64_t), day->session);
+    }
+}
+
+bool stored_day_rewind(struct stored_day *day, struct error *err)
+{
+    for (size_t i = 0; i < day->streams->len; i++) {
+        struct stream *stream = day->streams->pdata[i];
+        walk_free(stream->walk);
+        stream->batch.rows = 0;
+        stream->walk = walk_new(stream->def, stream->partition, WALK_BY_TIME, BATCH_ROWS, err);
+        if (!stream->walk)
+            return false;
+    }
+    return true;
+}
+
+struct stored_day *stored_day_open(const char *directory, int32_t date, struct error *err)
+{
+    struct stored_day *day = g_new0(struct stored_day, 1);
+    day->streams = g_ptr_array_new_with_free_func(free_stream);
+    bool is_plant = day->all_in_history = plant_exists(directory);
+    bool ok =
+        take_snapshot(day, (is_plant ? reader_open : hdb_open)(directory, err), err) &&
+        ((find_day(day, date, err) && add_streams(day, err)) || error_prefix(err, "%s", directory));
+    /* A replay may take all day, and a plant's snapshot would pin its memory for as long. */
+    g_autofree char *history = g_build_filename(directory, "hdb", NULL);
+    if (ok && day->all_in_history)
+        ok = take_snapshot(day, hdb_open_history(history, err), err) && add_streams(day, err);
+    if (ok)
+        describe(day, directory);
+    if (ok && stored_day_rewind(day, err))
+        return day;
+    stored_day_close(day);
+    return NULL;
+}
+
+void stored_day_close(struct stored_day *day)
+{
+    if (!day)
+        return;
+    close_database(day);
+    g_ptr_array_unref(day->streams);
+    g_free(day->schema.tables);
+    g_free(day);
+}
+
+const struct schema *stored_day_schema(const struct stored_day *day)
+{
+    return &day->schema;
+}
+
+uint64_t stored_day_session(const struct stored_day *day)
+{
+    return day->session;
+}
+
+/* Both give false if the row has no room. */
+
+static bool pack_symbol(struct stored_day *day, uint8_t *cell, symbol_id id)
+{
+    size_t length = symbol_length(id);
+    if (day->row_size + length > ROW_MAX)
+        return false;
+    store_u64(cell, cell_of_symbol(symbol_text(id), length, day->row, &day->row_size));
+    return true;
+}
+
+static bool pack_list(struct stored_day *day, uint8_t *cell, enum type declared,
+                      const struct column *column, size_t row)
+{
+    struct list_cell list = {0};
+    if (column->form != FORM_ABSENT)
+        list = ((const struct list_cell *)column->data)[row];
+    enum type type = list.count ? (enum type)abs(list.type) : declared ? declared : TYPE_CHAR;
+    size_t size = list.count * (type == TYPE_SYMBOL ? sizeof(uint64_t) : type_width(type));
+    if (day->row_size + size > ROW_MAX)
+        return false;
+    uint8_t *items = day->row + day->row_size;
+    store_u64(cell, cell_pointing(type, list.count, day->row_size));
+    day->row_size += size;
+    if (type != TYPE_SYMBOL && size)
+        memcpy(items, column->items + list.offset, size);
+    for (size_t i = 0; type == TYPE_SYMBOL && i < list.count; i++)
+        if (!pack_symbol(day, items + i * sizeof(uint64_t),
+                         column_symbol(column, load_u32(column->items + list.offset + i * 4))))
+            return false;
+    return true;
+}
+
+static void pack_atom(uint8_t *cell, enum type type, const struct column *column, size_t row)
+{
+    size_t width = type_width(type);
+    const uint8_t *value = column->form == FORM_ABSENT
+                               ? type_info[type].null
+                               : (const uint8_t *)column->data + row * width;
+    if (width == 1)
+        *cell = *value;
+    else if (width == 8)
+        store_u64(cell, load_u64(value));
+    else
+        memcpy(cell, value, width);
+}
+
+static bool pack_row(struct stored_day *day, const struct stream *stream, struct error *err)
+{
+    uint8_t *cell = day->row;
+    day->row_size = stream->stride;
+    for (size_t i = 0, row = stream->batch.first; i < stream->def->column_count; i++) {
+        const struct column_def *def = &stream->def->columns[i];
+        const struct column *column = &stream->batch.columns[i];
+        bool fits = true;
+        if (!stream->sends[i])
+            continue;
+        if (def->is_list)
+            fits = pack_list(day, cell, def->type, column, row);
+        else if (def->type != TYPE_SYMBOL)
+            pack_atom(cell, def->type, column, row);
+        else
+            fits = pack_symbol(day, cell,
+                               column->form == FORM_ABSENT ? SYMBOL_NULL
+                                                           : column_symbol_at(column, row));
+        if (!fits)
+            return error_set(err, "a row of %s is too long for a packet", stream->def->name);
+        cell += cell_width(def);
+    }
+    return true;
+}
+
+/* A time outside its date counts as at the date's edge, so that a replay lasts a day at most. */
+static int64_t next_instant(const struct stored_day *day, const struct stream *stream)
+{
+    const struct column *times = &stream->batch.columns[COLUMN_TIME];
+    int64_t time = times->form == FORM_ABSENT ? NULL_LONG
+                                              : ((const int64_t *)times->data)[stream->batch.first];
+    return stream->origin +
+           CLAMP(time, day->day.begin - stream->origin, day->day.end - stream->origin);
+}
+
+bool stored_day_next(struct stored_day *day, struct stored_row *row, struct error *err)
+{
+    *row = (struct stored_row){.date = day->day.date, .instant = INT64_MAX};
+    for (size_t i = 0; i < day->streams->len; i++) {
+        struct stream *stream = day->streams->pdata[i];
+        if (!stream->batch.rows && !walk_next(stream->walk, &stream->batch, err))
+            return false;
+        int64_t instant = stream->batch.rows ? next_instant(day, stream) : INT64_MAX;
+        if (instant < row->instant)
+            *row = (struct stored_row){i, day->row, day->day.date, instant};
+    }
+    if (!row->bytes)
+        return true;
+    struct stream *first = day->streams->pdata[row->table];
+    bool ok = pack_row(day, first, err);
+    first->batch.first++;
+    first->batch.rows--;
+    return ok;
+}

@@ -1,0 +1,26 @@
+/* dataplane/stored_day.h - one date of a database, all tables together in time order, as rows for
+ * native_sender.h. Rows of one time come by table name, then in the table's order. Threads: one. */
+#pragma once
+
+#include "store/schema.h"
+
+struct stored_row {
+    size_t table;         /* In stored_day_schema(). */
+    const uint8_t *bytes; /* Valid until the next call. NULL at the end. */
+    int32_t date;
+    int64_t instant;
+};
+
+struct stored_day;
+
+/* `directory` is a plant's or a kdb+ database's. With NULL_INT, the date is the last with rows.
+ * Tables that do not begin with a time and a symbol are left out, with a warning. */
+MUST_USE struct stored_day *stored_day_open(const char *directory, int32_t date, struct error *err);
+void stored_day_close(struct stored_day *day);
+
+const struct schema *stored_day_schema(const struct stored_day *day);
+/* The same for the same directory and date, until rows are added or put in another order. */
+uint64_t stored_day_session(const struct stored_day *day);
+
+MUST_USE bool stored_day_next(struct stored_day *day, struct stored_row *row, struct error *err);
+MUST_USE bool stored_day_rewind(struct stored_day *day, struct error *err);

@@ -1,0 +1,198 @@
+/* Text loads, exports and replays, through the real programs. */
+#include <signal.h>
+
+#include "tests/support/support.h"
+
+#define MARKET "--bbo 3000 --trades 700 --seconds 4 --symbols 40 --date 2026-07-13 --speedup 0"
+
+static char *query(const char *db, const char *text)
+{
+    return run_ok("tickctl query --db %s --format csv '%s'", db, text);
+}
+
+static char *rows_of(const char *db, const char *table)
+{
+    return query(db, text_of("delete date, recvTime from select from %s", table));
+}
+
+static void the_taq_samples_match_their_expected_files(void **state)
+{
+    /* A query, and the same values as columns of the expected file, where they are in its order. */
+    static const char *const samples[][3] = {
+        {"EQY_US_ALL_TRADE_20260401", "trade", "price,size,tradeId"},
+        {"SPLITS_US_ALL_BBO_Y_20260401.excerpt", "bbo", "bid,bsize,ask,asize"},
+        {"SPLITS_US_ALL_BBO_Y_20250701.excerpt", "bbo", "bid,bsize,ask,asize"},
+    };
+    for (size_t i = 0; i < COUNT_OF(samples); i++) {
+        const char *stem = text_of("%s/%s", reference_path("feeds/taq"), samples[i][0]);
+        char *db = text_of("db%zu", i);
+        run_ok("tickctl load --db %s %s.psv", db, stem);
+        /* All three dates are in daylight time. */
+        const char *unix_ns = "946684800000000000+`long$0D04+date+";
+        write_file("q",
+                   text_of("select seq,t:%stime,sym,%s,ex,cond,p:%sparticipantTimestamp from %s",
+                           unix_ns, samples[i][2], unix_ns, samples[i][1]));
+        assert_string_equal(
+            run_ok("tickctl query --db %s --format csv <q | tail -n+2 | tr -d '\"'", db),
+            run_ok("tail -n+2 %s.expected.csv | tr -d '\\r' | cut -d, -f2,5,6,%s,16-18", stem,
+                   i == 0 ? "8,9,14" : "10-13"));
+    }
+}
+
+static void the_master_file_adds_its_table(void **state)
+{
+    write_file("EQY_US_ALL_REF_MASTER_20260401",
+               "Symbol|Security_Description|CUSIP|Round_Lot|Effective_Date\n"
+               "AB C|A Company|123|40|20251029\nEND|20260401|1||\n");
+    run_ok("tickctl load --db db EQY_US_ALL_REF_MASTER_20260401");
+    assert_string_equal(
+        query("db", "select date,sym,description,roundLot,effectiveDate from master"),
+        "date,sym,description,roundLot,effectiveDate\n"
+        "2026-04-01,AB C,A Company,40,2025-10-29\n");
+}
+
+static void generated_taq_loads_once_as_the_generator_recorded_it(void **state)
+{
+    run_ok("tickctl gen --taq taq --record sent " MARKET " && gzip -1 taq/*BBO*");
+    assert_contains(run_ok("tickctl load --db db taq/*"), "12000 rows into bbo, 2026-07-13");
+    assert_contains(run_ok("tickctl load --db db taq/*"), "2800 rows were already in trade");
+    assert_true(strcmp(rows_of("db", "bbo"), read_file("sent/bbo.csv")) == 0);
+    assert_true(strcmp(rows_of("db", "trade"), read_file("sent/trade.csv")) == 0);
+}
+
+static void a_bad_line_leaves_the_database_as_it_was(void **state)
+{
+    write_file("good.csv", "time,sym,price\n09:30,A,1\n");
+    write_file("more.csv", "time,sym,price\n09:31,A,2\n");
+    write_file("bad.csv", "time,sym,price\n09:32,A,3\n09:33,A,four\n09:29,A,5\n");
+    const char *load = "tickctl load --db db --date 2026-07-13";
+    run_ok("%s good.csv", load);
+    struct outcome refused = run("%s more.csv bad.csv", load);
+    assert_int_equal(refused.status, 1);
+    assert_contains(refused.err, "bad.csv line 3, column 3 (price): 'four' is not a number");
+    assert_int_equal(run("seq 9999 | sed 's/.*/09:30,A,&/;1i time,sym,price' | gzip | head -c 9000 "
+                         ">cut.gz && %s cut.gz",
+                         load)
+                         .status,
+                     1);
+    assert_string_equal(query("db", "select price from trade"), "price\n1\n");
+    assert_string_equal(run_ok("ls db/incoming"), "");
+
+    assert_contains(run_ok("%s --skip-bad-lines more.csv bad.csv", load), "bad lines skipped: 1");
+    assert_string_equal(query("db", "select price from trade"), "price\n5\n1\n2\n3\n");
+}
+
+static void a_running_plant_takes_late_rows_for_a_closed_date(void **state)
+{
+    write_file("a-20260713.csv", "time,sym,price\n09:30,B,1\n09:32,B,3\n");
+    write_file("b-20260713.csv", "time,sym,price\n09:31,B,2\n10:00,A,0\n");
+    GPid plant = process_start("log", "tickd --db db --port 0");
+    wait_until(strstr(read_file("log"), "ready"));
+    run_ok("tickctl load --db db a-*.csv && tickctl eod --db db && tickctl load --db db b-*.csv");
+    assert_string_equal(query("db", "select price from trade"), "price\n0\n1\n2\n3\n");
+    run_ok("tickctl eod --db db && tickctl load --db db a-*.csv b-*.csv");
+    assert_int_equal(process_stop(plant, SIGTERM), 0);
+    assert_string_equal(query("db", "select price from trade"), "price\n0\n1\n2\n3\n");
+}
+
+static void exported_csv_is_data_and_loads_back_to_the_same_rows(void **state)
+{
+    const char *text = "date,time,sym,flag,note,levels[float]\n"
+                       "2026-07-13,0D09:30:00.000000001,'=1+1,'@,'+cmd,'-1.5 0N\n"
+                       "2026-07-13,0D09:30:00.000000002,../a.b,\",\",\"x\ny\",\n"
+                       "2026-07-13,0D09:30:00.000000003,\" ../A.B\",,''=,2\n";
+    write_file("t.csv", text);
+    write_file("sym.q",
+               "t:([] time:`timespan$(); sym:`symbol$(); flag:`char$(); note:(); levels:())");
+    run_ok("tickctl load --db db --schema sym.q t.csv");
+    assert_string_equal(query("db", "select sym,note from t where levels~\\:-1.5 0n"),
+                        "sym,note\n=1+1,+cmd\n");
+    run_ok("tickctl export --db db --format csv --out out --table t");
+    assert_string_equal(read_file("out/t/t-2026-07-13.csv"), text);
+}
+
+static void every_tier_exports_the_rows_that_a_query_sees(void **state)
+{
+    run_ok("tickctl gen --pcap day.pcap " MARKET " && tickctl load --db db --shards 3 day.pcap");
+    static const char *const steps[] = {"true", "tickctl writedown --db db", "tickctl eod --db db"};
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        run_ok("%s && tickctl export --db db --format csv --out out --date 2026-07-13", steps[i]);
+        run_ok("tickctl query --db db --format csv 'select from bbo' | "
+               "cmp - out/bbo/bbo-2026-07-13.csv");
+    }
+    run_ok("tickctl export --db db --format parquet --out lake --table trade");
+    run_ok("tickctl export --db db/hdb --format parquet --out plain --table trade");
+    assert_string_equal(run_ok("diff -r lake plain && find lake -type f"),
+                        "lake/trade/date=2026-07-13/trade.parquet\n");
+    assert_string_equal(run_ok("tail -c4 lake/*/*/*"), "PAR1");
+
+    static const char *const mistakes[][2] = {
+        {"--format tplog --out x", "the tplog format is not supported"},
+        {"--format csv --out x --table nope", "has no table nope"},
+        {"--format csv --out x --date 2026-07-14..2026-07-20", "no such rows from 2026-07-14"},
+        {"--format csv --out db/hdb/x", "is in the database"},
+        {"--format csv --out day.pcap", "cannot make the directory"},
+    };
+    for (size_t i = 0; i < COUNT_OF(mistakes); i++) {
+        struct outcome outcome = run("tickctl export --db db %s", mistakes[i][0]);
+        assert_int_not_equal(outcome.status, 0);
+        assert_contains(outcome.err, mistakes[i][1]);
+    }
+    assert_contains(
+        run("trap '' XFSZ; ulimit -f 8; tickctl export --db db/hdb --format csv --out x").err,
+        "File too large");
+    assert_string_equal(run_ok("find x -type f"), "");
+}
+
+static void a_stored_day_replays_in_time_order_and_only_once(void **state)
+{
+    run_ok("tickctl gen --taq taq --record sent " MARKET);
+    run_ok("tickctl load --db db taq/* && tickctl replay --db db --pcap open.pcap");
+    run_ok("tickctl load --db open open.pcap && tickctl eod --db db");
+    run_ok("tickctl replay --db db --date 2026-07-13 --pcap closed.pcap");
+    run_ok("tickctl replay --db db --pcap again.pcap --loop 2");
+    assert_true(strcmp(rows_of("open", "bbo"), read_file("sent/bbo.csv")) == 0);
+
+    GPid plant = process_start("log", "tickd --db live --port 0 --protocol native --memif sock");
+    wait_until(strstr(read_file("log"), "ready"));
+    gint64 began = g_get_monotonic_time();
+    run_ok("tickctl replay --db db --memif sock --speedup 8");
+    assert_true(g_get_monotonic_time() - began > 450 * G_TIME_SPAN_MILLISECOND);
+    assert_int_equal(process_stop(plant, SIGTERM), 0);
+    run_ok("tickctl load --db live closed.pcap");
+    assert_true(strcmp(rows_of("live", "bbo"), read_file("sent/bbo.csv")) == 0);
+    assert_true(strcmp(rows_of("live", "trade"), read_file("sent/trade.csv")) == 0);
+    run_ok("tickctl load --db live again.pcap");
+    assert_string_equal(query("live", "count select from trade"), "x\n5600\n");
+    assert_contains(run("tickctl replay --db db --date 2026-07-14 --pcap x").err,
+                    "no rows to send for 2026-07-14");
+}
+
+static void lists_and_long_symbols_survive_a_replay(void **state)
+{
+    write_file("sym.q", "t:([] time:`timestamp$(); sym:`symbol$(); note:(); tags:(); n:`short$())");
+    write_file("t.csv",
+               "date,time,sym,note,tags[symbol],n\n"
+               "2026-07-13,2026-07-13T13:30:00.000000001,a long symbol,text,x longer_than_8,\n"
+               "2026-07-13,2026-07-13T13:30:00.000000002,A,,y,7\n");
+    run_ok("tickctl load --db db --schema sym.q t.csv && tickctl replay --db db --pcap t.pcap");
+    run_ok("tickctl load --db copy --schema sym.q t.pcap");
+    run_ok("tickctl export --db copy --format csv --out out");
+    assert_string_equal(read_file("out/t/t-2026-07-13.csv"), read_file("t.csv"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scratch_test(the_taq_samples_match_their_expected_files),
+        scratch_test(the_master_file_adds_its_table),
+        scratch_test(generated_taq_loads_once_as_the_generator_recorded_it),
+        scratch_test(a_bad_line_leaves_the_database_as_it_was),
+        scratch_test(a_running_plant_takes_late_rows_for_a_closed_date),
+        scratch_test(exported_csv_is_data_and_loads_back_to_the_same_rows),
+        scratch_test(every_tier_exports_the_rows_that_a_query_sees),
+        scratch_test(a_stored_day_replays_in_time_order_and_only_once),
+        scratch_test(lists_and_long_symbols_survive_a_replay),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
