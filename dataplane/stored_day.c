@@ -20,9 +20,10 @@ struct stream {
     struct partition *partition;
     struct walk *walk;
     struct batch batch; /* What is left of it. */
-    size_t stride;
-    bool sends[SCHEMA_COLUMNS_MAX];
-    int64_t origin; /* Added to a time, it gives the instant. */
+    size_t stride, count;
+    struct column_def columns[SCHEMA_COLUMNS_MAX]; /* Those sent. */
+    size_t sources[SCHEMA_COLUMNS_MAX];            /* Their places in `def`. */
+    int64_t origin;                                /* Added to a time, it gives the instant. */
 };
 
 struct stored_day {
@@ -43,13 +44,17 @@ static bool is_dated(const struct stored_table *table)
            strcmp(table->def->name, "gaps") != 0;
 }
 
+static enum type type_of(const struct table_def *def, const char *name)
+{
+    int found = table_find_column(def, name);
+    return found < 0 || def->columns[found].is_list ? TYPE_ANY : def->columns[found].type;
+}
+
 static bool can_send(const struct table_def *def)
 {
-    const struct column_def *time = &def->columns[COLUMN_TIME], *sym = &def->columns[COLUMN_SYM];
-    return def->column_count > COLUMN_SYM && def->column_count <= SCHEMA_COLUMNS_MAX &&
-           strlen(def->name) <= UINT8_MAX && !time->is_list && !sym->is_list &&
-           (time->type == TYPE_TIMESPAN || time->type == TYPE_TIMESTAMP) &&
-           sym->type == TYPE_SYMBOL;
+    return (type_of(def, "time") == TYPE_TIMESPAN || type_of(def, "time") == TYPE_TIMESTAMP) &&
+           type_of(def, "sym") == TYPE_SYMBOL && def->column_count <= SCHEMA_COLUMNS_MAX &&
+           strlen(def->name) <= UINT8_MAX;
 }
 
 static void free_stream(void *pointer)
@@ -89,7 +94,7 @@ static bool add_stream(struct stored_day *day, struct stored_table *table, struc
     if (!partition)
         return false;
     if (partition->rows && !can_send(table->def))
-        log_warning("leaving out %s, which does not begin with a time and a symbol",
+        log_warning("leaving out %s, which lacks a symbol `sym` or a timespan or timestamp `time`",
                     table->def->name);
     if (!partition->rows || !can_send(table->def)) {
         partition->release(partition);
@@ -146,6 +151,23 @@ static bool add_streams(struct stored_day *day, struct error *err)
            error_set(err, "it has no rows to send for %s", date_format(day->day.date, '-').text);
 }
 
+/* A plant's tables begin with `time` and `sym`, whereas kdb+ stores `sym` first. */
+static void choose_columns(struct stream *stream)
+{
+    const struct table_def *def = stream->def;
+    size_t *sources = stream->sources, count = 2;
+    sources[COLUMN_TIME] = table_find_column(def, "time");
+    sources[COLUMN_SYM] = table_find_column(def, "sym");
+    for (size_t i = 0; i < def->column_count; i++)
+        if (i != sources[COLUMN_TIME] && i != sources[COLUMN_SYM] && native_sends(&def->columns[i]))
+            sources[count++] = i;
+    for (size_t i = 0; i < count; i++) {
+        stream->columns[i] = def->columns[sources[i]];
+        stream->stride += cell_width(&stream->columns[i]);
+    }
+    stream->count = count;
+}
+
 static void describe(struct stored_day *day, const char *directory)
 {
     day->schema.tables = g_new(struct table_def, day->streams->len);
@@ -154,12 +176,10 @@ static void describe(struct stored_day *day, const char *directory)
         XXH3_64bits_withSeed(path, strlen(path), day->day.date * 2 + day->all_in_history);
     for (size_t t = 0; t < day->streams->len; t++) {
         struct stream *stream = day->streams->pdata[t];
-        const struct table_def *def = stream->def;
-        day->schema.tables[day->schema.table_count++] = *def;
-        for (size_t i = 0; i < def->column_count; i++)
-            if ((stream->sends[i] = native_sends(&def->columns[i])))
-                stream->stride += cell_width(&def->columns[i]);
-        stream->origin = def->columns[COLUMN_TIME].type == TYPE_TIMESPAN ? day->day.origin : 0;
+        choose_columns(stream);
+        day->schema.tables[day->schema.table_count++] =
+            (struct table_def){stream->def->name, stream->count, stream->columns};
+        stream->origin = stream->columns[COLUMN_TIME].type == TYPE_TIMESPAN ? day->day.origin : 0;
         day->session =
             XXH3_64bits_withSeed(&stream->partition->rows, sizeof(int64_t), day->session);
     }
@@ -269,12 +289,10 @@ static bool pack_row(struct stored_day *day, const struct stream *stream, struct
 {
     uint8_t *cell = day->row;
     day->row_size = stream->stride;
-    for (size_t i = 0, row = stream->batch.first; i < stream->def->column_count; i++) {
-        const struct column_def *def = &stream->def->columns[i];
-        const struct column *column = &stream->batch.columns[i];
+    for (size_t i = 0, row = stream->batch.first; i < stream->count; i++) {
+        const struct column_def *def = &stream->columns[i];
+        const struct column *column = &stream->batch.columns[stream->sources[i]];
         bool fits = true;
-        if (!stream->sends[i])
-            continue;
         if (def->is_list)
             fits = pack_list(day, cell, def->type, column, row);
         else if (def->type != TYPE_SYMBOL)
@@ -293,7 +311,7 @@ static bool pack_row(struct stored_day *day, const struct stream *stream, struct
 /* A time outside its date counts as at the date's edge, so that a replay lasts a day at most. */
 static int64_t next_instant(const struct stored_day *day, const struct stream *stream)
 {
-    const struct column *times = &stream->batch.columns[COLUMN_TIME];
+    const struct column *times = &stream->batch.columns[stream->sources[COLUMN_TIME]];
     int64_t time = times->form == FORM_ABSENT ? NULL_LONG
                                               : ((const int64_t *)times->data)[stream->batch.first];
     return stream->origin +

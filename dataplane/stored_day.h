@@ -14,7 +14,7 @@ struct stored_row {
 struct stored_day;
 
 /* `directory` is a plant's or a kdb+ database's. With NULL_INT, the date is the last with rows.
- * Tables that do not begin with a time and a symbol are left out, with a warning. */
+ * Tables without `time` and `sym` are left out, with a warning. */
 MUST_USE struct stored_day *stored_day_open(const char *directory, int32_t date, struct error *err);
 void stored_day_close(struct stored_day *day);
 

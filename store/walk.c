@@ -109,10 +109,11 @@ struct walk *walk_new(const struct table_def *table, struct partition *partition
         .columns = g_new0(struct column, table->column_count),
         .gathered = g_new0(struct gathered, table->column_count),
     };
+    int time_column = table_find_column(table, "time");
     for (size_t i = 0; i < partition->slice_count; i++) {
         struct slice *slice = partition->slices[i];
         struct column time = {FORM_ABSENT};
-        bool ok = order == WALK_BY_PLACE || slice->ops->column(slice, COLUMN_TIME, &time, err);
+        bool ok = order == WALK_BY_PLACE || slice->ops->column(slice, time_column, &time, err);
         w->times[i] = time.form == FORM_PLAIN ? time.data : NULL;
         if (w->first_places)
             w->first_places[i + 1] = w->first_places[i] + slice->rows;

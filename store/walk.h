@@ -6,7 +6,7 @@
 
 enum walk_order {
     WALK_BY_PLACE, /* The table's order. */
-    WALK_BY_TIME,  /* By the first column, a timestamp or timespan, then by place. */
+    WALK_BY_TIME,  /* By the column `time`, a timestamp or timespan, then by place. */
 };
 
 /* Rows `first` to `first + rows - 1` of a column for each of the table's. Where a column of symbols

@@ -122,8 +122,12 @@ static void every_tier_exports_the_rows_that_a_query_sees(void **state)
     }
     run_ok("tickctl export --db db --format parquet --out lake --table trade");
     run_ok("tickctl export --db db/hdb --format parquet --out plain --table trade");
-    assert_string_equal(run_ok("diff -r lake plain && find lake -type f"),
-                        "lake/trade/date=2026-07-13/trade.parquet\n");
+    assert_string_equal(run_ok("find lake plain -type f"),
+                        "lake/trade/date=2026-07-13/trade.parquet\n"
+                        "plain/trade/date=2026-07-13/trade.parquet\n");
+    run_ok("tickctl export --db db/hdb --format csv --out plain && tickctl load --db back "
+           "plain/*/*.csv");
+    assert_true(strcmp(query("back", "select from trade"), query("db", "select from trade")) == 0);
     assert_string_equal(run_ok("tail -c4 lake/*/*/*"), "PAR1");
 
     static const char *const mistakes[][2] = {
