@@ -3,57 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
-#include <signal.h>
 #include <sys/file.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/control.h"
 #include "base/fs.h"
+#include "ctl/sibling.h"
 #include "tp/plant.h"
-
-static void end_with_parent(void *unused)
-{
-    (void)unused;
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-    setpgid(0, 0); /* Ctrl-C is for us; we then stop it in good order. */
-    signal(SIGTTOU, SIG_IGN);
-}
-
-bool tickd_stop(pid_t pid, struct error *err)
-{
-    int status = 0;
-    kill(pid, SIGTERM);
-    while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
-        continue;
-    return status == 0 || error_set(err, "tickd did not stop cleanly");
-}
-
-pid_t tickd_start(const char *const *arguments, struct error *err)
-{
-    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
-    g_autofree char *folder = g_path_get_dirname(self ? self : ".");
-    g_autofree char *program = g_build_filename(folder, "tickd", NULL);
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    g_strv_builder_add(builder, program);
-    g_strv_builder_addv(builder, (const char **)arguments);
-    g_auto(GStrv) argv = g_strv_builder_end(builder);
-
-    GPid pid;
-    int output;
-    g_autoptr(GError) failure = NULL;
-    if (!g_spawn_async_with_pipes(NULL, argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD, end_with_parent,
-                                  NULL, &pid, NULL, &output, NULL, &failure))
-        return error_set(err, "%s", failure->message);
-    char line[256];
-    bool ready = TEMP_FAILURE_RETRY(read(output, line, sizeof line)) > 0;
-    close(output);
-    if (ready)
-        return pid;
-    waitpid(pid, NULL, 0);
-    return error_set(err, "tickd could not start");
-}
 
 /* A private plant runs only under this lock, so a plant that we find running is not one. */
 static bool take_turn(struct borrowed_plant *plant, const char *directory, struct error *err)
@@ -93,7 +49,7 @@ bool plant_return(struct borrowed_plant *plant, struct error *err)
 {
     if (!plant->pid)
         return true;
-    bool ok = tickd_stop(plant->pid, err);
+    bool ok = sibling_stop(plant->pid, "tickd", err);
     close(plant->lock);
     *plant = (struct borrowed_plant){0, -1};
     return ok;

@@ -23,8 +23,3 @@ MUST_USE json_t *plant_call(const char *directory, const char *role, json_t *req
 
 /* Adds the tables and columns that are new in a sym.q, and gives tickd's reply. */
 MUST_USE json_t *plant_extend_schema(const char *directory, const char *path, struct error *err);
-
-/* Starts the tickd beside this program, which ends when we do, and waits until it is ready.
- * `arguments` end in NULL. Gives its pid, or 0. */
-pid_t tickd_start(const char *const *arguments, struct error *err);
-MUST_USE bool tickd_stop(pid_t pid, struct error *err);

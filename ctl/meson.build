@@ -3,6 +3,7 @@ ctl_sources = files(
   'borrow.c',
   'kdb_client.c',
   'option.c',
+  'sibling.c',
   'status.c',
   'writer/after_merge.c',
   'writer/bulk_load.c',

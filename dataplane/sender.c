@@ -40,7 +40,8 @@ static bool open_file(struct sender *sender, struct error *err)
 {
     sender->pcap =
         pcap_open_dead_with_tstamp_precision(DLT_EN10MB, PACKET_MAX, PCAP_TSTAMP_PRECISION_NANO);
-    sender->dump = pcap_dump_open(sender->pcap, sender->target);
+    g_autofree char *path = g_canonicalize_filename(sender->target, NULL); /* Even "-". */
+    sender->dump = pcap_dump_open(sender->pcap, path);
     return sender->dump || error_set(err, "cannot write %s", pcap_geterr(sender->pcap));
 }
 

@@ -10,6 +10,7 @@ support = static_library('support', files(
   'support/history.c',
   'support/model_plant.c',
   'support/sliced_table.c',
+  'support/plant.c',
   'support/support.c',
 ), c_args: test_args, dependencies: test_needs, build_by_default: false)
 

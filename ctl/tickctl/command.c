@@ -25,7 +25,7 @@ void command_print_json(json_t *report)
 void progress_show(const char *format, ...)
 {
     int64_t now = clock_steady_ns();
-    if (now - progress_shown_ns < 200 * NS_PER_MS || !isatty(STDERR_FILENO))
+    if (now - progress_shown_ns < 200 * NS_PER_MS || tcgetpgrp(STDERR_FILENO) != getpgrp())
         return;
     progress_shown_ns = now;
     va_list args;

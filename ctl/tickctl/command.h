@@ -9,11 +9,13 @@
 
 /* clang-format off */
 #define COMMANDS(X) /* name, summary */ \
+    X(demo, "Run a plant on a made-up feed") \
     X(load, "Load captures, Daily TAQ or CSV files") \
     X(gen, "Send a made-up market") \
     X(replay, "Send captured packets again") \
     X(status, "Show the plant's health and counts") \
     X(gaps, "List the messages that are missing") \
+    X(journal, "List, dump or check the journal") \
     X(query, "Run qSQL on a directory or a port") \
     X(clients, "List the connected clients and their queries") \
     X(kill, "Stop a client's query") \
@@ -37,6 +39,7 @@ int command_fail(const struct error *err);
 /* Prints a report on one line and frees it. */
 void command_print_json(json_t *report);
 
-/* Rewrites one line of standard error, a few times a second, if that is a terminal. */
+/* Rewrites one line of standard error, a few times a second, if we are a terminal's foreground job.
+ */
 void progress_show(const char *format, ...) PRINTF(1, 2);
 void progress_clear(void);

@@ -163,8 +163,8 @@ int command_gen(int argc, char **argv)
                   (json_int_t)outputs.rows[MARKET_TRADE], "packets", packets);
     if (arguments.json)
         command_print_json(json_incref(report));
-    else /* Standard output may be the capture file. */
-        fprintf(stderr, "%s quotes and %s trades in %s packets\n", report_count(report, "bbo").text,
-                report_count(report, "trade").text, report_count(report, "packets").text);
+    else
+        printf("%s quotes and %s trades in %s packets\n", report_count(report, "bbo").text,
+               report_count(report, "trade").text, report_count(report, "packets").text);
     return EXIT_DONE;
 }

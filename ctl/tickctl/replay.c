@@ -162,6 +162,6 @@ int command_replay(int argc, char **argv)
         command_print_json(
             json_pack("{sI sf}", "packets", (json_int_t)playback->packets, "seconds", seconds));
     else
-        fprintf(stderr, "%s packets in %.2f s\n", show_count(playback->packets).text, seconds);
+        printf("%s packets in %.2f s\n", show_count(playback->packets).text, seconds);
     return EXIT_DONE;
 }

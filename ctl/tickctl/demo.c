@@ -1,0 +1,278 @@
+/* ctl/tickctl/demo.c - tickctl demo: a plant and a feed, started, shown and cleared away. */
+#include <glib.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/control.h"
+#include "base/fs.h"
+#include "ctl/sibling.h"
+#include "ctl/tickctl/command.h"
+#include "ctl/tickctl/generator_flags.h"
+#include "ctl/tickctl/report.h"
+#include "ctl/tickctl/sending.h"
+#include "dataplane/capture_file.h"
+#include "dataplane/feeds/protocol.h"
+
+#define USUAL_PORT 5010
+
+struct arguments {
+    struct generator_flags generator;
+    const char *db, *port, *pcap;
+    bool basic;
+};
+
+struct demo {
+    const struct arguments *arguments;
+    char *scratch, *db, *socket, *address;
+    pid_t plant, feed;
+};
+
+enum { KEY_MODE = 0x100, KEY_PCAP, KEY_DB, KEY_PORT };
+
+static const struct argp_option options[] = {
+    {"mode", KEY_MODE, "sharded|basic", 0, "Two shards with writedown (default), or one without",
+     0},
+    {"pcap", KEY_PCAP, "FILE", 0,
+     "Play this capture instead, at full speed unless --speedup is given", 0},
+    {"db", KEY_DB, "DIR", 0, "Keep the data here (default: a scratch directory)", 0},
+    {"port", KEY_PORT, "N", 0, "The kdb+ port (default 5010 if it is free)", 0},
+    {0},
+};
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct arguments *arguments = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &arguments->generator;
+        break;
+    case KEY_MODE:
+        arguments->basic = option_choice(state, "--mode", text, "sharded|basic");
+        break;
+    case KEY_PCAP:
+        arguments->pcap = text;
+        break;
+    case KEY_DB:
+        arguments->db = text;
+        break;
+    case KEY_PORT:
+        option_count(state, "--port", arguments->port = text, 0, UINT16_MAX);
+        break;
+    case ARGP_KEY_END:
+        if (arguments->generator.speedup < 0)
+            arguments->generator.speedup = arguments->pcap ? 0 : 10;
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct protocol *protocol_of(const char *path, struct error *err)
+{
+    struct input *input = input_open(path, err);
+    struct capture_file *file = input ? capture_file_open(input, err) : NULL;
+    const struct protocol *protocol = NULL;
+    struct datagram datagram;
+    for (struct packet packet; file && !protocol && capture_file_next(file, &packet, err);)
+        if (packet_parse(&packet, &datagram) == NOT_FOREIGN)
+            protocol = protocol_recognise(datagram.payload, datagram.size);
+    if (file && !protocol)
+        error_set(err, "%s has no packet of " PROTOCOL_NAMES, path);
+    capture_file_close(file);
+    input_close(input);
+    return protocol;
+}
+
+static json_t *fetch_status(const struct demo *demo, struct error *err)
+{
+    return control_call(demo->db, "tickd", json_pack("{ss}", "command", "status"), NULL, err);
+}
+
+static const char *free_port(void)
+{
+    struct sockaddr_in usual = {AF_INET, htons(USUAL_PORT), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    bool is_free = bind(fd, &usual, sizeof usual) == 0;
+    close(fd);
+    return is_free ? G_STRINGIFY(USUAL_PORT) : "0";
+}
+
+static bool start_plant(struct demo *demo, struct error *err)
+{
+    const struct arguments *arguments = demo->arguments;
+    const struct protocol *protocol =
+        arguments->pcap ? protocol_of(arguments->pcap, err) : &native_protocol;
+    g_autofree char *config = g_build_filename(demo->scratch, "tickd.yaml", NULL);
+    g_autofree char *text =
+        g_strdup_printf("%s\nclock: feed\nmemory: {ring: 32M, hugepages: off}\n",
+                        arguments->basic ? "mode: basic" : "shards: 2");
+    if (!protocol || !fs_replace(config, text, strlen(text), err) ||
+        !(demo->plant =
+              tickd_start((const char *[]){"-c", config, "--db", demo->db, "--protocol",
+                                           protocol->name, "--memif", demo->socket, "--port",
+                                           arguments->port ? arguments->port : free_port(), NULL},
+                          err)))
+        return false;
+    json_auto_t *status = fetch_status(demo, err);
+    json_int_t port = json_integer_value(json_array_get(json_object_get(status, "listeners"), 0));
+    demo->address = g_strdup_printf("localhost:%lld", port);
+    printf("ready port=%lld\n\n"
+           "A plant is taking `%s` packets through DPDK. Meanwhile, from another terminal:\n"
+           "  tickctl query --connect %s\n"
+           "  tickctl status --db %s\n"
+           "Any kdb+ client can connect too; in q, h:hopen %lld\n\n",
+           port, protocol->name, demo->address, show_text(demo->db).text, port);
+    return status != NULL;
+}
+
+static bool start_feed(struct demo *demo, struct error *err)
+{
+    const struct generator_flags *flags = &demo->arguments->generator;
+    const struct market_options *market = &flags->market;
+    g_autofree char *line =
+        demo->arguments->pcap
+            ? g_strdup_printf("replay --speedup %g", flags->speedup)
+            : g_strdup_printf("gen --speedup %g --bbo %u --trades %u --symbols %u --seed %ju "
+                              "--date %s --seconds %ju",
+                              flags->speedup, market->bbo, market->trades, market->symbols,
+                              (uintmax_t)market->seed, date_format(market->date, '-').text,
+                              (uintmax_t)market->seconds);
+    g_auto(GStrv) words = g_strsplit(line, " ", -1);
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_strv_builder_addv(builder, (const char **)words);
+    g_strv_builder_add_many(builder, "--memif", demo->socket, "--", demo->arguments->pcap, NULL);
+    g_auto(GStrv) argv = g_strv_builder_end(builder);
+    int unread_summary;
+    return (demo->feed =
+                sibling_start("tickctl", (const char *const *)argv, &unread_summary, err)) != 0;
+}
+
+static int64_t sum_of(const json_t *status, const char *list, const char *key)
+{
+    const json_t *items = json_object_get(status, list);
+    int64_t sum = 0;
+    for (size_t i = 0; i < json_array_size(items); i++)
+        sum += json_integer_value(json_object_get(json_array_get(items, i), key));
+    return sum;
+}
+
+static void show_second(const json_t *status, const json_t *before, double seconds)
+{
+    int64_t unsynced = json_integer_value(json_object_get(status, "position")) -
+                       json_integer_value(json_object_get(status, "durablePosition"));
+    printf("%12s %11s %13s %10.1f %10.1f %8.0f %8s\n",
+           show_count((sum_of(status, "feeds", "rows") - sum_of(before, "feeds", "rows")) / seconds)
+               .text,
+           show_count((sum_of(status, "feeds", "packets") - sum_of(before, "feeds", "packets")) /
+                      seconds)
+               .text,
+           show_count(sum_of(status, "feeds", "rows")).text,
+           (double)sum_of(status, "shards", "lagBytes") / KIB, (double)unsynced / KIB,
+           (double)sum_of(status, "shards", "usedBytes") / MIB,
+           show_count(sum_of(status, "feeds", "missing")).text);
+    fflush(stdout);
+}
+
+/* Until the feed ends, or the user has seen enough. */
+static bool watch(struct demo *demo, struct error *err)
+{
+    printf("%12s %11s %13s %10s %10s %8s %8s\n", "rows/s", "packets/s", "rows", "RDB lag KB",
+           "disk lag KB", "RDB MB", "missing");
+    json_auto_t *before = fetch_status(demo, err);
+    int ending = 0;
+    for (int64_t shown = clock_steady_ns(); before && demo->feed && !stop_requested();) {
+        clock_sleep_ns(20 * NS_PER_MS);
+        if (waitpid(demo->feed, &ending, WNOHANG) == demo->feed)
+            demo->feed = 0;
+        int64_t now = clock_steady_ns();
+        if (demo->feed && now - shown < NS_PER_SECOND)
+            continue;
+        json_t *status = fetch_status(demo, err);
+        if (status)
+            show_second(status, before, (double)(now - shown) / NS_PER_SECOND);
+        json_decref(before);
+        before = status;
+        shown = now;
+    }
+    return before && (!ending || error_set(err, "the feed failed"));
+}
+
+static bool show_queries(const struct demo *demo, struct error *err)
+{
+    static const char *const queries[] = {
+        "select quotes:count i, first time, last time from bbo",
+        "5 sublist `n xdesc select n:count i, vwap:size wavg price, last price by sym from trade",
+        "select[-3] time, sym, ex, bid, bsize, ask, asize from bbo",
+    };
+    for (size_t q = 0; q < COUNT_OF(queries) && !stop_requested(); q++) {
+        printf("\nq) %s\n", queries[q]);
+        fflush(stdout);
+        pid_t pid = sibling_start(
+            "tickctl",
+            (const char *[]){"query", "--connect", demo->address, "--timing", queries[q], NULL},
+            NULL, err);
+        if (!pid || !sibling_wait(pid, "a query", err))
+            return false;
+    }
+    return true;
+}
+
+static void linger(const struct demo *demo)
+{
+    if (stop_requested() || !isatty(STDIN_FILENO))
+        return;
+    printf("\nThe feed has ended, and %s still answers. Press Enter to stop.\n", demo->address);
+    poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, -1);
+}
+
+int command_demo(int argc, char **argv)
+{
+    static const struct argp_child children[] = {
+        {&generator_argp, 0,
+         "The market, which here defaults to --bbo 20000 --trades 1000 --speedup 10 "
+         "--seconds 150:",
+         1},
+        {0}};
+    static const struct argp argp = {options, parse_option,
+                                     .doc = "Start a plant, feed it through DPDK, show its rates "
+                                            "and a few queries, and clear it all "
+                                            "away. It needs no root, hugepages, NIC or "
+                                            "data.\vExample:\n  tickctl demo --speedup 100",
+                                     .children = children};
+    struct arguments arguments = {.generator = generator_flags_default()};
+    arguments.generator.market.bbo = 20000;
+    arguments.generator.market.trades = 1000;
+    arguments.generator.market.seconds = 150;
+    arguments.generator.speedup = -1;
+    argp_parse(&argp, argc, argv, 0, NULL, &arguments);
+    stop_on_signals();
+    signal(SIGPIPE, SIG_IGN);
+
+    struct error err, later;
+    struct demo demo = {&arguments, .scratch = g_dir_make_tmp("tickd-demo-XXXXXX", NULL)};
+    if (!demo.scratch)
+        return error_system(&err, "cannot make a directory in %s", g_get_tmp_dir()),
+               command_fail(&err);
+    demo.db = arguments.db ? g_strdup(arguments.db) : g_build_filename(demo.scratch, "db", NULL);
+    demo.socket = g_build_filename(demo.scratch, "feed.sock", NULL);
+    bool ok = start_plant(&demo, &err) && start_feed(&demo, &err) && watch(&demo, &err) &&
+              show_queries(&demo, &err);
+    if (ok)
+        linger(&demo);
+    if (demo.feed)
+        ok &= sibling_stop(demo.feed, "the feed", ok ? &err : &later);
+    if (demo.plant)
+        ok &= sibling_stop(demo.plant, "tickd", ok ? &err : &later);
+    ok &= fs_remove(demo.scratch, ok ? &err : &later);
+    g_free(demo.scratch);
+    g_free(demo.db);
+    g_free(demo.socket);
+    g_free(demo.address);
+    return ok ? EXIT_DONE : command_fail(&err);
+}
