@@ -18,6 +18,7 @@ foreach name : [
   'atom_text',
   'calendar',
   'executor',
+  'hdb_command',
   'hdb_merge',
   'hdb_read',
   'files',

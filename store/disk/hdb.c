@@ -81,6 +81,25 @@ static bool take_types(struct table_def *def, struct splay *splay)
     return true;
 }
 
+/* They stay queryable once the plant has newer dates, which lack them. */
+static void add_adopted_columns(struct table *table)
+{
+    const struct catalog *adopted = table->view->adopted;
+    if (catalog_kind(adopted, table->def.name) != TABLE_PARTITIONED ||
+        !table->stored.partition_name)
+        return;
+    for (size_t i = adopted->entries->len, found = 0; i-- && !found;) {
+        struct splay_partition *partition =
+            splay_partition_open(table->view->hdb->cache, adopted, &table->def,
+                                 catalog_entry(adopted, i)->value, &(struct error){0});
+        for (size_t s = 0; partition && s < partition->splay_count; s++)
+            found += splay_column_count(partition->splays[s].splay);
+        if (found)
+            splay_partition_add_columns(partition, &table->def);
+        splay_partition_close(partition);
+    }
+}
+
 /* As in kdb+, the newest partition that has the table gives its columns. */
 static bool find_columns(struct table *table, struct error *err)
 {
@@ -106,6 +125,7 @@ static bool find_columns(struct table *table, struct error *err)
         }
         splay_partition_close(partition);
     }
+    add_adopted_columns(table);
     return def->column_count;
 }
 
