@@ -2,13 +2,25 @@
 
 #include <errno.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "tp/cursor.h"
+
+#define AHEAD_MAX (32 * MIB)
+#define READ_AT_ONCE (64 * MIB)
+#define SCOUT_PAUSE_NS (2 * NS_PER_MS)
+
+/* A frame less its rows, or a range of positions that has no frame. */
+struct outline {
+    uint64_t end;
+    uint32_t rows, size; /* The second is of the records that follow. */
+};
 
 bool follower_open(struct follower *follower, const struct manifest *manifest, struct error *err)
 {
     uint64_t position = MAX(manifest->position, JOURNAL_START);
-    *follower = (struct follower){.stored = position, .position = position};
+    *follower = (struct follower){
+        .stored = position, .position = position, .ahead = g_byte_array_new(), .read_to = position};
     return ledger_create(&follower->ledger, err) &&
            ledger_load_text(follower->ledger.base, manifest->ledger, err);
 }
@@ -16,16 +28,67 @@ bool follower_open(struct follower *follower, const struct manifest *manifest, s
 void follower_close(struct follower *follower)
 {
     region_close(&follower->ledger);
+    if (follower->ahead)
+        g_byte_array_unref(follower->ahead);
     *follower = (struct follower){0};
 }
 
-static void take_frame(struct follower *follower, const struct frame *frame)
+static void outline_frame(struct follower *follower, const struct frame *frame, uint64_t end)
 {
-    FOR_EACH_RECORD (record, frame)
+    struct outline outline = {.end = follower->read_to = end};
+    size_t start = follower->ahead->len;
+    g_byte_array_set_size(follower->ahead, start + sizeof outline);
+    FOR_EACH_RECORD (record, frame) {
         if (record->kind == RECORD_ROWS)
-            follower->rows += ((const struct rows_record *)record)->count;
-    ledger_apply_frame(follower->ledger.base, frame);
-    follower->position += frame->size;
+            outline.rows += ((const struct rows_record *)record)->count;
+        else if (record->kind != RECORD_RAW)
+            g_byte_array_append(follower->ahead, (const uint8_t *)record, record->size);
+    }
+    outline.size = follower->ahead->len - start - sizeof outline;
+    memcpy(follower->ahead->data + start, &outline, sizeof outline);
+}
+
+static bool read_ahead(struct follower *follower, const struct live *live, struct error *err)
+{
+    if (follower->read_to >= live->ring.header->reserved)
+        return true;
+    if (follower->taken && follower->taken >= follower->ahead->len / 2) {
+        g_byte_array_remove_range(follower->ahead, 0, follower->taken);
+        follower->taken = 0;
+    }
+    struct cursor *cursor = cursor_new(live->plant, &live->ring, false, follower->read_to);
+    enum cursor_result result = CURSOR_FRAMES;
+    for (uint64_t end = follower->read_to + READ_AT_ONCE;
+         result != CURSOR_END && follower->read_to < end && follower->ahead->len < AHEAD_MAX;) {
+        struct frames frames;
+        if ((result = cursor_read(cursor, &frames, err)) == CURSOR_FAILED)
+            break;
+        if (result == CURSOR_LOST)
+            log_warning("%s", err->text);
+        if (result != CURSOR_FRAMES)
+            frames = (struct frames){cursor_position(cursor), cursor_position(cursor), NULL};
+        if (frames.from > follower->read_to) /* Lost, or unused between two starts of capture. */
+            outline_frame(follower, &(struct frame){.kind = FRAME_PAD}, frames.from);
+        FOR_EACH_FRAME (position, &frames)
+            outline_frame(follower, frames_at(&frames, position),
+                          position + frames_at(&frames, position)->size);
+    }
+    cursor_free(cursor);
+    return result != CURSOR_FAILED;
+}
+
+static void take_outline(struct follower *follower, uint64_t limit)
+{
+    const struct outline *outline = (const void *)(follower->ahead->data + follower->taken);
+    follower->position = MIN(outline->end, limit); /* Only a range with no frame can pass it. */
+    if (outline->end > limit)
+        return;
+    const uint8_t *records = (const uint8_t *)(outline + 1);
+    for (const struct record *record = (const void *)records;
+         (const uint8_t *)record < records + outline->size; record = record_next(record))
+        ledger_apply(follower->ledger.base, record);
+    follower->rows += outline->rows;
+    follower->taken += sizeof *outline + outline->size;
 }
 
 bool follower_advance(struct follower *follower, const struct live *live, uint64_t rows_max,
@@ -33,25 +96,15 @@ bool follower_advance(struct follower *follower, const struct live *live, uint64
 {
     uint64_t durable = live->ring.header->durable, applied = rdb_position(&live->rdb);
     uint64_t limit = MIN(durable, applied);
-    if (follower->position >= limit || follower->rows >= rows_max)
-        return true;
-    struct cursor *cursor = cursor_new(live->plant, &live->ring, false, follower->position);
-    enum cursor_result result = CURSOR_FRAMES;
-    while (result != CURSOR_END && follower->position < limit && follower->rows < rows_max) {
-        struct frames frames;
-        if ((result = cursor_read(cursor, &frames, err)) == CURSOR_FAILED)
+    do {
+        if (!read_ahead(follower, live, err))
+            return false;
+        if (follower->position == follower->read_to)
             break;
-        if (result == CURSOR_LOST)
-            log_warning("%s", err->text);
-        /* Positions between two starts of capture may be unused. */
-        follower->position =
-            MIN(result == CURSOR_FRAMES ? frames.from : cursor_position(cursor), limit);
-        while (result == CURSOR_FRAMES && follower->position < MIN(frames.to, limit) &&
-               follower->rows < rows_max)
-            take_frame(follower, frames_at(&frames, follower->position));
-    }
-    cursor_free(cursor);
-    return result != CURSOR_FAILED;
+        while (follower->position < MIN(limit, follower->read_to) && follower->rows < rows_max)
+            take_outline(follower, limit);
+    } while (follower->position < limit && follower->rows < rows_max);
+    return true;
 }
 
 static bool list_streams(const struct follower *follower, const struct live *live, GPtrArray *held,
@@ -69,6 +122,22 @@ static bool list_streams(const struct follower *follower, const struct live *liv
                                 &(struct fresh_rows){table, s->date, s->late, &s->partition}, 1);
     }
     return true;
+}
+
+struct scout {
+    struct follower *follower;
+    const struct live *live;
+    _Atomic bool must_stop;
+};
+
+/* If it fails, follower_advance() meets the same failure and reports it. */
+static void *run_scout(void *context)
+{
+    struct scout *scout = context;
+    struct error err;
+    while (!scout->must_stop && read_ahead(scout->follower, scout->live, &err))
+        clock_sleep_ns(SCOUT_PAUSE_NS);
+    return NULL;
 }
 
 bool follower_write_down(struct follower *follower, const struct live *live,
@@ -89,7 +158,12 @@ bool follower_write_down(struct follower *follower, const struct live *live,
     g_autofree char *ledger = json_dumps(saved, JSON_COMPACT);
     struct writedown writedown = {follower->stored, follower->position, ledger,
                                   (struct fresh_rows *)streams->data, streams->len};
-    if (!storage_write_down(storage, live->plant->schema, &writedown, err))
+    struct scout scout = {follower, live, false};
+    GThread *thread = g_thread_new("scout", run_scout, &scout);
+    bool ok = storage_write_down(storage, live->plant->schema, &writedown, err);
+    scout.must_stop = true;
+    g_thread_join(thread);
+    if (!ok)
         return false;
     follower->stored = follower->position;
     follower->rows = 0;

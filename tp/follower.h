@@ -1,5 +1,9 @@
 /* tp/follower.h - the writer's place in the journal, with the ledger exactly as it stood there.
- * A writedown stores the RDB's rows up to that place, and that ledger with them. Threads: one. */
+ * A writedown stores the RDB's rows up to that place, and that ledger with them.
+ *
+ * It reads ahead of its place, keeping all but the rows of each frame, and goes on doing so during
+ * a writedown. Otherwise a busy ring would lap it, and it would read the whole journal back from
+ * the disk. Threads: one. */
 #pragma once
 
 #include "store/disk/storage.h"
@@ -10,6 +14,9 @@ struct follower {
     uint64_t position; /* Durable, and reached by every shard. */
     uint64_t rows;     /* Between the two. */
     struct region ledger;
+    GByteArray *ahead; /* What it has read from `position` to `read_to`, after `taken` bytes. */
+    size_t taken;
+    uint64_t read_to;
 };
 
 MUST_USE bool follower_open(struct follower *follower, const struct manifest *manifest,

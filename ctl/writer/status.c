@@ -25,6 +25,23 @@ static void watch_space(const char *directory, struct disk_space space, uint64_t
     json_array_append_new(warnings, sentence(text));
 }
 
+/* Over a long history the list takes a while to make, and the supervisor must stay quick. */
+static json_t *list_without_parted(const char *directory, uint64_t version)
+{
+    static json_t *list;
+    static uint64_t listed_version;
+    static int64_t good_until;
+    int64_t began = clock_steady_ns();
+    if (!list || version != listed_version || began >= good_until) {
+        g_autofree char *root = g_build_filename(directory, "hdb", NULL);
+        json_decref(list);
+        list = hdb_without_parted(root);
+        listed_version = version;
+        good_until = began + (clock_steady_ns() - began) * 100;
+    }
+    return json_incref(list);
+}
+
 json_t *writer_status(const char *directory, const struct writer_board *board, json_t *problems,
                       json_t *warnings)
 {
@@ -44,9 +61,9 @@ json_t *writer_status(const char *directory, const struct writer_board *board, j
     }
     struct disk_space space = storage_space(directory);
     watch_space(directory, space, bytes, warnings);
-    g_autofree char *root = g_build_filename(directory, "hdb", NULL);
     return json_pack("{sI si sI sI si sb sI so}", "position", manifest->position, "parts",
                      manifest->parts->len, "partRows", rows, "partBytes", bytes, "closedDates",
                      manifest->closed->len, "merging", board && board->is_merging, "diskFreeBytes",
-                     space.free, "withoutParted", hdb_without_parted(root));
+                     space.free, "withoutParted",
+                     list_without_parted(directory, manifest->history_version));
 }
