@@ -23,6 +23,7 @@ foreach name : [
   'hdb_read',
   'files',
   'ipc',
+  'kill',
   'language',
   'market',
   'part',
@@ -33,6 +34,7 @@ foreach name : [
   'text_read',
   'tiers',
   'walk',
+  'writer',
 ]
   test(name, executable(name + '_test', name + '_test.c', c_args: test_args, link_with: support,
                         dependencies: test_needs, build_by_default: false),
