@@ -9,6 +9,8 @@
 /* With more symbols than this, reading a chunk's whole column beats following their links. */
 #define LINKS_MAX 64
 #define LONG_RUN 128
+/* What a time filter leaves of a run is listed with its neighbours if it is no longer than this. */
+#define SHORT_RUN 64
 
 /* Some runs of a parted piece, or all of any other. */
 struct unit {
@@ -118,8 +120,8 @@ static void search_runs(const struct search *search, const struct unit *unit, st
     unsigned covered = COVER_SYMBOL | time_cover(search->filter, slice);
     for (size_t at = 0; at < unit->count; at += SEARCHES_AT_ONCE) {
         struct span spans[SEARCHES_AT_ONCE];
-        uint32_t ends[2 * SEARCHES_AT_ONCE];
-        size_t count = 0, end_count = 0;
+        uint32_t listed[SHORT_RUN * SEARCHES_AT_ONCE];
+        size_t count = 0, listed_count = 0;
         for (size_t r = at; r < MIN(unit->count, at + SEARCHES_AT_ONCE); r++)
             if (unit->runs[r].count)
                 spans[count++] = (struct span){.count = unit->runs[r].count,
@@ -130,16 +132,22 @@ static void search_runs(const struct search *search, const struct unit *unit, st
         if (count && !(covered & COVER_TIME) && slice->times_rise_by_symbol)
             narrow_by_time(search, spans, count);
         for (size_t s = 0; s < count; s++) {
-            if (!shortcuts->wants_ends || !passes(search->filter, spans[s].covered)) {
-                spans_add(found, spans[s]);
-                continue;
+            struct span span = spans[s];
+            if (shortcuts->wants_ends && passes(search->filter, span.covered)) {
+                if (shortcuts->first && span.count > shortcuts->last)
+                    listed[listed_count++] = span.first;
+                if (shortcuts->last && span.count)
+                    listed[listed_count++] = span.first + span.count - 1;
+            } else if (span.covered != covered && span.count <= SHORT_RUN && unit->count > 1) {
+                for (uint32_t i = 0; i < span.count; i++)
+                    listed[listed_count++] = span.first + i;
+            } else {
+                add_rows(found, unit->piece, COVER_SYMBOL | COVER_TIME, listed, listed_count);
+                listed_count = 0;
+                spans_add(found, span);
             }
-            if (shortcuts->first && spans[s].count > shortcuts->last)
-                ends[end_count++] = spans[s].first;
-            if (shortcuts->last && spans[s].count)
-                ends[end_count++] = spans[s].first + spans[s].count - 1;
         }
-        add_rows(found, unit->piece, COVER_SYMBOL | COVER_TIME, ends, end_count);
+        add_rows(found, unit->piece, COVER_SYMBOL | COVER_TIME, listed, listed_count);
     }
 }
 
@@ -273,7 +281,7 @@ static void add_parted(struct search *search, uint32_t piece, const struct finde
     else if (searches || trims || search->shortcuts.splits)
         runs = slice_runs(slice, &count);
     if (!filter->symbols && !trims &&
-        (!count || slice->rows / count < (searches ? LONG_RUN / 8 : LONG_RUN))) {
+        (!count || slice->rows / count < (searches ? LONG_RUN / 16 : LONG_RUN))) {
         add_unit(search, (struct unit){.piece = piece});
         return;
     }

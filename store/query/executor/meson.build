@@ -1,5 +1,6 @@
 store_sources += files(
   'asof.c',
+  'changes.c',
   'columns.c',
   'compile.c',
   'index.c',

@@ -168,8 +168,23 @@ void runner_write(struct runner *runner, const struct step *step, void *out)
         memcpy(out, items, runner->block.count * type_width(step->type));
 }
 
-bool runner_is_level(const struct runner *runner, const struct step *step)
+void runner_pick(struct runner *runner, const struct step *step, const uint32_t *places,
+                 size_t count, void *out)
 {
-    return (is_column(step, COLUMN_PARTITION) && !runner->block.pieces) ||
-           (is_column(step, runner->source->symbol_column) && runner->block.symbol != SYMBOL_NONE);
+    struct span block = runner->block;
+    uint64_t turn = runner->turn;
+    if (step->kind == STEP_VECTOR || runner->results[step->number].turn == turn || block.pieces) {
+        gather_items(out, runner_read(runner, step), places, type_width(step->type), count);
+        return;
+    }
+    uint32_t rows[BLOCK];
+    for (size_t i = 0; i < count; i++)
+        rows[i] = span_row(&block, places[i]);
+    runner->block.rows = rows;
+    runner->block.count = count;
+    runner->turn = ++runner->turns;
+    runner_write(runner, step, out);
+    /* What was computed meanwhile bears the other turn, and so will be computed again. */
+    runner->block = block;
+    runner->turn = turn;
 }

@@ -62,12 +62,13 @@ struct runner {
     alignas(CACHE_LINE) const struct source *source;
     struct span block;
     size_t position;
-    uint64_t turn;
+    uint64_t turn, turns; /* That of this block, and all so far. */
     struct result {
         const void *items;
         uint64_t turn;
     } * results;
     uint8_t *buffers;
+
     uint32_t *kept; /* Two lists of rows, for filters to narrow the block into by turns. */
 };
 
@@ -77,14 +78,15 @@ static inline void runner_move(struct runner *runner, struct span block, size_t 
 {
     runner->block = block;
     runner->position = position;
-    runner->turn++;
+    runner->turn = ++runner->turns;
 }
 
 /* The step's items for the block, valid until the runner moves. */
 const void *runner_read(struct runner *runner, const struct step *step);
 void runner_write(struct runner *runner, const struct step *step, void *out);
-/* Whether the step is known, without reading it, to be the same all through the block. */
-bool runner_is_level(const struct runner *runner, const struct step *step);
+/* Writes the step's items for some places in the block, computing it for those alone. */
+void runner_pick(struct runner *runner, const struct step *step, const uint32_t *places,
+                 size_t count, void *out);
 
 /* Zeroed scratch memory in which each of `count` objects may be aligned to a cache line. */
 void *lanes_new(size_t count, size_t size);

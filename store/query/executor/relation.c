@@ -246,8 +246,8 @@ static bool is_of_partitions(struct relation *relation, const struct node *node)
 static bool choose_partitions(struct relation *relation, const struct node *clause)
 {
     struct source *source = relation->source;
-    if (!source->has_virtual || relation->rows || !mentions_column(relation, clause) ||
-        !is_of_partitions(relation, clause) ||
+    if (!source->has_virtual || relation->rows || source->piece_count ||
+        !mentions_column(relation, clause) || !is_of_partitions(relation, clause) ||
         (relation->filter.first && !compile(relation, clause)))
         return false;
     struct partition_scope scope = {relation->scope, relation};
@@ -286,7 +286,8 @@ void relation_where(struct relation *relation, const struct node *clause)
     }
     const struct step *test = compile(relation, clause);
     if (!test) {
-        relation_rows(relation, ORDER_ANY);
+        if (relation->filter.covers & COVER_NONE) /* Or it would be run twice. */
+            relation_rows(relation, ORDER_ANY);
         clause = with_totals(relation, &clause, 1)[0];
         test = compile(relation, clause);
     }
@@ -307,7 +308,7 @@ void relation_prefer(struct relation *relation, const struct step *step, struct 
     struct source *source = relation->source;
     if (relation->rows || (int)step->type != values->type)
         return;
-    if (is_column(step, COLUMN_PARTITION))
+    if (is_column(step, COLUMN_PARTITION) && !source->piece_count)
         source_choose(source, where(call2("in", source_partition_values(source), values)));
     else if (is_column(step, source->symbol_column))
         add_test(relation, step_among(&relation->program, step, values));

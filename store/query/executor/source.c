@@ -173,15 +173,18 @@ static struct column column_of(const struct source *source, uint32_t piece, int 
     struct column column = {0};
     struct error err;
     bool done;
-    if (span && slice->ops->column_rows) {
-        struct bounds rows = span->rows
-                                 ? bounds_of_rows(span->rows, span->count)
-                                 : (struct bounds){span->first, span->first + span->count - 1};
+    struct bounds rows = {0};
+    if (span && slice->ops->column_rows)
+        rows = span->rows ? bounds_of_rows(span->rows, span->count)
+                          : (struct bounds){span->first, span->first + span->count - 1};
+    /* Codes are checked each time that a range is asked for, but only once for a whole column. */
+    bool is_sparse = span && rows.max - rows.min > (int64_t)span->count * 16 + 4096 &&
+                     !is_numeric(source_type(source, index));
+    if (span && slice->ops->column_rows && !is_sparse)
         done =
             slice->ops->column_rows(slice, index, rows.min, rows.max - rows.min + 1, &column, &err);
-    } else {
+    else
         done = slice->ops->column(slice, index, &column, &err);
-    }
     if (!done)
         raise_failure("read", &err);
     return column;

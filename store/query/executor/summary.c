@@ -1,7 +1,9 @@
 #include "store/query/executor/summary.h"
 
 #include "base/threads.h"
+#include "store/query/executor/changes.h"
 #include "store/query/kernels.h"
+#include "store/query/lists.h"
 
 /* Runs of equal keys that are shorter than this, on average, go row by row. */
 #define RUN_MIN 6
@@ -21,12 +23,14 @@ struct lane {
     struct growable counts, ends[2], *states;
     int64_t *buffers;
     const int64_t **words;
+    bool *is_level; /* For each key, in this block. */
 };
 
 struct pass {
     struct relation *relation;
     struct summary *summary;
     bool wants_count, wants_end[2], has_symbol_key;
+    const struct step **stairs; /* For each key: see stairs_of(). */
     struct lane *lanes;
     size_t lane_count;
     const struct rows *rows;
@@ -44,7 +48,8 @@ static void add_lanes(struct pass *pass, size_t count)
                               .ends = {growable_new(), growable_new()},
                               .states = lanes_new(summary->measure_count, sizeof *lane->states),
                               .buffers = scratch_new(summary->key_count * BLOCK, sizeof(int64_t)),
-                              .words = lanes_new(summary->key_count + 8, sizeof *lane->words)};
+                              .words = lanes_new(summary->key_count + 8, sizeof *lane->words),
+                              .is_level = lanes_new(summary->key_count + CACHE_LINE, sizeof(bool))};
         for (size_t m = 0; m < summary->measure_count; m++)
             if (summary->measures[m].kind == MEASURE_REDUCE)
                 lane->states[m] = growable_new();
@@ -76,28 +81,17 @@ static void start_groups(const struct pass *pass, struct lane *lane)
     }
 }
 
-KERNEL static void mark_changes(uint8_t *restrict changes, const void *restrict items, size_t width,
-                                size_t count)
-{
-    WITH_ITEM(width, const item *x = items;
-              for (size_t i = 1; i < count; i++) changes[i] |= x[i] != x[i - 1])
-}
-
 /* Where each run of equal keys starts, and then the block's end. Gives 0 if they are too short. */
-static size_t find_runs(const struct pass *pass, struct runner *runner, uint32_t *heads)
+static size_t find_runs(const struct pass *pass, struct lane *lane, uint32_t *heads)
 {
     const struct summary *summary = pass->summary;
-    size_t count = runner->block.count, runs = 1;
+    size_t count = lane->runner->block.count, runs = 1;
     uint8_t changes[BLOCK];
     bool varies = false;
+    memset(changes, 0, summary->key_count ? count : 0);
     for (size_t k = 0; k < summary->key_count; k++) {
-        const struct step *key = summary->keys[k];
-        if (runner_is_level(runner, key))
-            continue;
-        if (!varies)
-            memset(changes, 0, count);
-        varies = true;
-        mark_changes(changes, runner_read(runner, key), type_width(key->type), count);
+        lane->is_level[k] = !mark_changes(lane->runner, summary->keys[k], pass->stairs[k], changes);
+        varies |= !lane->is_level[k];
     }
     heads[0] = 0;
     if (varies && (runs += count_flagged(changes, count)) > 1 + count / RUN_MIN)
@@ -112,24 +106,21 @@ static size_t find_runs(const struct pass *pass, struct runner *runner, uint32_t
 static void find_groups(const struct pass *pass, struct lane *lane, const uint32_t *heads,
                         size_t count, uint32_t *groups)
 {
-    struct runner *runner = lane->runner;
     for (size_t k = 0; k < pass->summary->key_count; k++) {
         const struct step *key = pass->summary->keys[k];
-        int64_t *buffer = lane->buffers + k * BLOCK, picked[BLOCK / RUN_MIN + 1], one, word;
-        if (runner_is_level(runner, key)) {
-            struct span first = span_part(runner->block, 0, 1);
-            const void *item = source_read(runner->source, key->column, &first, &one);
-            fill_items(buffer, items_to_words(&word, key->type, item, 1), sizeof word, count);
+        int64_t *buffer = lane->buffers + k * BLOCK, picked[BLOCK / RUN_MIN + 1], word;
+        if (lane->is_level[k]) {
+            runner_pick(lane->runner, key, &(uint32_t){0}, 1, picked);
+            fill_items(buffer, items_to_words(&word, key->type, picked, 1), sizeof word, count);
             lane->words[k] = buffer;
-            continue;
+        } else if (heads) {
+            void *items = storage_of(key->type) == TYPE_LONG ? buffer : picked;
+            runner_pick(lane->runner, key, heads, count, items);
+            lane->words[k] = items_to_words(buffer, key->type, items, count);
+        } else {
+            lane->words[k] =
+                items_to_words(buffer, key->type, runner_read(lane->runner, key), count);
         }
-        const void *items = runner_read(runner, key);
-        if (heads) {
-            void *to = storage_of(key->type) == TYPE_LONG ? buffer : picked;
-            gather_items(to, items, heads, type_width(key->type), count);
-            items = to;
-        }
-        lane->words[k] = items_to_words(buffer, key->type, items, count);
     }
     grouper_add(&lane->grouper, lane->words, count, groups);
     start_groups(pass, lane);
@@ -219,10 +210,8 @@ static void summary_task(void *context, size_t task, size_t lane_number)
         if (!filter_block(runner, &pass->relation->filter))
             continue;
         uint32_t heads[BLOCK / RUN_MIN + 2 + SELECT_SLACK];
-        size_t runs = runs_suffice || span_rises(runner->source, &at.block)
-                          ? find_runs(pass, runner, heads)
-                          : 0;
-        if (runs)
+        size_t runs = find_runs(pass, lane, heads);
+        if (runs && (runs_suffice || span_rises(runner->source, &at.block)))
             fold_runs(pass, lane, heads, runs);
         else
             scatter_rows(pass, lane);
@@ -284,30 +273,71 @@ static void pass_over_partitions(struct pass *pass)
     }
 }
 
-static void merge_lane(const struct pass *pass, struct lane *into, const struct lane *from)
+static void append(struct growable *to, size_t kept, const struct growable *from, size_t count,
+                   size_t size)
+{
+    if (count && size)
+        memcpy((char *)growable_reserve(to, (kept + count) * size) + kept * size, from->data,
+               count * size);
+}
+
+/* Puts all the lanes' groups in the first, repeats and all. */
+static size_t pool_lanes(const struct pass *pass)
 {
     const struct summary *summary = pass->summary;
-    size_t count = from->grouper.count;
-    uint32_t *groups = scratch_new(count, sizeof *groups);
-    for (size_t g = 0; g < count; g++)
-        groups[g] = grouper_add_row(&into->grouper, (const int64_t *)from->grouper.words.data +
-                                                        g * summary->key_count);
-    start_groups(pass, into);
-    for (size_t g = 0; pass->wants_count && g < count; g++)
-        ((int64_t *)into->counts.data)[groups[g]] += ((const int64_t *)from->counts.data)[g];
-    for (size_t is_last = 0; is_last < 2; is_last++)
-        for (size_t g = 0; pass->wants_end[is_last] && g < count; g++) {
-            struct end *end = (struct end *)into->ends[is_last].data + groups[g];
-            const struct end *other = (const struct end *)from->ends[is_last].data + g;
-            if (is_last ? other->rank > end->rank : other->rank < end->rank)
-                *end = *other;
-        }
-    for (size_t m = 0; m < summary->measure_count; m++) {
-        const struct reducer *reducer = summary->measures[m].aggregate.reducer;
-        for (size_t g = 0; summary->measures[m].kind == MEASURE_REDUCE && g < count; g++)
-            reducer->merge((char *)into->states[m].data + groups[g] * reducer->size,
-                           (const char *)from->states[m].data + g * reducer->size);
+    struct lane *into = pass->lanes;
+    size_t total = into->started;
+    for (const struct lane *from = into + 1; from < into + pass->lane_count;
+         total += from++->started) {
+        size_t count = from->started;
+        append(&into->grouper.words, total, &from->grouper.words, count,
+               summary->key_count * sizeof(int64_t));
+        append(&into->counts, total, &from->counts, count, pass->wants_count * sizeof(int64_t));
+        for (size_t is_last = 0; is_last < 2; is_last++)
+            append(&into->ends[is_last], total, &from->ends[is_last], count,
+                   pass->wants_end[is_last] * sizeof(struct end));
+        for (size_t m = 0; m < summary->measure_count; m++)
+            if (summary->measures[m].kind == MEASURE_REDUCE)
+                append(&into->states[m], total, &from->states[m], count,
+                       summary->measures[m].aggregate.reducer->size);
     }
+    return total;
+}
+
+static void merge_group(const struct pass *pass, size_t into, size_t from)
+{
+    const struct lane *lane = pass->lanes;
+    if (pass->wants_count)
+        ((int64_t *)lane->counts.data)[into] += ((const int64_t *)lane->counts.data)[from];
+    for (size_t is_last = 0; is_last < 2; is_last++) {
+        struct end *ends = lane->ends[is_last].data;
+        if (pass->wants_end[is_last] && (ends[from].rank > ends[into].rank) == is_last)
+            ends[into] = ends[from];
+    }
+    for (size_t m = 0; m < pass->summary->measure_count; m++) {
+        const struct reducer *reducer = pass->summary->measures[m].aggregate.reducer;
+        char *states = lane->states[m].data;
+        if (pass->summary->measures[m].kind == MEASURE_REDUCE)
+            reducer->merge(states + into * reducer->size, states + from * reducer->size);
+    }
+}
+
+/* The groups must be sorted anyway, and that brings the repeats together. */
+static void merge_repeats(const struct pass *pass, struct value *order)
+{
+    size_t width = pass->summary->key_count, kept = 0;
+    const int64_t *words = pass->lanes->grouper.words.data;
+    for (int64_t i = 0; i < order->count; i++) {
+        int64_t group = order->longs[i], before = kept ? order->longs[kept - 1] : 0;
+        size_t k = 0;
+        while (k < width && words[group * width + k] == words[before * width + k])
+            k++;
+        if (kept && k == width)
+            merge_group(pass, before, group);
+        else
+            order->longs[kept++] = group;
+    }
+    order->count = kept;
 }
 
 /* Only now are `first` and `last` computed, and for one row of each group. */
@@ -317,7 +347,7 @@ static void read_ends(const struct pass *pass, bool is_last, struct value *order
     struct summary *summary = pass->summary;
     enum measure_kind kind = is_last ? MEASURE_LAST : MEASURE_FIRST;
     const struct end *ends = pass->lanes[0].ends[is_last].data;
-    bool is_empty = order->count && (ends[0].rank < 0 || ends[0].rank == INT64_MAX);
+    bool is_empty = order->count && ends[order->longs[0]].rank == (is_last ? -1 : INT64_MAX);
     size_t count = is_empty ? 0 : order->count, step_count = 0;
     const struct step **steps = scratch_new(summary->measure_count, sizeof *steps);
     for (size_t m = 0; m < summary->measure_count; m++)
@@ -329,7 +359,8 @@ static void read_ends(const struct pass *pass, bool is_last, struct value *order
     for (size_t g = 0; g < count; g++) {
         pieces[g] = ends[order->longs[g]].piece;
         rows[g] = ends[order->longs[g]].row;
-        source_open(relation->source, source_piece(relation->source, pieces[g])->partition);
+        if (!g || pieces[g] != pieces[g - 1])
+            source_open(relation->source, source_piece(relation->source, pieces[g])->partition);
     }
     struct value **columns = project(rows_from_references(relation->source, pieces, rows, count),
                                      &relation->program, steps, step_count)
@@ -339,31 +370,31 @@ static void read_ends(const struct pass *pass, bool is_last, struct value *order
             summary->measures[m].answers = is_empty ? gather(*columns++, order) : *columns++;
 }
 
+/* Gives the groups that remain after merging, in the order wanted. */
 static struct value *order_of_groups(const struct pass *pass, struct value *keys, size_t count)
 {
-    if (pass->summary->by_appearance) {
-        struct value *ranks = vector_new(TYPE_LONG, count);
-        for (size_t g = 0; g < count; g++)
-            ranks->longs[g] = ((const struct end *)pass->lanes[0].ends[0].data)[g].rank;
-        return sort_order(ranks, false);
-    }
-    if (!keys->count)
-        return vector_from(TYPE_LONG, &(int64_t){0}, 1);
     struct value *names = vector_new(TYPE_SYMBOL, keys->count);
     type_fill_nulls(TYPE_SYMBOL, names->data, names->count);
-    return sort_order(table_new(names, keys), false);
+    struct value *order = keys->count ? sort_order(table_new(names, keys), false) : range(0, count);
+    if (pass->lane_count > 1)
+        merge_repeats(pass, order);
+    if (!pass->summary->by_appearance)
+        return order;
+    struct value *ranks = vector_new(TYPE_LONG, order->count);
+    for (int64_t g = 0; g < order->count; g++)
+        ranks->longs[g] = ((const struct end *)pass->lanes->ends[0].data)[order->longs[g]].rank;
+    return gather(order, sort_order(ranks, false));
 }
 
 static struct value *finish(const struct pass *pass)
 {
     struct summary *summary = pass->summary;
-    struct lane *lane = &pass->lanes[0];
-    for (size_t other = 1; other < pass->lane_count; other++)
-        merge_lane(pass, lane, &pass->lanes[other]);
-    if (!summary->key_count)
-        grouper_add_row(&lane->grouper, NULL);
-    start_groups(pass, lane);
-    size_t count = lane->grouper.count;
+    struct lane *lane = pass->lanes;
+    size_t count = pool_lanes(pass);
+    if (!count && !summary->key_count) {
+        count = lane->grouper.count = 1;
+        start_groups(pass, lane);
+    }
     struct value *keys = list_new(summary->key_count);
     for (size_t k = 0; k < summary->key_count; k++) {
         list_set(keys, k, vector_new(summary->keys[k]->type, count));
@@ -402,8 +433,11 @@ struct value *summarize(struct relation *relation, struct summary *summary)
         pass.wants_end[0] |= kind == MEASURE_FIRST;
         pass.wants_end[1] |= kind == MEASURE_LAST;
     }
-    for (size_t k = 0; k < summary->key_count; k++)
+    pass.stairs = scratch_new(summary->key_count, sizeof *pass.stairs);
+    for (size_t k = 0; k < summary->key_count; k++) {
         pass.has_symbol_key |= is_column(summary->keys[k], relation->source->symbol_column);
+        pass.stairs[k] = stairs_of(relation->source, summary->keys[k]);
+    }
     add_lanes(&pass, 1);
     if (relation->rows) {
         pass_over(&pass, relation_rows(relation, ORDER_ANY));

@@ -46,6 +46,23 @@ static bool works_by_item(const struct node *node)
                        (node_calls(node, "$", 2) && node->arguments[0]->kind == NODE_CONSTANT));
 }
 
+/* (max;x) fby k is a dictionary of the maxima, indexed by k. NULL if that cannot be fused. */
+static const struct node *as_look_up(struct relation *relation, const struct node *call)
+{
+    const struct node *pair = call->arguments[0];
+    if (pair->kind != NODE_LIST || pair->count != 2)
+        return NULL;
+    const struct step *key = compile_rows(relation, call->arguments[1]);
+    struct measure measure;
+    if (!key || !has_words(key->type) ||
+        !measure_of(relation, node_apply(pair->arguments[0], &pair->arguments[1], 1), &measure) ||
+        measure.x->type == TYPE_ANY)
+        return NULL;
+    struct value *keys = summarize(relation, &(struct summary){1, 1, &key, &measure, false});
+    return node_apply(node_constant(dict_new(keys->items[0], measure.answers)), &call->arguments[1],
+                      1);
+}
+
 static const struct node *extract(struct totals *totals, const struct node *node, bool is_root)
 {
     struct relation *relation = totals->relation;
@@ -67,6 +84,9 @@ static const struct node *extract(struct totals *totals, const struct node *node
         totals->has_failed = true;
     if (totals->has_failed || (node->kind != NODE_APPLY && node->kind != NODE_LIST))
         return node;
+    const struct node *look_up = node_calls(node, "fby", 2) ? as_look_up(relation, node) : NULL;
+    if (look_up)
+        return look_up;
     if (node_calls(node, "distinct", 1)) {
         const struct step *x = compile_rows(relation, node->arguments[0]);
         struct value *columns = x ? distinct_rows(relation, &x, 1) : NULL;

@@ -111,8 +111,23 @@ ALWAYS_INLINE void add_row(enum shape shape, double *state, double x, double y)
     y = shape == TOTAL || shape == SPREAD ? x : y;
     if (isunordered(x, y))
         return;
-    *state += 1;
-    ADD_MOMENTS(shape, sums, x, y, ONE_ERROR);
+    if (shape != WEIGHTED)
+        *state += 1;
+    if (shape == TOTAL || shape == PAIRED) {
+        ADD_MOMENTS(shape, sums, x, y, ONE_ERROR);
+        return;
+    }
+    /* Both sums in one vector. */
+    typedef double pair __attribute__((vector_size(16), aligned(8)));
+    pair *halves = (pair *)sums;
+    struct {
+        pair high, low;
+    } both = {{halves[0][0], halves[1][0]}, {halves[0][1], halves[1][1]}};
+    EXACT_ADD(both, ((pair){x, x * y}));
+    if (shape == SPREAD)
+        both.low += (pair){0, fma(x, y, -(x * y))};
+    halves[0] = (pair){both.high[0], both.low[0]};
+    halves[1] = (pair){both.high[1], both.low[1]};
 }
 
 ALWAYS_INLINE void add_exact(struct exact *sum, double high, double low)
