@@ -1,5 +1,6 @@
 /* The q language, through a session: files of queries and answers, then what needs more than that.
  */
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -184,6 +185,42 @@ static void a_library_is_shared_and_replaced_whole_or_not_at_all(void **state)
     library_free(library);
 }
 
+static void *use_library(void *library)
+{
+    static const char query[] = "mine:.desk.fees;mine,:4;.desk.fees[0]:1;"
+                                "sum raze{.desk.net each x#mine}peach 8#4";
+    struct session *session = session_with((struct session_options){.library = library});
+    struct query_error error;
+    intptr_t right = 0;
+    for (int turn = 0; turn < 200; turn++) {
+        struct value *sum = session_evaluate(session, query, strlen(query), &error);
+        right += sum && sum->type == -TYPE_LONG && sum->longs[0] == 48;
+        value_release(sum);
+        value_release(session_evaluate(session, "delete from`.desk", 17, &error));
+    }
+    session_free(session);
+    return (void *)right;
+}
+
+static void sessions_on_several_threads_share_a_library_as_it_reloads(void **state)
+{
+    const char *paths[] = {"desk.q"};
+    struct library *library = library_new();
+    write_file("desk.q", "\\d .desk\nfees:1 2 3\nnet:{x-fees 0}\n");
+    assert_ok(library_load(library, paths, 1, err));
+    pthread_t threads[3];
+    for (size_t t = 0; t < COUNT_OF(threads); t++)
+        assert_int_equal(pthread_create(&threads[t], NULL, use_library, library), 0);
+    for (int turn = 0; turn < 200; turn++)
+        assert_ok(library_load(library, paths, 1, err));
+    for (size_t t = 0; t < COUNT_OF(threads); t++) {
+        void *right;
+        pthread_join(threads[t], &right);
+        assert_int_equal((intptr_t)right, 200);
+    }
+    library_free(library);
+}
+
 static void note_finding(void *findings, int line, const char *message)
 {
     g_string_append_printf(findings, "%d %.*s|", line, (int)strcspn(message, " "), message);
@@ -296,6 +333,7 @@ int main(void)
         scratch_test(a_query_cannot_use_up_the_symbols),
         scratch_test(a_call_may_come_as_a_list),
         scratch_test(a_library_is_shared_and_replaced_whole_or_not_at_all),
+        scratch_test(sessions_on_several_threads_share_a_library_as_it_reloads),
         scratch_test(a_check_lists_what_is_lacking_by_line),
         scratch_test(damaged_queries_never_crash),
         scratch_test(no_builtin_crashes_on_any_kind_of_argument),

@@ -218,6 +218,9 @@ value"k)1" ==> 'nyi k)
 .Q.nothing 1 ==> 'nyi .Q.nothing
 .z.ts:{} ==> 'nyi timers
 `sym$`a ==> 'nyi enumerations
+{$[x;1+.z.s x-1;0]}1990 ==> 1990
+{select from t where .z.s v}1 ==> 'stack
+{.z.s peach 2#x}1 ==> 'stack
 {.z.s x}1 ==> 'stack
 1000 enlist/1 ==> 'limit nest
 value(1000#"("),"1",1000#")" ==> 'limit nest
