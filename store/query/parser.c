@@ -328,6 +328,9 @@ static struct node *parse_select(struct parser *parser, enum select_verb verb, i
     select->is_distinct = verb == VERB_SELECT && sees(parser, "distinct") &&
                           !spells(parser, parser->token + 1, "[") && accept(parser, "distinct");
     parser->stops = STOP_COMMA | STOP_FROM;
+    if (sees(parser, "*"))
+        raise_at(parser->token->offset, "parse",
+                 "q has no select *; select from t gives every column");
     parser->select_depth++;
     bool named = parse_columns(parser, ",", &select->columns);
     select->column_is_bare = verb == VERB_EXEC && !named && select->columns.count == 1;

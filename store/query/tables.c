@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "store/query/index.h"
+#include "store/query/kernels/keys.h"
 #include "store/query/lists.h"
 #include "store/query/run.h"
 #include "store/query/select.h"
@@ -420,6 +421,14 @@ static struct value *ungroup(struct value *x)
                      columns_made_by(columns->count, job.total, ungroup_column, &job));
 }
 
+static struct value *label_names(struct value *labels)
+{
+    if (labels->type == TYPE_SYMBOL)
+        return labels;
+    struct value *strings = labels->type == TYPE_ANY ? labels : call1("string", labels);
+    return as_symbols(call2("$", atom_null(TYPE_SYMBOL), strings), "the names that pivot makes");
+}
+
 /* The last key becomes the columns, in order of name. */
 static struct value *pivot(struct value *x)
 {
@@ -428,24 +437,21 @@ static struct value *pivot(struct value *x)
                             "from select sum size by sym, ex from trade");
     struct value *split = table_key(x->keys, key_count(x) - 1);
     struct value *across = split->values->columns->items[0], *cells = x->values->columns->items[0];
-    struct value *rows = call1("distinct", split->keys), *labels = call1("distinct", across);
-    struct value *names = labels;
-    if (labels->type != TYPE_SYMBOL && labels->count)
-        names = call2("$", atom_null(TYPE_SYMBOL), labels->type ? call1("string", labels) : labels);
-    names = as_symbols(names, "the names that pivot makes");
+    struct groups by_row = groups_of(split->keys), by_label = groups_of(across);
+    struct value *rows = gather(split->keys, by_row.first_rows);
+    struct value *labels = gather(across, by_label.first_rows);
+    struct value *names = label_names(labels);
     struct value *order = call1("iasc", names);
-    int64_t *row_of = find_items(rows, split->keys)->longs;
-    int64_t *column_of = find_items(gather(labels, order), across)->longs;
+
     int64_t size;
     if (__builtin_mul_overflow(rows->count, labels->count, &size))
         raise_error("wsfull", "the pivot table is too large");
     struct value *sources = take(size, atom_long(cells->count));
     for (int64_t i = cells->count; i-- > 0;)
-        if (row_of[i] < rows->count && column_of[i] < labels->count)
-            sources->longs[column_of[i] * rows->count + row_of[i]] = i;
+        sources->longs[by_label.of_row[i] * rows->count + by_row.of_row[i]] = i;
     struct value *all = gather(cells, sources), *columns = list_new(labels->count);
     for (int64_t c = 0; c < labels->count; c++)
-        list_set(columns, c, value_slice(all, c * rows->count, rows->count));
+        list_set(columns, c, value_slice(all, order->longs[c] * rows->count, rows->count));
     return dict_new(rows, table_new(gather(names, order), columns));
 }
 

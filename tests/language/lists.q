@@ -149,6 +149,8 @@ e,:`s`v!(`f;6)
 tables[] ==> `before`e`k`t`u
 pivot([d:1 1 2;s:`y`x`y]v:1 2 3) ==> ([d:1 2]x:2 0N;y:1 3)
 cols pivot([d:1 1;e:"NA"]v:1 2) ==> `d`A`N
+count pivot 0#([d:1 1;e:"NA"]v:1 2) ==> 0
+pivot([d:1 1;e:("ab";"cd")]v:1 2) ==> ([d:enlist 1]ab:1;cd:2)
 pivot t ==> 'type two or more keys
 / Casts
 (`int$1.6;"j"$-1.6;6h$1;`float$1;`boolean$2;`char$97) ==> (2i;-2;1i;1f;1b;"a")

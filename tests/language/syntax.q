@@ -193,6 +193,7 @@ t`v ==> 0 0 0
 delete from`t where s=`a;count t ==> 1
 select from t where ==> 'parse expected an expression
 select v from t by s ==> 'parse by comes before from
+select * from t ==> 'parse every column
 select v t ==> 'parse expected from
 delete v from t where v=1 ==> 'parse
 / Mistakes, and what is left out
