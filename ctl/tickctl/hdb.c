@@ -356,7 +356,7 @@ static bool needs_change(const struct job *job, const json_t *date, const char *
             (number_at(table, "rows") && number_at(table, "level") != job->level))
             return true;
     }
-    return job->action == MOVE ? strcmp(place, segment) != 0 : job->action != RECOMPRESS;
+    return segment ? strcmp(place, segment) != 0 : job->action != RECOMPRESS;
 }
 
 /* One for each date that will change, with its segments' rows and bytes added up. */

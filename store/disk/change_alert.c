@@ -57,7 +57,8 @@ uint64_t change_alert_poll(struct change_alert *alert)
         changed = true;
     if (now > alert->expires)
         alert->expires = now + NS_PER_SECOND;
-    uint64_t epoch = alert->epoch += changed;
+    alert->epoch += changed;
+    uint64_t epoch = alert->epoch;
     g_mutex_unlock(&alert->lock);
     return epoch;
 }

@@ -1,5 +1,6 @@
 #include "store/disk/hdb.h"
 
+#include "base/log.h"
 #include "store/disk/splay_cache.h"
 
 /* How far back to look for the type of a column that is empty or unreadable in the newest date. */
@@ -271,6 +272,8 @@ static struct view *view_new(struct hdb *hdb, uint64_t version, const struct sch
         view_release(&view->snapshot);
         return NULL;
     }
+    if (view->own->away)
+        log_warning("%s", view->own->away);
     list_values(view);
     list_tables(view, schema);
     return view;

@@ -120,6 +120,7 @@ bool old_name_parse(const char *name, char **date, uint64_t *version)
 static bool find_next_change(const struct date_view *view, uint64_t *next)
 {
     struct error err;
+    err.system_code = 0;
     g_autoptr(GPtrArray) names = directory_list_if_any(view->old, NULL, &err);
     *next = VERSION_LATEST;
     for (size_t i = 0; names && i < names->len; i++) {

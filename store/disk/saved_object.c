@@ -42,7 +42,7 @@ static void copy_items(uint8_t *to, const struct value *from, struct numbering *
 static void hold_lists(struct held_column *held, const struct value *list,
                        struct numbering *numbering)
 {
-    struct list_cell *cells = g_new(struct list_cell, list->count + 1);
+    struct list_cell *cells = g_new0(struct list_cell, list->count + 1);
     held->column = (struct column){.form = FORM_LISTS, .data = cells};
     for (int64_t i = 0; i < list->count; i++) {
         const struct value *item = list->items[i];

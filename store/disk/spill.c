@@ -35,10 +35,11 @@ static void *map_file(struct spill *spill, size_t size, struct error *err)
 
 static void *get_memory(size_t size, struct error *err)
 {
-    void *data = size <= HEAP_MAX ? calloc(1, size)
-                                  : mmap(NULL, size, PROT_READ | PROT_WRITE,
-                                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (data && data != MAP_FAILED)
+    if (size <= HEAP_MAX)
+        return g_malloc0(size);
+    void *data = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (data != MAP_FAILED)
         return data;
     error_system(err, "cannot get %zu bytes of memory", size);
     return NULL;
@@ -47,7 +48,7 @@ static void *get_memory(size_t size, struct error *err)
 static void drop_data(struct spill *spill)
 {
     if (spill->size <= HEAP_MAX)
-        free(spill->data);
+        g_free(spill->data);
     else
         munmap(spill->data, spill->size);
 }

@@ -99,8 +99,10 @@ static void put_back(struct splay_cache *cache, struct cached_splay *entry, bool
     size_t mappings, memory;
     splay_measure(entry->splay, &mappings, &memory);
     g_mutex_lock(&cache->lock);
-    if (is_stale && entry->is_listed)
-        unlist(cache, entry);
+    if (is_stale && entry->is_listed) {
+        g_hash_table_remove(cache->by_key, entry->key);
+        entry->is_listed = false;
+    }
     if (--entry->users == 0 && !entry->is_listed) {
         destroy(entry);
     } else if (!entry->users) {

@@ -16,8 +16,7 @@ struct writing {
     const struct table_write *job;
     char *directory;
     int sym_index; /* -1 if the table has no such column of symbols. */
-    const struct row_span *spans;
-    size_t span_count;
+    size_t first_span, span_count;
     struct record_header header;
     struct record_run *runs;
     struct column_digest *digests;
@@ -88,10 +87,10 @@ static bool copy_column(struct writing *writing, struct column_writer *writer, s
             !slice->ops->column(slice, index, &columns[i], err))
             return false;
     }
-    size_t since_rest = 0, width = type_width(def->type);
-    for (size_t i = 0; i < writing->span_count; i++) {
-        struct row_span span = writing->spans[i];
-        struct row_span ahead = writing->spans[MIN(i + SPANS_AHEAD, writing->span_count - 1)];
+    size_t since_rest = 0, width = type_width(def->type),
+           end = writing->first_span + writing->span_count;
+    for (size_t i = writing->first_span; i < end; i++) {
+        struct row_span span = order->spans[i], ahead = order->spans[MIN(i + SPANS_AHEAD, end - 1)];
         if (columns[ahead.slice].form == FORM_PLAIN)
             __builtin_prefetch((const char *)columns[ahead.slice].data + ahead.first * width);
         for (size_t done = 0; done < span.count; done += STEP_ROWS) {
@@ -174,7 +173,7 @@ static bool write_columns(struct writing *writing)
 static bool write_listing(struct writing *writing, struct file_digest *digest)
 {
     const struct table_def *def = writing->job->def;
-    g_autofree symbol_id *names = g_new(symbol_id, def->column_count);
+    g_autofree symbol_id *names = g_new(symbol_id, def->column_count + 1);
     size_t count = 0;
     if (writing->sym_index >= 0)
         names[count++] = symbol_of("sym");
@@ -189,7 +188,6 @@ static void plan_runs(struct writing *writing)
 {
     const struct table_write *job = writing->job;
     struct record_header *header = &writing->header;
-    size_t first_span = 0;
     *header = (struct record_header){.time_min = INT64_MAX,
                                      .time_max = INT64_MIN,
                                      .pieces = job->pieces,
@@ -197,8 +195,7 @@ static void plan_runs(struct writing *writing)
     header->is_parted = header->run_count <= PARTED_SYMBOLS_MAX;
     writing->runs = g_new(struct record_run, header->run_count + 1);
     for (size_t i = 0; i < job->first_symbol; i++)
-        first_span += job->order->symbols[i].span_count;
-    writing->spans = job->order->spans ? job->order->spans + first_span : NULL;
+        writing->first_span += job->order->symbols[i].span_count;
     for (size_t i = 0; i < header->run_count; i++) {
         const struct ordered_symbol *symbol = &job->order->symbols[job->first_symbol + i];
         writing->runs[i] =
