@@ -1,6 +1,7 @@
 #include "dataplane/stored_day.h"
 
 #define XXH_INLINE_ALL
+#include <errno.h>
 #include <glib.h>
 #include <stdlib.h>
 #include <xxhash.h>
@@ -65,22 +66,31 @@ static void free_stream(void *pointer)
     g_free(stream);
 }
 
-static bool find_last_date(struct snapshot *snapshot, int32_t *date, struct error *err)
+static bool find_date(struct snapshot *snapshot, int32_t first, int32_t last, int32_t *date,
+                      struct error *err)
 {
+    *date = NULL_INT;
     for (size_t i = 0; i < snapshot->table_count; i++) {
         struct stored_table *table = snapshot->table(snapshot, i, err);
         if (!table)
             return false;
-        for (size_t p = is_dated(table) ? table->partition_count : 0;
-             p-- > 0 && table->partition_values[p] > *date;) {
+        for (size_t p = 0; is_dated(table) && can_send(table->def) && p < table->partition_count;
+             p++) {
+            if (table->partition_values[p] < first || table->partition_values[p] > last)
+                continue;
             struct partition *partition = table->open(table, p, err);
             if (!partition)
                 return false;
-            *date = partition->rows ? table->partition_values[p] : *date;
+            if (partition->rows)
+                last = *date = table->partition_values[p];
             partition->release(partition);
         }
     }
-    return *date != NULL_INT || error_set(err, "it has no rows with a date");
+    if (*date == NULL_INT)
+        error_format(
+            err, ENODATA, "it has no rows%s%s with a timespan or timestamp `time` and a `sym`",
+            first == last ? " of " : "", first == last ? date_format(first, '-').text : "");
+    return *date != NULL_INT;
 }
 
 static bool add_stream(struct stored_day *day, struct stored_table *table, struct error *err)
@@ -120,9 +130,10 @@ static void close_database(struct stored_day *day)
     day->database = NULL;
 }
 
-static bool find_day(struct stored_day *day, int32_t date, struct error *err)
+static bool find_day(struct stored_day *day, int32_t first, int32_t last, struct error *err)
 {
-    if (date == NULL_INT && !find_last_date(day->snapshot, &date, err))
+    int32_t date;
+    if (!find_date(day->snapshot, first, last, &date, err))
         return false;
     struct calendar *own =
         day->snapshot->calendar ? NULL : calendar_new(CALENDAR_ZONE_DEFAULT, 0, err);
@@ -147,8 +158,7 @@ static bool add_streams(struct stored_day *day, struct error *err)
         if (!table || (is_dated(table) && !add_stream(day, table, err)))
             return false;
     }
-    return day->streams->len ||
-           error_set(err, "it has no rows to send for %s", date_format(day->day.date, '-').text);
+    return true;
 }
 
 /* A plant's tables begin with `time` and `sym`, whereas kdb+ stores `sym` first. */
@@ -168,12 +178,10 @@ static void choose_columns(struct stream *stream)
     stream->count = count;
 }
 
-static void describe(struct stored_day *day, const char *directory)
+static void describe(struct stored_day *day)
 {
     day->schema.tables = g_new(struct table_def, day->streams->len);
-    g_autofree char *path = g_canonicalize_filename(directory, NULL);
-    day->session =
-        XXH3_64bits_withSeed(path, strlen(path), day->day.date * 2 + day->all_in_history);
+    day->session = day->day.date * 2 + day->all_in_history;
     for (size_t t = 0; t < day->streams->len; t++) {
         struct stream *stream = day->streams->pdata[t];
         choose_columns(stream);
@@ -198,21 +206,35 @@ bool stored_day_rewind(struct stored_day *day, struct error *err)
     return true;
 }
 
-struct stored_day *stored_day_open(const char *directory, int32_t date, struct error *err)
+static bool hash_first_rows(struct stored_day *day, struct error *err)
+{
+    for (size_t i = 0; i < BATCH_ROWS; i++) {
+        struct stored_row row;
+        if (!stored_day_next(day, &row, err))
+            return false;
+        if (row.bytes)
+            day->session = XXH3_64bits_withSeed(row.bytes, day->row_size, day->session);
+    }
+    return true;
+}
+
+struct stored_day *stored_day_open(const char *directory, int32_t first, int32_t last,
+                                   struct error *err)
 {
     struct stored_day *day = g_new0(struct stored_day, 1);
     day->streams = g_ptr_array_new_with_free_func(free_stream);
     bool is_plant = day->all_in_history = plant_exists(directory);
-    bool ok =
-        take_snapshot(day, (is_plant ? reader_open : hdb_open)(directory, err), err) &&
-        ((find_day(day, date, err) && add_streams(day, err)) || error_prefix(err, "%s", directory));
+    bool ok = take_snapshot(day, (is_plant ? reader_open : hdb_open)(directory, err), err) &&
+              ((find_day(day, first, last, err) && add_streams(day, err)) ||
+               error_prefix(err, "%s", directory));
     /* A replay may take all day, and a plant's snapshot would pin its memory for as long. */
     g_autofree char *history = g_build_filename(directory, "hdb", NULL);
     if (ok && day->all_in_history)
         ok = take_snapshot(day, hdb_open_history(history, err), err) && add_streams(day, err);
     if (ok)
-        describe(day, directory);
-    if (ok && stored_day_rewind(day, err))
+        describe(day);
+    if (ok && stored_day_rewind(day, err) && hash_first_rows(day, err) &&
+        stored_day_rewind(day, err))
         return day;
     stored_day_close(day);
     return NULL;
@@ -226,6 +248,11 @@ void stored_day_close(struct stored_day *day)
     g_ptr_array_unref(day->streams);
     g_free(day->schema.tables);
     g_free(day);
+}
+
+int32_t stored_day_date(const struct stored_day *day)
+{
+    return day->day.date;
 }
 
 const struct schema *stored_day_schema(const struct stored_day *day)

@@ -13,13 +13,16 @@ struct stored_row {
 
 struct stored_day;
 
-/* `directory` is a plant's or a kdb+ database's. With NULL_INT, the date is the last with rows.
- * Tables without `time` and `sym` are left out, with a warning. */
-MUST_USE struct stored_day *stored_day_open(const char *directory, int32_t date, struct error *err);
+/* Opens the first date from `first` to `last` that has rows; with none, err->system_code is
+ * ENODATA. `directory` is a plant's or a kdb+ database's. Tables without `time` and `sym` are left
+ * out, with a warning. */
+MUST_USE struct stored_day *stored_day_open(const char *directory, int32_t first, int32_t last,
+                                            struct error *err);
 void stored_day_close(struct stored_day *day);
 
+int32_t stored_day_date(const struct stored_day *day);
 const struct schema *stored_day_schema(const struct stored_day *day);
-/* The same for the same directory and date, until rows are added or put in another order. */
+/* A hash of the date, its tier, its counts and its first rows. */
 uint64_t stored_day_session(const struct stored_day *day);
 
 MUST_USE bool stored_day_next(struct stored_day *day, struct stored_row *row, struct error *err);

@@ -169,7 +169,7 @@ static void a_stored_day_replays_in_time_order_and_only_once(void **state)
     run_ok("tickctl load --db live again.pcap");
     assert_string_equal(query("live", "count select from trade"), "x\n5600\n");
     assert_contains(run("tickctl replay --db db --date 2026-07-14 --pcap x").err,
-                    "no rows to send for 2026-07-14");
+                    "no rows of 2026-07-14");
 }
 
 static void lists_and_long_symbols_survive_a_replay(void **state)
@@ -185,6 +185,16 @@ static void lists_and_long_symbols_survive_a_replay(void **state)
     assert_string_equal(read_file("out/t/t-2026-07-13.csv"), read_file("t.csv"));
 }
 
+static void the_demo_plays_every_date_of_a_taq_directory(void **state)
+{
+    run_ok("tickctl gen --taq taq " MARKET " && tickctl gen --taq taq " MARKET
+           " --date 2026-07-14");
+    run_ok("echo notes >taq/README && tickctl demo --taq taq --db db --port 0 </dev/null");
+    assert_string_equal(query("db", "select n:count i by date from trade"),
+                        "date,n\n2026-07-13,2800\n2026-07-14,2800\n");
+    assert_contains(run("tickctl demo --taq .").err, "has no Daily TAQ trade or quote file");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -197,6 +207,7 @@ int main(void)
         scratch_test(every_tier_exports_the_rows_that_a_query_sees),
         scratch_test(a_stored_day_replays_in_time_order_and_only_once),
         scratch_test(lists_and_long_symbols_survive_a_replay),
+        scratch_test(the_demo_plays_every_date_of_a_taq_directory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

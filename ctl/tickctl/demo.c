@@ -21,23 +21,25 @@
 
 struct arguments {
     struct generator_flags generator;
-    const char *db, *port, *pcap;
+    const char *db, *port, *pcap, *taq;
     bool basic;
 };
 
 struct demo {
     const struct arguments *arguments;
     char *scratch, *db, *socket, *address;
+    char *staged; /* TAQ files are by symbol, so they are loaded here and replayed by time. */
     pid_t plant, feed;
 };
 
-enum { KEY_MODE = 0x100, KEY_PCAP, KEY_DB, KEY_PORT };
+enum { KEY_MODE = 0x100, KEY_PCAP, KEY_TAQ, KEY_DB, KEY_PORT };
 
 static const struct argp_option options[] = {
     {"mode", KEY_MODE, "sharded|basic", 0, "Two shards with writedown (default), or one without",
      0},
     {"pcap", KEY_PCAP, "FILE", 0,
      "Play this capture instead, at full speed unless --speedup is given", 0},
+    {"taq", KEY_TAQ, "DIR", 0, "Or the Daily TAQ trade and quote files in this directory", 0},
     {"db", KEY_DB, "DIR", 0, "Keep the data here (default: a scratch directory)", 0},
     {"port", KEY_PORT, "N", 0, "The kdb+ port (default 5010 if it is free)", 0},
     {0},
@@ -56,6 +58,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case KEY_PCAP:
         arguments->pcap = text;
         break;
+    case KEY_TAQ:
+        arguments->taq = text;
+        break;
     case KEY_DB:
         arguments->db = text;
         break;
@@ -63,8 +68,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         option_count(state, "--port", arguments->port = text, 0, UINT16_MAX);
         break;
     case ARGP_KEY_END:
+        if (arguments->pcap && arguments->taq)
+            argp_error(state, "give only one of --pcap and --taq");
         if (arguments->generator.speedup < 0)
-            arguments->generator.speedup = arguments->pcap ? 0 : 10;
+            arguments->generator.speedup = arguments->pcap || arguments->taq ? 0 : 10;
         break;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -86,6 +93,41 @@ static const struct protocol *protocol_of(const char *path, struct error *err)
     capture_file_close(file);
     input_close(input);
     return protocol;
+}
+
+static bool holds_taq_ticks(const char *path)
+{
+    struct error err;
+    struct input *input = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? input_open(path, &err) : NULL;
+    size_t size = 0;
+    const char *bytes = input ? (const char *)input_head(input, &size) : "";
+    g_autofree char *head = g_ascii_strdown(bytes, size);
+    input_close(input);
+    return strstr(head, "time|exchange|symbol|") && !strstr(head, "|best_bid") &&
+           (strstr(head, "|bid") || strstr(head, "|trade"));
+}
+
+static bool stage_taq(const struct demo *demo, struct error *err)
+{
+    g_autofree char *directory = g_canonicalize_filename(demo->arguments->taq, NULL);
+    g_autoptr(GDir) listing = g_dir_open(directory, 0, NULL);
+    if (!listing)
+        return error_system(err, "cannot list %s", directory);
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_strv_builder_add_many(builder, "load", "--db", demo->staged, NULL);
+    size_t files = 0;
+    for (const char *name; (name = g_dir_read_name(listing));) {
+        g_autofree char *path = g_build_filename(directory, name, NULL);
+        if (holds_taq_ticks(path)) {
+            g_strv_builder_add(builder, path);
+            files++;
+        }
+    }
+    g_auto(GStrv) argv = g_strv_builder_end(builder);
+    if (!files)
+        return error_set(err, "%s has no Daily TAQ trade or quote file", directory);
+    pid_t pid = sibling_start("tickctl", (const char *const *)argv, NULL, err);
+    return pid && sibling_wait(pid, "the load", err);
 }
 
 static json_t *fetch_status(const struct demo *demo, struct error *err)
@@ -136,7 +178,7 @@ static bool start_feed(struct demo *demo, struct error *err)
     const struct generator_flags *flags = &demo->arguments->generator;
     const struct market_options *market = &flags->market;
     g_autofree char *line =
-        demo->arguments->pcap
+        demo->arguments->pcap || demo->staged
             ? g_strdup_printf("replay --speedup %g", flags->speedup)
             : g_strdup_printf("gen --speedup %g --bbo %u --trades %u --symbols %u --seed %ju "
                               "--date %s --seconds %ju",
@@ -146,6 +188,8 @@ static bool start_feed(struct demo *demo, struct error *err)
     g_auto(GStrv) words = g_strsplit(line, " ", -1);
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
     g_strv_builder_addv(builder, (const char **)words);
+    if (demo->staged)
+        g_strv_builder_add_many(builder, "--db", demo->staged, NULL);
     g_strv_builder_add_many(builder, "--memif", demo->socket, "--", demo->arguments->pcap, NULL);
     g_auto(GStrv) argv = g_strv_builder_end(builder);
     int unread_summary;
@@ -261,8 +305,9 @@ int command_demo(int argc, char **argv)
                command_fail(&err);
     demo.db = arguments.db ? g_strdup(arguments.db) : g_build_filename(demo.scratch, "db", NULL);
     demo.socket = g_build_filename(demo.scratch, "feed.sock", NULL);
-    bool ok = start_plant(&demo, &err) && start_feed(&demo, &err) && watch(&demo, &err) &&
-              show_queries(&demo, &err);
+    demo.staged = arguments.taq ? g_build_filename(demo.scratch, "taq", NULL) : NULL;
+    bool ok = (!demo.staged || stage_taq(&demo, &err)) && start_plant(&demo, &err) &&
+              start_feed(&demo, &err) && watch(&demo, &err) && show_queries(&demo, &err);
     if (ok)
         linger(&demo);
     if (demo.feed)
@@ -272,6 +317,7 @@ int command_demo(int argc, char **argv)
     ok &= fs_remove(demo.scratch, ok ? &err : &later);
     g_free(demo.scratch);
     g_free(demo.db);
+    g_free(demo.staged);
     g_free(demo.socket);
     g_free(demo.address);
     return ok ? EXIT_DONE : command_fail(&err);

@@ -32,8 +32,8 @@ struct playback {
 enum { KEY_SPEEDUP = 0x100, KEY_RATE, KEY_LOOP, KEY_JSON, KEY_DB, KEY_DATE };
 
 static const struct argp_option options[] = {
-    {"db", KEY_DB, "DIR", 0, "Send a stored date instead, in time order, as `native` packets", 0},
-    {"date", KEY_DATE, "D", 0, "That date (default: the last)", 0},
+    {"db", KEY_DB, "DIR", 0, "Send stored rows instead, in time order, as `native` packets", 0},
+    {"date", KEY_DATE, "D", 0, "Only this date (default: each in turn)", 0},
     {"speedup", KEY_SPEEDUP, "N", 0, "Times the captured speed (default 1; 0: no pacing)", 0},
     {"rate", KEY_RATE, "N", 0, "Packets a second instead, evenly spaced", 0},
     {"loop", KEY_LOOP, "N", 0, "Send it all N times, with the sequence numbers running on", 0},
@@ -148,7 +148,7 @@ int command_replay(int argc, char **argv)
     playback->replayer.to = arguments.outlet.to;
     struct day_replay day = {arguments.db,      arguments.date, arguments.outlet,
                              arguments.speedup, arguments.rate, arguments.laps};
-    bool ok = !day.db || replay_day(&day, &playback->pace, &playback->packets, &err);
+    bool ok = !day.db || replay_days(&day, &playback->pace, &playback->packets, &err);
     for (uint64_t *lap = &playback->replayer.lap;
          ok && arguments.files && !stop_requested() && *lap < arguments.laps; ++*lap)
         for (char **path = arguments.files; ok && *path; path++)

@@ -1,5 +1,7 @@
 #include "ctl/tickctl/replay_day.h"
 
+#include <errno.h>
+
 #include "ctl/tickctl/command.h"
 #include "ctl/tickctl/report.h"
 #include "dataplane/native_sender.h"
@@ -11,14 +13,14 @@ struct playing {
     struct sender *sender;
     struct native_sender *native;
     struct pace *pace;
-    uint64_t rows;
-    int64_t elapsed_ns; /* By the rows' own clock, over all laps. */
+    uint64_t rows, packets; /* The packets of earlier dates. */
+    int64_t elapsed_ns;     /* By the rows' own clock, without the nights. */
 };
 
 static bool wait_until_due(struct playing *p, struct error *err)
 {
     const struct day_replay *replay = p->replay;
-    double due = replay->rate      ? native_sender_packets(p->native) * 1e9 / replay->rate
+    double due = replay->rate ? (p->packets + native_sender_packets(p->native)) * 1e9 / replay->rate
                  : replay->speedup ? p->elapsed_ns / replay->speedup
                                    : 0;
     bool early = pace_is_early(p->pace, MIN(due, 1e18));
@@ -49,25 +51,43 @@ static bool play_lap(struct playing *p, struct error *err)
     return true;
 }
 
-bool replay_day(const struct day_replay *replay, struct pace *pace, uint64_t *packets,
-                struct error *err)
+/* Each date is a session of its own. */
+static bool play_day(struct playing *p, struct error *err)
 {
-    const struct outlet_flags *outlet = &replay->outlet;
-    struct playing p = {replay, stored_day_open(replay->db, replay->date, err), .pace = pace};
-    bool ok = p.day && (p.sender = sender_open(outlet->kind, outlet->target, err));
-    if (ok) {
-        p.native = native_sender_new(p.sender, stored_day_schema(p.day),
-                                     outlet->to.port ? outlet->to : NATIVE_GROUP_DEFAULT,
-                                     stored_day_session(p.day));
-        *pace = pace_begin();
-        for (uint64_t lap = 0; ok && lap < replay->laps && !stop_requested(); lap++)
-            ok = (lap == 0 || stored_day_rewind(p.day, err)) && play_lap(&p, err);
-        ok = ok && native_sender_end(p.native, err);
-        *packets = native_sender_packets(p.native);
+    const struct outlet_flags *outlet = &p->replay->outlet;
+    if (!p->sender) {
+        if (!(p->sender = sender_open(outlet->kind, outlet->target, err)))
+            return false;
+        *p->pace = pace_begin();
     }
-    native_sender_free(p.native);
-    struct error later;
-    ok &= sender_close(p.sender, ok ? err : &later);
-    stored_day_close(p.day);
+    p->native = native_sender_new(p->sender, stored_day_schema(p->day),
+                                  outlet->to.port ? outlet->to : NATIVE_GROUP_DEFAULT,
+                                  stored_day_session(p->day));
+    bool ok = true;
+    for (uint64_t lap = 0; ok && lap < p->replay->laps && !stop_requested(); lap++)
+        ok = (lap == 0 || stored_day_rewind(p->day, err)) && play_lap(p, err);
+    ok = ok && native_sender_end(p->native, err);
+    p->packets += native_sender_packets(p->native);
+    native_sender_free(p->native);
     return ok;
+}
+
+bool replay_days(const struct day_replay *replay, struct pace *pace, uint64_t *packets,
+                 struct error *err)
+{
+    struct playing p = {replay, .pace = pace};
+    int32_t last = replay->date == NULL_INT ? CALENDAR_DATE_MAX : replay->date;
+    bool ok = true;
+    for (int32_t next = replay->date; ok && next <= last && !stop_requested();) {
+        if (!(p.day = stored_day_open(replay->db, next, last, err))) {
+            ok = p.sender && err->system_code == ENODATA;
+            break;
+        }
+        ok = play_day(&p, err);
+        next = stored_day_date(p.day) + 1;
+        stored_day_close(p.day);
+    }
+    *packets = p.packets;
+    struct error later;
+    return sender_close(p.sender, ok ? err : &later) && ok;
 }

@@ -376,6 +376,26 @@ static bool fill_indexes(struct parquet_encoder *e)
     return d->open;
 }
 
+/* Does for chars, which are most of a quote, the work of both extract() and fill_indexes(). */
+static void index_chars(struct parquet_encoder *e, const uint8_t *chars, size_t count)
+{
+    struct dictionary *d = &e->dictionary;
+    uint32_t known[256];
+    memset(known, 0xff, sizeof known);
+    known[' '] = 0;
+    uint32_t *restrict indexes = e->indexes, *restrict present = e->present;
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint8_t c = chars[i];
+        if (UNLIKELY(known[c] == UINT32_MAX))
+            look_up(d, &(int64_t){c}, 1, DICTIONARY_MAX, &known[c]);
+        indexes[kept] = known[c];
+        kept += present[i] = c != ' ';
+    }
+    e->key_count = kept;
+    d->used |= kept > 0;
+}
+
 /* Pages */
 
 static void finish_page(struct parquet_encoder *e, int kind, size_t values,
@@ -430,11 +450,12 @@ static unsigned append_index_width(struct parquet_encoder *e)
     return bits;
 }
 
-/* Ends a page that has its levels, of which there are `values`, with the keys. */
-static void finish_data_page(struct parquet_encoder *e, size_t values)
+/* Ends a page that has its levels, of which there are `values`, with the keys, or with their
+ * indexes if those are known. */
+static void finish_data_page(struct parquet_encoder *e, size_t values, bool indexed)
 {
     enum parquet_encoding encoding = PARQUET_PLAIN;
-    if (e->key_count && fill_indexes(e)) {
+    if (e->key_count && (indexed || fill_indexes(e))) {
         encoding = PARQUET_DICTIONARY;
         encode_hybrid(e->page, e->indexes, e->key_count, append_index_width(e));
     } else if (e->key_count && (e->physical == PARQUET_INT32 || e->physical == PARQUET_INT64)) {
@@ -456,7 +477,7 @@ static bool write_constant_page(struct parquet_encoder *e, const uint8_t *value,
     extract(e, value, 1);
     if (e->key_count == 0) {
         append_same_levels(e->page, 0, rows);
-        finish_data_page(e, rows);
+        finish_data_page(e, rows, false);
     } else if (fill_indexes(e)) {
         append_same_levels(e->page, 1, rows);
         encode_run(e->page, e->indexes[0], rows, append_index_width(e));
@@ -478,12 +499,13 @@ static size_t write_flat_page(struct parquet_encoder *e, size_t first, size_t ro
     rows = MIN(rows, PAGE_VALUES);
     if (memcmp(data, data + width, (rows - 1) * width) == 0 && write_constant_page(e, data, rows))
         return rows;
-    extract(e, data, rows);
+    bool chars = e->def->type == TYPE_CHAR;
+    (chars ? index_chars : extract)(e, data, rows);
     if (e->key_count == rows)
         append_same_levels(e->page, 1, rows);
     else
         append_levels(e->page, e->present, rows, 1);
-    finish_data_page(e, rows);
+    finish_data_page(e, rows, chars);
     return rows;
 }
 
@@ -511,7 +533,7 @@ static size_t write_text_page(struct parquet_encoder *e, size_t first, size_t ro
     }
     e->key_count = row;
     append_same_levels(e->page, 1, row);
-    finish_data_page(e, row);
+    finish_data_page(e, row, false);
     return row;
 }
 
@@ -539,7 +561,7 @@ static size_t write_nested_page(struct parquet_encoder *e, size_t first, size_t 
     }
     append_levels(e->page, repeats, values, 1);
     append_levels(e->page, e->levels, values, 2);
-    finish_data_page(e, values);
+    finish_data_page(e, values, false);
     return taken;
 }
 
