@@ -35,13 +35,16 @@ static void *poll_until_stopped(void *context)
     if (poller->enter)
         poller->enter();
 
+    struct bell silent = {0}, *bell = poller->bell ? poller->bell : &silent;
     int64_t idle_rounds = 0;
     for (uint64_t before = __rdtsc();
          !atomic_load_explicit(&poller->stopping, memory_order_relaxed);) {
+        uint32_t ticket = bell_ticket(bell);
         size_t work = run_steps(poller);
         idle_rounds = work ? 0 : MIN(idle_rounds + 1, INT32_MAX);
         if (idle_rounds > SPINS_BEFORE_SLEEP && poller->core == CORE_SHARED)
-            clock_sleep_ns(MIN((idle_rounds - SPINS_BEFORE_SLEEP) * SLEEP_MIN_NS, SLEEP_MAX_NS));
+            bell_wait(bell, ticket,
+                      MIN((idle_rounds - SPINS_BEFORE_SLEEP) * SLEEP_MIN_NS, SLEEP_MAX_NS));
         uint64_t now = __rdtsc();
         add(&poller->usage->total, now - before);
         if (work)

@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "base/bell.h"
 #include "base/error.h"
 
 #define CORE_SHARED (-1)
@@ -30,6 +31,7 @@ struct poller {
     struct poll_step steps[POLLER_STEPS_MAX];
     void (*enter)(void); /* Run first, on the new thread. May be NULL. */
     struct poller_usage *usage;
+    struct bell *bell; /* Ends a sleep early. May be NULL. */
 
     pthread_t thread;
     bool started;

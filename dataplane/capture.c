@@ -19,6 +19,7 @@ struct capture {
     struct journal *journal;
     struct ring *ring;
     struct wiring wiring;
+    struct queue_task publishers;
     struct shard_task tasks[RDB_SHARDS_MAX];
     size_t poller_count;
     struct poller pollers[POLLERS_MAX];
@@ -43,12 +44,17 @@ static void *flush_until_stopped(void *context)
     while (!capture->stopping) {
         struct error err;
         int64_t began = clock_steady_ns();
+        struct bell *sync_wanted = &capture->context.queues->sync_wanted;
+        uint32_t ticket = bell_ticket(sync_wanted);
         bool ok = journal_flush(capture->journal, &err);
+        queue_task_note_sync(&capture->publishers);
         post(&capture->context.board->journal_failure, ok ? NULL : &err,
              "the journal is being written again");
         int64_t rest = ok ? began + SYNC_INTERVAL_NS - clock_steady_ns() : RETRY_NS;
-        if (rest > 0 && (!ok || ring_backlog(capture->ring) < MIB))
+        if (!ok)
             clock_sleep_ns(rest);
+        else if (rest > 0 && ring_backlog(capture->ring) < MIB)
+            bell_wait(sync_wanted, ticket, rest);
     }
     return NULL;
 }
@@ -106,6 +112,8 @@ static void add_step(struct capture *capture, int core, struct poll_step step)
     }
     if (step.run == receiver_step && capture->context.options->port_count)
         poller->enter = eal_enter_thread;
+    if (step.run == queue_task_step)
+        poller->bell = &capture->context.queues->queued;
     poller->steps[poller->step_count++] = step;
 }
 
@@ -148,7 +156,10 @@ static bool recover(struct capture *capture, struct error *err)
     capture->catcher = g_thread_new("catch-up", catch_up_until_stopped, capture);
     for (size_t s = 0; s < context->options->shard_count; s++)
         capture->tasks[s].behind = true;
-    return replay_ledger(capture, start, err);
+    capture->publishers = (struct queue_task){context->queues, capture->ring, context->ledger,
+                                              .feed_clock = context->feed_clock};
+    return replay_ledger(capture, start, err) &&
+           queue_task_recover(&capture->publishers, context->plant, err);
 }
 
 struct capture *capture_open(const struct capture_context *context, struct error *err)
@@ -171,6 +182,7 @@ bool capture_start(struct capture *capture, struct error *err)
     for (size_t r = 0; r < wiring->receiver_count; r++)
         add_step(capture, wiring->cores[r],
                  (struct poll_step){receiver_step, wiring->receivers[r]});
+    add_step(capture, wiring->cores[0], (struct poll_step){queue_task_step, &capture->publishers});
     for (size_t s = 0; s < options->shard_count; s++)
         add_step(capture, options->shard_cores[s],
                  (struct poll_step){shard_task_step, &capture->tasks[s]});
@@ -191,6 +203,7 @@ void capture_set_schema(struct capture *capture, const struct schema *schema)
 {
     rdb_header(capture->context.rdb)->schema_version = schema->version;
     capture->schema = schema;
+    capture->context.queues->schema_version = schema->version;
 }
 
 bool capture_close(struct capture *capture, struct error *err)

@@ -6,6 +6,7 @@
 
 #include "dataplane/inlet.h"
 #include "dataplane/port.h"
+#include "tp/queues.h"
 
 /* A sentence for the status, or "". One writer; a reader may see it half changed. */
 struct notice {
@@ -32,6 +33,8 @@ struct capture_context {
     struct inlet *inlets; /* One for each RX core. */
     struct capture_board *board;
     const _Atomic uint64_t *release; /* Chunks wholly before it may be reused. May be NULL. */
+    struct queues *queues;
+    bool feed_clock;
 };
 
 struct capture;

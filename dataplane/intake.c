@@ -6,8 +6,6 @@
 #include "dataplane/sequence.h"
 
 #define SEQ_MAX (UINT64_C(1) << 62)
-/* A shard needs a chunk for each table and date in a frame, so a frame's dates are few. */
-#define DATE_CHANGES_MAX 2
 
 struct source {
     struct decoder *decoder;

@@ -6,6 +6,8 @@
 
 /* Empty the builder once it holds this much. What is left of FRAME_MAX holds any one packet. */
 #define BUILDER_FULL (64 * KIB)
+/* A shard needs a chunk for each table and date in a frame, so a frame's dates are few. */
+#define DATE_CHANGES_MAX 2
 
 struct builder {
     uint8_t *frame, *end;      /* The frame being built, after any finished ones. */

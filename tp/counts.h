@@ -23,7 +23,8 @@ enum fate { FATE_NONE, FATE_STORED, FATE_DUPLICATE, FATE_IGNORED, FATE_REJECTED,
     X(BAD_SYMBOL,      REJECTED,  "badSymbol") \
     X(BAD_VALUE,       REJECTED,  "badValue")      /* Does not fit its column. */ \
     X(UNKNOWN_TABLE,   REJECTED,  "unknownTable") \
-    X(SCHEMA_MISMATCH, REJECTED,  "schemaMismatch")
+    X(SCHEMA_MISMATCH, REJECTED,  "schemaMismatch") \
+    X(RELAYED,         IGNORED,   "relayed")       /* Passed on to subscribers, and in no table. */
 /* clang-format on */
 
 #define COUNT_TAG(TAG, FATE, NAME) COUNT_##TAG,

@@ -30,7 +30,17 @@ struct frame {
     int64_t time; /* When its last packet arrived. */
 };
 
-enum record_kind { RECORD_END, RECORD_ROWS, RECORD_SPAN, RECORD_COUNTS, RECORD_RAW };
+enum record_kind {
+    RECORD_END,
+    RECORD_ROWS,
+    RECORD_SPAN,
+    RECORD_COUNTS,
+    RECORD_RAW,
+    RECORD_QUEUED,
+    RECORD_MARK,
+    RECORD_RELAYED, /* A rows_record that only subscribers get. */
+    RECORD_NOTICE,
+};
 
 struct record {
     uint8_t kind;
@@ -74,6 +84,8 @@ struct counts_record {
     } entries[];
 };
 
+#define RAW_LINK_IPC 0xffff /* No packet, but a kdb+ call, in pieces if it is long. */
+
 /* A packet that was rejected, whole or in part. `detail` is the enum count that says why. */
 struct raw_record {
     struct record record;
@@ -84,6 +96,35 @@ struct raw_record {
     uint8_t bytes[];
 };
 
+/* Where the frame ended in the queue that it came by, whose number is `subject`. */
+struct queued_record {
+    struct record record;
+    uint64_t token, end;
+};
+
+/* A source's own note of how far a run has got. */
+struct mark_record {
+    struct record record;
+    uint32_t run, unused;
+    uint64_t mark[2];
+};
+
+enum notice_kind {
+    NOTICE_DAY_END, /* The date was closed by hand, or by an upstream. */
+    NOTICE_LOADED,  /* Rows of the table `subject` went straight to parts. */
+};
+
+/* `detail` is an enum notice_kind. */
+struct notice_record {
+    struct record record;
+    int32_t date;
+    uint32_t unused;
+    uint64_t rows;
+};
+
+static_assert(sizeof(struct queued_record) == 24 && sizeof(struct mark_record) == 32 &&
+                  sizeof(struct notice_record) == 24,
+              "these are stored");
 static_assert(sizeof(struct frame) == 32 && sizeof(struct rows_record) == 16 &&
                   sizeof(struct span_record) == 72 && sizeof(struct counts_record) == 24 &&
                   sizeof(struct raw_record) == 24,

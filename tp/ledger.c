@@ -236,8 +236,17 @@ static void apply_counts(struct feed_ledger *feed, const struct counts_record *c
         follow_clock(feed, counts->date, counts->arrival_date);
 }
 
+static void apply_mark(struct feed_ledger *feed, const struct mark_record *record)
+{
+    const struct run *run = ledger_run(feed, record->run);
+    if (run)
+        memcpy(feed->runs[run - feed->runs].mark, record->mark, sizeof record->mark);
+}
+
 void ledger_apply(struct ledger *ledger, const struct record *record)
 {
+    if (record->kind == RECORD_MARK)
+        return apply_mark(&ledger->feeds[record->subject], (const struct mark_record *)record);
     if (record->kind != RECORD_SPAN && record->kind != RECORD_COUNTS)
         return;
     assert(record->subject < FEEDS_MAX);

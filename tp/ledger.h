@@ -47,6 +47,7 @@ struct run {
     uint8_t session[SESSION_SIZE];
     uint64_t highest;
     int64_t time_min, time_max; /* Null until a message with a time is held. */
+    uint64_t mark[2];           /* From the last mark_record. */
 };
 
 struct tally {
@@ -80,7 +81,7 @@ struct ledger {
 /* The ledger is region->base. */
 MUST_USE bool ledger_create(struct region *region, struct error *err);
 
-/* Ignores records that are not spans or counts. */
+/* Ignores records that are not spans, marks or counts. */
 void ledger_apply(struct ledger *ledger, const struct record *record);
 void ledger_apply_frame(struct ledger *ledger, const struct frame *frame);
 

@@ -19,9 +19,9 @@ static json_t *save_feed(const struct feed_ledger *feed)
 {
     json_t *runs = json_array(), *ranges = json_array(), *days = json_array();
     for (const struct run *r = feed->runs; r < feed->runs + feed->run_count; r++)
-        json_array_append_new(runs, json_pack("[iIIIII]", r->number, load_i64(r->session),
+        json_array_append_new(runs, json_pack("[iIIIIIII]", r->number, load_i64(r->session),
                                               load_i64(r->session + 8), r->highest, r->time_min,
-                                              r->time_max));
+                                              r->time_max, r->mark[0], r->mark[1]));
     for (const struct range *r = feed->ranges; r < feed->ranges + feed->range_count; r++)
         json_array_append_new(ranges, json_pack("[iiIIIII]", r->run, r->state, r->from, r->to,
                                                 r->first_time, r->time_min, r->time_max));
@@ -58,7 +58,8 @@ static bool load_feed(struct feed_ledger *feed, const json_t *saved)
     load_tally(&feed->total, json_object_get(saved, "total"));
     for (const json_t *r; (r = json_array_get(runs, feed->run_count));) {
         struct run *run = &feed->runs[feed->run_count++];
-        *run = (struct run){number(r, 0), {0}, number(r, 3), number(r, 4), number(r, 5)};
+        *run = (struct run){number(r, 0), {0},          number(r, 3),
+                            number(r, 4), number(r, 5), {number(r, 6), number(r, 7)}};
         store_i64(run->session, number(r, 1));
         store_i64(run->session + 8, number(r, 2));
     }

@@ -47,8 +47,7 @@ static bool reserve_buffer(struct gateway *gateway, size_t size, size_t own_tota
 
 /* Output */
 
-/* Gives how much the socket took without waiting, or -1 if the client has gone. */
-static ssize_t send_some(struct client *client, const void *data, size_t size)
+ssize_t client_send_some(struct client *client, const void *data, size_t size)
 {
     ssize_t sent = send(client->fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
     return sent < 0 && errno == EAGAIN ? 0 : sent;
@@ -59,7 +58,7 @@ static void send_or_keep(void *context, const void *data, size_t size)
     struct client *client = context;
     const char *at = data, *end = at + size;
     while (!client->unsent_size) {
-        ssize_t sent = send_some(client, at, end - at);
+        ssize_t sent = client_send_some(client, at, end - at);
         if (sent < 0)
             raise_error("close", "the client has gone");
         if ((at += sent) == end)
@@ -80,12 +79,25 @@ static void send_or_keep(void *context, const void *data, size_t size)
         raise_error("wsfull", "no memory to keep the reply");
 }
 
+/* A subscriber's messages that are on their way go before the reply. */
+static bool prepare_reply(struct client *client)
+{
+    g_autoptr(GBytes) pushed = tick_pause(client);
+    size_t size = 0;
+    const void *data = pushed ? g_bytes_get_data(pushed, &size) : NULL;
+    client->unsent_size += size;
+    client->gateway->buffered += size;
+    if (size && !client->unsent)
+        client->unsent = evbuffer_new();
+    return !size || (client->unsent && evbuffer_add(client->unsent, data, size) == 0);
+}
+
 static enum step send_unsent(struct client *client)
 {
     while (client->unsent_size) {
         struct evbuffer_iovec piece;
         evbuffer_peek(client->unsent, -1, NULL, &piece, 1);
-        ssize_t sent = send_some(client, piece.iov_base, piece.iov_len);
+        ssize_t sent = client_send_some(client, piece.iov_base, piece.iov_len);
         if (sent <= 0)
             return sent ? STEP_FAILED : STEP_WANTS_MORE;
         evbuffer_drain(client->unsent, sent);
@@ -195,10 +207,12 @@ static bool answer(struct exchange *exchange)
 {
     struct client *client = exchange->client;
     size_t mark = pool_mark();
+    tick_begin_request(client, exchange->header.kind);
     set_running(client, "", 0);
     bool ok = within_limits(exchange, decode_request);
     if (ok) {
         exchange->result = session_call(client->session, exchange->request, &exchange->error);
+        tick_end_request(client);
         ok = exchange->result &&
              (exchange->header.kind != IPC_SYNC || within_limits(exchange, send_result));
         value_release(exchange->result);
@@ -208,6 +222,23 @@ static bool answer(struct exchange *exchange)
     client->queries++;
     client->gateway->queries++;
     return ok || report_failure(exchange);
+}
+
+/* After a run of .u.upd, of which only the last can need an answer. */
+static bool answer_updates(struct exchange *exchange)
+{
+    struct client *client = exchange->client;
+    bool is_sync = exchange->header.kind == IPC_SYNC;
+    note_stall(client, false);
+    if (is_sync && !prepare_reply(client))
+        return false;
+    if (*exchange->error.text) {
+        set_running(client, ".u.upd", strlen(".u.upd"));
+        set_running(client, NULL, 0);
+        return report_failure(exchange);
+    }
+    exchange->result = &generic_null;
+    return !is_sync || protect(send_result, exchange, &exchange->error);
 }
 
 static enum step take_request(struct client *client, struct output *out)
@@ -224,6 +255,10 @@ static enum step take_request(struct client *client, struct output *out)
     exchange.out = out;
     out->drained = 0;
     client->patience_ns = PATIENCE_NS;
+    client->input_to_skip = tick_take_updates(client, client->input + client->input_first, held,
+                                              &exchange.header.kind, &exchange.error);
+    if (client->input_to_skip)
+        return answer_updates(&exchange) ? STEP_DONE : STEP_FAILED;
     struct error err;
     if (!ipc_header_read(client->input + client->input_first, &exchange.header, &err) ||
         (exchange.header.kind == IPC_RESPONSE && !error_set(&err, "it sent a reply unasked"))) {
@@ -235,6 +270,8 @@ static enum step take_request(struct client *client, struct output *out)
         return STEP_WANTS_MORE;
     note_stall(client, false);
     client->input_to_skip = size;
+    if (exchange.header.kind == IPC_SYNC && !prepare_reply(client))
+        return STEP_FAILED;
     if (size <= most)
         return answer(&exchange) ? STEP_DONE : STEP_FAILED;
     set_running(client, "", 0);
@@ -279,7 +316,7 @@ static enum step take_handshake(struct client *client)
     });
     pthread_mutex_unlock(&client->lock);
     note_stall(client, false);
-    return send_some(client, &capability, 1) == 1 ? STEP_DONE : STEP_FAILED;
+    return client_send_some(client, &capability, 1) == 1 ? STEP_DONE : STEP_FAILED;
 }
 
 /* Input */
@@ -342,6 +379,7 @@ static enum client_need converse(struct client *client, struct output *out)
         enum step step = send_unsent(client);
         if (step != STEP_DONE)
             return step == STEP_FAILED ? NEED_CLOSE : NEED_ROOM;
+        tick_resume(client);
         bool is_crowded = client->gateway->awake > WORKERS_MAX;
         if (client->finished || (is_crowded && steps >= 2))
             return client->finished ? NEED_CLOSE : NEED_TURN;
@@ -369,6 +407,7 @@ enum client_need client_serve(struct client *client)
 
 void client_finish(struct client *client)
 {
+    tick_finish(client);
     if (client->async_failures > client->async_failures_logged)
         log_warning(CLIENT ": %" PRIu64 " async calls failed in all", CLIENT_OF(client),
                     client->async_failures);

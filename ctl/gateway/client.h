@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 
 #include "ctl/gateway/gateway.h"
+#include "ctl/gateway/tick.h"
 
 /* Queries that can run at once. More wait their turn. */
 #define WORKERS_MAX 256
@@ -19,6 +20,7 @@ struct gateway {
     const struct gateway_options *options;
     struct gateway_limits limits; /* With the defaults filled in. */
     struct library *library;
+    struct subscriptions *subscriptions; /* NULL without a plant. */
     struct event_base *events;
     GThreadPool *workers;
     GPtrArray *ports;
@@ -57,6 +59,7 @@ struct client {
     size_t input_first, input_end, input_capacity;
     size_t input_to_skip; /* The rest of a request that was refused. */
     struct evbuffer *unsent;
+    struct tick_client tick;
     int64_t patience_ns;
     uint64_t async_failures, async_failures_logged;
     int64_t next_failure_logged_ns;
@@ -68,6 +71,23 @@ enum client_need { NEED_INPUT, NEED_ROOM, NEED_TURN, NEED_CLOSE };
 enum client_need client_serve(struct client *client);
 /* A worker frees what it owns, after the last turn. */
 void client_finish(struct client *client);
+
+/* Gives how much the socket took without waiting, or -1 if the client has gone. For the worker or,
+ * while that is not replying, the thread that pushes a subscription's rows. */
+ssize_t client_send_some(struct client *client, const void *data, size_t size);
+
+/* Every client of a loopback port may do both. */
+static inline bool client_may_read(const struct client *client, const char *table)
+{
+    (void)client, (void)table;
+    return true;
+}
+
+static inline bool client_may_publish(const struct client *client, const char *table)
+{
+    (void)client, (void)table;
+    return true;
+}
 
 /* Any thread. Stops the running query, and gives whether there was one. */
 bool client_cancel(struct client *client);

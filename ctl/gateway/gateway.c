@@ -273,11 +273,14 @@ bool gateway_run(const struct gateway_options *options, struct error *err)
     if (!gateway.events)
         return error_system(err, "cannot start the event loop");
     gateway.library = library_new();
+    gateway.subscriptions =
+        options->link ? subscriptions_open(options->link, options->publish) : NULL;
     gateway.ports = g_ptr_array_new_with_free_func(free_port);
     gateway.workers = g_thread_pool_new(take_turn, &gateway, WORKERS_MAX, false, NULL);
     bool ok = serve(&gateway, err);
     g_thread_pool_free(gateway.workers, false, true);
     g_ptr_array_unref(gateway.ports);
+    subscriptions_close(gateway.subscriptions);
     library_free(gateway.library);
     event_base_free(gateway.events);
     return ok;

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "store/query/query.h"
+#include "tp/subscription.h"
 
 struct gateway_listener {
     int fd; /* Listening already, on loopback or a Unix socket. */
@@ -31,6 +32,8 @@ struct gateway_options {
     const char *const *function_files; /* The users' .q files. */
     size_t function_file_count;
     int control_fd; /* Listening already, or -1. It is first answered once the gateway is ready. */
+    struct link *link; /* To the running plant, or NULL. */
+    struct publish_options publish;
 };
 
 /* Serves until SIGTERM or SIGINT, then stops every query. False if it could not start. */

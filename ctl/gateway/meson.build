@@ -4,4 +4,5 @@ ctl_sources += files(
   'gateway.c',
   'operator.c',
   'tick_functions.c',
+  'tick_publish.c',
 )

@@ -90,6 +90,13 @@ static const struct setting storage_keys[] = {
     {0},
 };
 
+static const struct setting publish_keys[] = {
+    {"every", SETTING_DURATION, AT(publish_options, every_ns), .most = NS_PER_HOUR},
+    {"rows", SETTING_COUNT, AT(publish_options, rows), .least = 1},
+    {"max_lag", SETTING_SIZE, AT(publish_options, max_lag), .least = MIB},
+    {0},
+};
+
 static const struct setting keys[] = {
     {"db", SETTING_PATH, .offset = AT(config, db)},
     {"schema", SETTING_PATH, .offset = AT(config, schema)},
@@ -106,6 +113,7 @@ static const struct setting keys[] = {
     {"feeds", LIST(config, capture.feeds, capture.feed_count),
      .item_default = &(const struct feed_options){.core = CORE_SHARED}, OF_MAPS(feed_keys)},
     {"limits", SETTING_MAP, AT(config, limits), .inner = limit_keys},
+    {"publish", SETTING_MAP, AT(config, publish), .inner = publish_keys},
     {"functions", LIST(config, functions, function_count),
      .inner = &(const struct setting){.kind = SETTING_PATH}},
     {0},
@@ -295,6 +303,9 @@ static bool check(struct config *config, struct error *err)
     const size_t *ring = &config->capture.ring.size;
     if (*ring & (*ring - 1))
         return refuse(config, ring, err, "ring takes a power of two, such as 256M or 1G");
+    if (config->publish.rows && !config->publish.every_ns)
+        return refuse(config, &config->publish.rows, err,
+                      "rows limits a timer, so give 'every' too");
     struct calendar *calendar = config->zone ? calendar_new(config->zone, 0, err) : NULL;
     if (config->zone && !calendar)
         return settings_blame(config->settings, &config->zone, err);

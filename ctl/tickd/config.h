@@ -45,6 +45,7 @@ struct config {
     struct listen_config listeners[LISTENERS_MAX];
     const char *functions[FUNCTION_FILES_MAX], *segments[HISTORY_SEGMENTS_MAX];
     struct gateway_limits limits;
+    struct publish_options publish;
     struct writer_settings writer;
     size_t rdb_size; /* 0: chosen from the shards and tables. */
     struct shard_config shards[RDB_SHARDS_MAX];

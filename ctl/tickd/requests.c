@@ -92,6 +92,8 @@ void answer_request(struct site *site, const struct process *processes, json_t *
         return answer_attach(site, capture, client);
     if (strcmp(command, "load") == 0)
         return answer_load(site, client);
+    if (strcmp(command, "queues") == 0)
+        return control_reply(client, json_object(), &(struct control_fds){1, {site->queues.fd}});
     if (strcmp(command, "status") == 0)
         return answer_status(site, processes, client);
     if (strcmp(command, "reload") == 0)

@@ -45,7 +45,8 @@ static bool run_capture(struct site *site, int control, struct error *err)
 
     struct capture *capture = capture_open(
         &(struct capture_context){options, site->plant, &site->rdb, site->ledger.base,
-                                  site->inlets.base, &board->capture, &board->writer.release},
+                                  site->inlets.base, &board->capture, &board->writer.release,
+                                  site->queues.base, site->config->clock == CLOCK_KIND_FEED},
         err);
     if (!capture)
         return false;
@@ -67,6 +68,7 @@ static void give_up_writing(struct site *site)
     rdb_close(&site->rdb);
     region_close(&site->ledger);
     region_close(&site->inlets);
+    region_close(&site->queues);
 }
 
 static bool run_writer(struct site *site, int control, struct error *err)
@@ -89,10 +91,13 @@ static bool run_gateway(struct site *site, int control, struct error *err)
         .function_files = config->functions,
         .function_file_count = config->function_count,
         .control_fd = control,
+        .publish = config->publish,
     };
     if (!options.database)
         return false;
-    bool ok = gateway_run(&options, err);
+    options.link = link_open(site->plant->directory, false, err);
+    bool ok = options.link && gateway_run(&options, err);
+    link_close(options.link);
     options.database->close(options.database);
     return ok;
 }

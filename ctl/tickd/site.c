@@ -10,6 +10,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "dataplane/feeds/protocol.h"
+#include "tp/link.h"
 
 #define LOCK_PATIENCE_NS (3 * NS_PER_SECOND) /* A killed plant's processes take a moment to go. */
 
@@ -132,7 +133,8 @@ static bool register_feeds(struct plant *plant, const struct config *config, str
     for (size_t p = 0; p < PROTOCOL_COUNT; p++)
         if (plant_add_feed(plant, protocols[p]->name, protocols[p]->name, err) < 0)
             return false;
-    return true;
+    return plant_add_feed(plant, FEED_PUBLISHED, PROTOCOL_IPC, err) >= 0 &&
+           plant_add_feed(plant, FEED_TPLOG, FEED_TPLOG, err) >= 0;
 }
 
 /* `wanted` is the schema that was asked for, or NULL. */
@@ -164,6 +166,7 @@ bool site_open(struct site *site, const struct config *config, struct error *err
     bool ok = (wanted || !config->schema) && lock_directory(site, err) &&
               open_listeners(site, err) && open_plant(site, &wanted, err) &&
               region_create(&site->board, "tickd-board", sizeof(struct board), false, err) &&
+              region_create(&site->queues, "tickd-queues", sizeof(struct queues), false, err) &&
               region_create(&site->inlets, "tickd-inlets", inlets, false, err);
     schema_free(wanted);
     return ok;
@@ -176,6 +179,7 @@ void site_close(struct site *site)
     rdb_close(&site->rdb);
     region_close(&site->ledger);
     region_close(&site->inlets);
+    region_close(&site->queues);
     region_close(&site->board);
     plant_free(site->plant);
     if (site->lock >= 0)

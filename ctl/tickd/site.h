@@ -12,7 +12,7 @@ struct site {
     size_t listener_count;
     struct gateway_listener listeners[2 * LISTENERS_MAX]; /* IPv4 and IPv6. */
     int ports[LISTENERS_MAX];
-    struct region board, inlets;
+    struct region board, inlets, queues;
 
     /* Made anew for each start of capture. */
     struct rdb rdb;

@@ -68,7 +68,8 @@ struct node *parse_command(struct parser *parser)
                        atom_symbol(symbol_from(command.rest, SIZE_MAX / 2)));
     } else if (strcmp(command.word, "t") == 0 || g_str_has_prefix(command.word, "t:")) {
         node = timing(command);
-    } else {
+    } else if (strcmp(command.word, "l") != 0 || strcmp(command.rest, ".") != 0) {
+        /* r.q sends \l . to its HDB each night, and ours needs no reloading. */
         raise_at(command.offset, "nyi",
                  "\\%.40s is not supported: the commands are \\a, \\d .name and \\t", command.word);
     }

@@ -168,17 +168,21 @@ static struct value *host_function_named(const char *name)
     for (size_t i = 0; i < options->function_count; i++) {
         if (strcmp(options->functions[i].name, name) != 0)
             continue;
+        bool is_variable = options->functions[i].rank == HOST_VARIABLE;
         pthread_mutex_lock(&lock);
         described = described ? described : g_hash_table_new(g_str_hash, g_str_equal);
         struct builtin *builtin = g_hash_table_lookup(described, name);
         if (!builtin) {
             builtin = g_new(struct builtin, 1);
-            *builtin = (struct builtin){name, .call = call_host, .flags = PREFIX,
-                                        .rank = MAX(options->functions[i].rank, 1)};
+            *builtin =
+                (struct builtin){name, .call = call_host, .flags = PREFIX,
+                                 .rank = is_variable ? 1 : MAX(options->functions[i].rank, 1)};
             g_hash_table_insert(described, (char *)name, builtin);
         }
         pthread_mutex_unlock(&lock);
-        return value_wrap(builtin->rank == 1 ? VALUE_UNARY : VALUE_OPERATOR, builtin, NULL);
+        struct value *value =
+            value_wrap(builtin->rank == 1 ? VALUE_UNARY : VALUE_OPERATOR, builtin, NULL);
+        return is_variable ? apply1(value, &generic_null) : value;
     }
     return NULL;
 }

@@ -24,6 +24,7 @@ struct host_function {
     size_t rank;
     struct value *(*call)(void *host, struct value **arguments);
 };
+#define HOST_VARIABLE SIZE_MAX /* As a rank: naming it calls it. */
 
 /* All that it points to outlives the session. */
 struct session_options {

@@ -1,0 +1,124 @@
+/* ctl/gateway/tick_publish.c - .u.upd. */
+#include "ctl/gateway/client.h"
+#include "store/formats/ipc.h"
+#include "tp/publisher.h"
+
+/* A publisher that sends less than this at a time has the leisure to serve the subscribers. */
+#define LIGHT_BYTES (2 * KIB)
+
+static struct publisher *own_publisher(struct link *link)
+{
+    static GPrivate own = G_PRIVATE_INIT((GDestroyNotify)publisher_free);
+    struct publisher *publisher = g_private_get(&own);
+    if (!publisher) {
+        publisher = publisher_new(link, plant_find_feed(link_plant(link), FEED_PUBLISHED), false);
+        g_private_set(&own, publisher);
+    }
+    return publisher;
+}
+
+static void fail(struct query_error *error, const char *name, const struct error *err)
+{
+    g_strlcpy(error->name, name, sizeof error->name);
+    g_snprintf(error->text, sizeof error->text, "%s: %s", name, err->text);
+}
+
+static const char *error_name(enum count reason)
+{
+    return reason == COUNT_BAD_LENGTH                              ? "length"
+           : reason == COUNT_BAD_TIME || reason == COUNT_BAD_VALUE ? "domain"
+           : reason == COUNT_UNKNOWN_TABLE                         ? "table"
+           : reason == COUNT_TRUNCATED                             ? "badmsg"
+                                                                   : "type";
+}
+
+/* The publisher's update has been opened on `call`. */
+static bool take_update(struct client *client, struct publisher *publisher,
+                        const struct schema *schema, const uint8_t *call, bool is_sync,
+                        struct query_error *error)
+{
+    struct update *update = publisher_update(publisher);
+    struct error err;
+    int table = update_table(update, schema);
+    if (table >= 0 && !client_may_publish(client, schema->tables[table].name)) {
+        error_format(&err, 0, "this user may not publish to %s", schema->tables[table].name);
+        fail(error, "access", &err);
+        return false;
+    }
+    enum count fate = update_check(update, schema, false, &err);
+    if (UNLIKELY(fate == COUNT_STORED && update->at != update->end)) {
+        error_format(&err, 0, "the message goes on after its batch");
+        fate = COUNT_TRUNCATED;
+    }
+    if (LIKELY(fate == COUNT_STORED)) {
+        publisher_add(publisher, &(struct placing){.date = NULL_INT});
+        return true;
+    }
+    /* A sync caller still has its batch, and is told. */
+    publisher_count(publisher, fate, is_sync ? NULL : call, update->end - call);
+    fail(error, error_name(fate), &err);
+    return false;
+}
+
+static void commit(struct client *client, struct publisher *publisher, bool is_sync, size_t size,
+                   struct query_error *error)
+{
+    struct gateway *gateway = client->gateway;
+    struct link *link = gateway->options->link;
+    struct error err;
+    bool ok = publisher_commit(publisher, &err);
+    uint64_t ticket = client->tick.ticket = MAX(client->tick.ticket, publisher_ticket(publisher));
+    if (ok && size < LIGHT_BYTES && subscriptions_are_eager(gateway->subscriptions) &&
+        (ok = link_await_journal(link, ticket, &client->finished, &err)))
+        subscriptions_pump(gateway->subscriptions);
+    if (!ok ||
+        (is_sync && !*error->text && !link_await_disk(link, ticket, &client->finished, &err)))
+        fail(error, "stop", &err);
+}
+
+size_t tick_take_updates(struct client *client, const uint8_t *bytes, size_t size,
+                         enum ipc_kind *last, struct query_error *error)
+{
+    struct link *link = client->gateway->options->link;
+    /* A plain little-endian list, which a query's text is not. */
+    if (!link || size <= IPC_HEADER_SIZE || bytes[IPC_HEADER_SIZE] != TYPE_ANY)
+        return 0;
+    struct publisher *publisher = own_publisher(link);
+    struct update *update = publisher_update(publisher);
+    const struct schema *schema = publisher_begin(publisher, &client->finished)->schema;
+    size_t taken = 0, most = client->gateway->limits.message_size;
+    *error->text = 0;
+    *last = IPC_ASYNC;
+    for (bool ok = true; ok && *last == IPC_ASYNC && size - taken > IPC_HEADER_SIZE;) {
+        const uint8_t *message = bytes + taken, *call = message + IPC_HEADER_SIZE;
+        size_t length = load_u32(message + 4);
+        if ((load_u32(message) & ~0x100) != 1 || length <= IPC_HEADER_SIZE ||
+            length > MIN(size - taken, most) ||
+            !update_open(update, call, length - IPC_HEADER_SIZE) ||
+            !(update_is_for(update, ".u.upd") || update_is_for(update, "upd")))
+            break;
+        *last = message[1];
+        ok = take_update(client, publisher, schema, call, *last == IPC_SYNC, error);
+        taken += length;
+    }
+    if (taken)
+        commit(client, publisher, *last == IPC_SYNC, taken, error);
+    return taken;
+}
+
+void tick_publish(struct client *client, struct value *table, struct value *data)
+{
+    struct output *call = output_in_memory();
+    ipc_encode(call, list_of(atom_symbol(symbol_of("upd")), table, table_unkey(data)));
+    struct publisher *publisher = own_publisher(client->gateway->options->link);
+    const struct schema *schema = publisher_begin(publisher, &client->finished)->schema;
+    const uint8_t *bytes = (const uint8_t *)call->start;
+    if (!update_open(publisher_update(publisher), bytes, output_held(call)))
+        raise_error("type", ".u.upd takes a table's name first, but got a %s", value_kind(table));
+
+    struct query_error error = {.offset = NO_OFFSET};
+    take_update(client, publisher, schema, bytes, client->tick.is_sync, &error);
+    commit(client, publisher, client->tick.is_sync, output_held(call), &error);
+    if (*error.text)
+        raise_again(&error);
+}

@@ -1,0 +1,45 @@
+/* tp/link.h - a process's tie to the running plant: its queue to capture, and the current schema,
+ * ring and date. It carries on across capture's restarts. One to a process. Threads: any. */
+#pragma once
+
+#include "tp/builder.h"
+#include "tp/queues.h"
+
+/* The feeds that count what comes by .u.upd and from loaded logs, and an upstream's protocol. */
+#define FEED_PUBLISHED "published"
+#define FEED_TPLOG "tplog"
+#define PROTOCOL_IPC "ipc"
+#define PROTOCOL_RELAY "relay" /* An upstream whose rows are only passed on. */
+
+struct link;
+
+/* With `is_load` it waits for any other load of logs to end. */
+MUST_USE struct link *link_open(const char *directory, bool is_load, struct error *err);
+void link_close(struct link *link);
+
+/* The latest of each. What they give stays valid until link_close(). */
+const struct plant *link_plant(struct link *link);
+const struct ring *link_ring(struct link *link);
+
+/* The plant's clock, which may be the feeds'. */
+int64_t link_now(struct link *link);
+/* The current date, once every frame before `position` has moved the clock. */
+int32_t link_date(struct link *link, uint64_t position);
+bool link_has_feed_clock(const struct link *link);
+
+/* The three that wait fail if the plant makes no progress for a minute or, given `stopping`, only
+ * once that is set. */
+
+/* Finishes the builder's one frame and queues it. Gives a ticket for the next two, or 0. */
+uint64_t link_push(struct link *link, struct builder *builder, uint32_t schema_version,
+                   const _Atomic bool *stopping, struct error *err);
+MUST_USE bool link_await_journal(struct link *link, uint64_t ticket, const _Atomic bool *stopping,
+                                 struct error *err);
+MUST_USE bool link_await_disk(struct link *link, uint64_t ticket, const _Atomic bool *stopping,
+                              struct error *err);
+/* Until the ledger has what every process, a dead one too, has queued so far. */
+MUST_USE bool link_settle(struct link *link, struct error *err);
+
+/* Journals a notice for subscribers, and waits until it is in the ring. */
+MUST_USE bool link_notify(struct link *link, enum notice_kind kind, uint16_t table, int32_t date,
+                          uint64_t rows, struct error *err);
