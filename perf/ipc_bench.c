@@ -127,7 +127,8 @@ static double median_us(int fd, const struct value *request, size_t runs, int64_
         times[i] = round_trip(fd, request);
     }
     qsort(times, runs, sizeof *times, compare_times);
-    return (double)times[runs / 2] / NS_PER_US;
+    int64_t median = times[runs / 2];
+    return (double)median / NS_PER_US;
 }
 
 static void compare(int gateway, int bare, const char *name, const char *q, size_t runs,

@@ -8,7 +8,7 @@
 #include "store/calendar.h"
 
 #define ASCII_ZEROS UINT64_C(0x3030303030303030)
-#define MS_PER_DAY (NS_PER_DAY / NS_PER_MS)
+#define MS_PER_DAY 86400000
 
 /* clang-format off */
 static const uint64_t powers_of_ten[] = {
@@ -170,8 +170,7 @@ static char *put_decimal(char *out, struct decimal number)
     if (point <= 0) {
         out = mempcpy(mempcpy(out, "0.000", 2 - point), digits, count);
     } else if (point >= count) {
-        memset(mempcpy(out, digits, count), '0', point - count);
-        out += point;
+        out = mempcpy(mempcpy(out, digits, count), "000000000000000", point - count);
     } else {
         out = mempcpy(out, digits, point);
         *out++ = '.';

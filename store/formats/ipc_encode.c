@@ -156,6 +156,7 @@ static void write_function(struct writer *w, const struct value *function)
     } else if (function->builtin) {
         write_builtin(w, function->builtin->name);
     } else {
+        assert(parts);
         write_bytes(w, (uint8_t[]){function->type, parts->items[1]->bytes[0]}, 2);
     }
 }
