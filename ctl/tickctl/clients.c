@@ -1,35 +1,10 @@
 #include "base/control.h"
 #include "ctl/tickctl/command.h"
+#include "ctl/tickctl/report.h"
 #include "store/formats/print.h"
 
-enum { KEY_DB = 256, KEY_JSON };
-
-struct options {
-    const char *db;
-    bool json;
-};
-
-static error_t parse_option(int key, char *text, struct argp_state *state)
-{
-    struct options *options = state->input;
-    if (key == KEY_DB)
-        options->db = text;
-    else if (key == KEY_JSON)
-        options->json = true;
-    else if (key == ARGP_KEY_END && !options->db)
-        argp_error(state, "--db DIR is needed");
-    else
-        return ARGP_ERR_UNKNOWN;
-    return 0;
-}
-
 static const struct argp parser = {
-    (const struct argp_option[]){
-        {"db", KEY_DB, "DIR", 0, "The running plant's directory", 0},
-        {"json", KEY_JSON, 0, 0, "Print JSON", 0},
-        {0},
-    },
-    parse_option,
+    .children = (const struct argp_child[]){{&report_argp, 0, NULL, 0}, {0}},
     .doc = "Lists who is connected, and the query that each is running or last ran.\v"
            "Example:\n  tickctl clients --db db"};
 
@@ -66,7 +41,7 @@ static void print_clients(const json_t *rows)
 
 int command_clients(int argc, char **argv)
 {
-    struct options options = {0};
+    struct report_flags options = {0};
     argp_parse(&parser, argc, argv, 0, NULL, &options);
     struct error err;
     json_t *reply =
