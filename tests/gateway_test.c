@@ -6,31 +6,28 @@
 
 #include "store/formats/ipc.h"
 #include "store/formats/print.h"
-#include "tests/support/support.h"
+#include "tests/support/plant.h"
 
 #define ENDLESS "{1b}{x+1}/0"
 #define ENDLESS_SCAN "{1b}{x+exec sum bid>ask-1 from bbo where date>2000.01.01}/0"
 
-static int port;
-static GPid plant;
+static struct test_plant plant;
 
 static void start_plant(const char *config, const char *flags)
 {
-    write_file("tickd.yaml", text_of("memory: {ring: 16M, rdb: 128M}\n%s\n", config));
-    plant = process_start("log", "tickd -c tickd.yaml --db db %s", flags);
-    wait_until(strstr(read_file("log"), "ready port="));
-    port = strtol(strstr(read_file("log"), "ready port=") + strlen("ready port="), NULL, 10);
+    write_file("tickd.yaml", text_of(SMALL_MEMORY "%s\n", config));
+    plant = plant_start("-c tickd.yaml %s", flags);
 }
 
 static void stop_plant(void)
 {
-    assert_int_equal(process_stop(plant, SIGTERM), 0);
-    assert_null(strstr(read_file("log"), "error: "));
+    plant_stop(plant);
+    assert_null(strstr(read_file(plant.log), "error: "));
 }
 
 static int dial(void)
 {
-    struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
+    struct sockaddr_in address = {AF_INET, htons(plant.port), {htonl(INADDR_LOOPBACK)}, {0}};
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){60, 0}, sizeof(struct timeval));
     assert_int_equal(connect(fd, &address, sizeof address), 0);
@@ -119,7 +116,7 @@ static void what_real_clients_sent_gets_the_right_answers(void **state)
 {
     g_auto(GStrv) lines =
         g_strsplit(read_file(reference_path("kdb/ipc/client-requests.tsv")), "\n", 0);
-    start_plant("", "--port 0");
+    start_plant("", "");
     int fd = -1;
     for (char **line = lines + 1; **line; line++) {
         g_auto(GStrv) fields = g_strsplit(*line, "\t", 0);
@@ -140,13 +137,14 @@ static void what_real_clients_sent_gets_the_right_answers(void **state)
             assert_true(g_str_has_prefix(reply(fd), "'b"));
         }
     }
-    assert_string_equal(run_ok("grep -c 'async call.*u.upd.*nothing was stored' log"), "4\n");
+    assert_string_equal(run_ok("grep -c 'async call.*u.upd.*nothing was stored' %s", plant.log),
+                        "4\n");
     stop_plant();
 }
 
 static void each_connection_has_its_own_variables_and_any_form_of_call(void **state)
 {
-    start_plant("", "--port 0");
+    start_plant("", "");
     int a = join(), b = join();
     send_value(a, IPC_ASYNC, string_from("f:{x*y}"));
     assert_string_equal(ask(a, ".z.u"), "`ann");
@@ -177,15 +175,15 @@ static void each_connection_has_its_own_variables_and_any_form_of_call(void **st
 
 static void bad_input_is_named_and_harms_nobody_else(void **state)
 {
-    start_plant("limits: {message_size: 1M, clients: 3}", "--port 0");
+    start_plant("limits: {message_size: 1M, clients: 3}", "");
     int good = join(), web = dial();
     send_bytes(web, "POST / HTTP/1.1\r\n\r\n\3", sizeof "POST / HTTP/1.1\r\n\r\n\3");
     assert_hung_up(web);
     int garbled = join();
     send_bytes(garbled, "select from trade", 17);
     assert_hung_up(garbled);
-    assert_contains(read_file("log"), "it does not speak kdb+ IPC");
-    assert_contains(read_file("log"), "not a kdb+ message");
+    assert_contains(read_file(plant.log), "it does not speak kdb+ IPC");
+    assert_contains(read_file(plant.log), "not a kdb+ message");
 
     send_bytes(good, "\1\1\0\0\16\0\0\0\7\0\377\377\377\177", 14);
     assert_contains(reply(good), "'truncated");
@@ -203,14 +201,14 @@ static void bad_input_is_named_and_harms_nobody_else(void **state)
     assert_hung_up(dial());
     close(good), close(second), close(third);
     stop_plant();
-    assert_contains(read_file("log"), "that is the limit");
-    assert_contains(read_file("log"), "1000 async calls failed in all");
-    assert_in_range(strtol(run_ok("grep -c oops log"), NULL, 10), 20, 100);
+    assert_contains(read_file(plant.log), "that is the limit");
+    assert_contains(read_file(plant.log), "1000 async calls failed in all");
+    assert_in_range(strtol(run_ok("grep -c oops %s", plant.log), NULL, 10), 20, 100);
 }
 
 static void queries_meet_their_limits_and_the_connection_goes_on(void **state)
 {
-    start_plant("limits: {query_time: 1s, query_memory: 64M}", "--port 0");
+    start_plant("limits: {query_time: 1s, query_memory: 64M}", "");
     int fd = join();
     assert_contains(ask(fd, ENDLESS), "time limit");
     assert_contains(ask(fd, "til 100000000"), "'wsfull");
@@ -223,13 +221,13 @@ static void queries_meet_their_limits_and_the_connection_goes_on(void **state)
 
 static void a_slow_reader_gets_its_whole_reply_unless_the_buffers_are_full(void **state)
 {
-    start_plant("limits: {buffer_memory: 40M}", "--port 0");
+    start_plant("limits: {buffer_memory: 40M}", "");
     int slow = join(), greedy = join(), quick = join();
     send_value(slow, IPC_SYNC, string_from("3000000#1 2 3"));
     send_value(slow, IPC_SYNC, string_from("`next"));
     wait_until(clients_in("sending") == 1);
     send_value(greedy, IPC_SYNC, string_from("til 10000000"));
-    wait_until(strstr(read_file("log"), "it reads too slowly"));
+    wait_until(strstr(read_file(plant.log), "it reads too slowly"));
     assert_string_equal(ask(quick, "1+1"), "2");
     const char *text = reply(slow);
     assert_int_equal(strlen(text), 2 * 3000000 - 1);
@@ -241,7 +239,7 @@ static void a_slow_reader_gets_its_whole_reply_unless_the_buffers_are_full(void 
 
 static void hundreds_of_clients_are_all_answered(void **state)
 {
-    start_plant("", "--port 0");
+    start_plant("", "");
     int fds[400];
     for (size_t i = 0; i < COUNT_OF(fds); i++)
         fds[i] = join();
@@ -257,7 +255,7 @@ static void hundreds_of_clients_are_all_answered(void **state)
 
 static void heavy_queries_hold_up_neither_capture_nor_others_and_stop_when_told(void **state)
 {
-    start_plant("", "--port 0 --protocol native --memif $PWD/feed --clock feed");
+    start_plant("", "--protocol native --memif $PWD/feed --clock feed");
     const char *gen = "tickctl gen --memif $PWD/feed --bbo 20000 --trades 1000 --speedup 2";
     run_ok("%s --date 2026-07-13 --seconds 1", gen);
     int heavy[8];
@@ -297,18 +295,20 @@ static void a_port_sees_the_day_or_all_history(void **state)
            "--trades $d; done; tickctl load --db db 13.pcap 14.pcap");
     start_plant("listen: [{port: 0, view: day}, {port: 0, view: history}]", "");
     const char *query = "tickctl query --format csv --connect 127.0.0.1:";
-    assert_string_equal(run_ok("%s%d 'count select from trade'", query, port), "x\n0\n");
-    assert_string_equal(run_ok("%s%d 'count select from trade where date=2026.07.13'", query, port),
-                        "x\n13\n");
+    assert_string_equal(run_ok("%s%d 'count select from trade'", query, plant.port), "x\n0\n");
     assert_string_equal(
-        run_ok("%s$(grep -oP 'ready.*=\\K.*' log) 'count select from trade'", query), "x\n27\n");
+        run_ok("%s%d 'count select from trade where date=2026.07.13'", query, plant.port),
+        "x\n13\n");
+    assert_string_equal(run_ok("%s$(grep -oP 'ready.*port=\\K\\d+' %s) 'count select from trade'",
+                               query, plant.log),
+                        "x\n27\n");
     stop_plant();
 }
 
 static void users_functions_are_reloaded_and_a_bad_file_changes_nothing(void **state)
 {
     write_file("desk.q", "\\d .desk\nfee:{x*2}\n");
-    start_plant("functions: [desk.q]", "--port 0");
+    start_plant("functions: [desk.q]", "");
     int fd = join();
     assert_string_equal(ask(fd, ".desk.fee 5"), "10");
     write_file("desk.q", ".desk.fee:{x*3}\n");

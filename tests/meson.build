@@ -26,7 +26,6 @@ foreach name : [
   'language',
   'ipc',
   'kill',
-  'language',
   'market',
   'part',
   'print',

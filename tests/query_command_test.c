@@ -1,7 +1,5 @@
 /* `tickctl query` as it is typed, piped and prompted. */
-#include <signal.h>
-
-#include "tests/support/support.h"
+#include "tests/support/plant.h"
 
 static void load_a_day(void)
 {
@@ -16,15 +14,14 @@ static void csv_equals_the_generators_record_from_a_directory_and_a_port(void **
         "for t in bbo trade; do tickctl query %s --format csv \"delete date, recvTime from select "
         "from $t where date=2026.07.13\" | cmp - sent/$t.csv || exit 1; done";
     run_ok(compare, "--db db");
-    GPid plant = process_start("log", "tickd --db db --port 0");
-    wait_until(strstr(read_file("log"), "ready port="));
+    struct test_plant plant = plant_start(" ");
     run_ok(compare, "--db db");
-    const char *connect = "--connect localhost:$(grep -oP 'port=\\K\\d+' log)";
+    const char *connect = text_of("--connect localhost:%d", plant.port);
     run_ok(compare, connect);
     struct outcome lines = run("printf 'a:2\\nb\\na+1\\n' | tickctl query %s", connect);
     assert_string_equal(lines.out, "3\n");
     assert_contains(lines.err, "line 2: b");
-    assert_int_equal(process_stop(plant, SIGTERM), 0);
+    plant_stop(plant);
     assert_contains(run("tickctl query %s 1", connect).err, "is tickd running there?");
 }
 
