@@ -131,13 +131,13 @@ static void what_real_clients_sent_gets_the_right_answers(void **state)
         } else if (strcmp(step, "sync query") == 0) {
             assert_contains(reply(fd), "`time`sym`ex`cond`size`price");
         } else if (strcmp(step, "sync .u.sub") == 0) {
-            assert_contains(reply(fd), "'nyi: subscribing with .u.sub is not supported");
+            assert_contains(reply(fd), "(`trade;+`time`sym");
             close(fd);
         } else if (g_str_has_prefix(step, "sync")) {
             assert_true(g_str_has_prefix(reply(fd), "'b"));
         }
     }
-    assert_string_equal(run_ok("grep -c 'async call.*u.upd.*nothing was stored' %s", plant.log),
+    assert_string_equal(run_ok("grep -c 'async call.*u.upd.*failed' %s", plant.log),
                         "4\n");
     stop_plant();
 }
@@ -213,7 +213,7 @@ static void queries_meet_their_limits_and_the_connection_goes_on(void **state)
     assert_contains(ask(fd, ENDLESS), "time limit");
     assert_contains(ask(fd, "til 100000000"), "'wsfull");
     assert_contains(ask(fd, "{1+.z.s x}0"), "'stack");
-    assert_contains(ask(fd, "3000#enlist til 100000"), "'limit");
+    assert_contains(ask(fd, "3000#enlist til 100000"), "the result is larger than");
     assert_string_equal(ask(fd, "1+1"), "2");
     close(fd);
     stop_plant();

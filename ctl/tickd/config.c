@@ -25,7 +25,7 @@
 /* clang-format off */
 static const struct setting listen_keys[] = {
     {"port", SETTING_INT, AT(listen_config, port), .most = UINT16_MAX, .required = true},
-    {"view", SETTING_CHOICE, AT(listen_config, view), CHOICES("day", "history")},
+    {"view", SETTING_CHOICE, AT(listen_config, view), CHOICES([VIEW_HISTORY] = "history", [VIEW_CURRENT_DAY] = "day")},
     {0},
 };
 
@@ -105,7 +105,8 @@ static const struct setting keys[] = {
     {"clock", SETTING_CHOICE, AT(config, clock), CHOICES("wall", "feed")},
     {"mode", SETTING_CHOICE, AT(config, mode), CHOICES("sharded", "basic")},
     {"storage", SETTING_MAP, .inner = storage_keys},
-    {"listen", LIST(config, listeners, listener_count), OF_MAPS(listen_keys)},
+    {"listen", LIST(config, listeners, listener_count),
+     .item_default = &(const struct listen_config){.view = VIEW_CURRENT_DAY}, OF_MAPS(listen_keys)},
     {"memory", SETTING_MAP, .inner = memory_keys},
     {"shards", LIST(config, shards, capture.shard_count), .least = 1, .countable = true,
      .item_default = &(const struct shard_config){.core = CORE_SHARED}, OF_MAPS(shard_keys)},
@@ -322,7 +323,7 @@ struct config *config_load(const struct flags *flags, struct error *err)
     config->db = "db";
     config->rollover_ns = UNSET;
     config->listener_count = 1;
-    config->listeners[0].port = 5010;
+    config->listeners[0] = (struct listen_config){.port = 5010, .view = VIEW_CURRENT_DAY};
     config->writer = WRITER_DEFAULTS;
     config->capture.ring = (struct ring_options){.size = 256 * MIB, .prefault = true};
     set_shard_count(config, 1);
