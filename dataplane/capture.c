@@ -23,7 +23,7 @@ struct capture {
     struct shard_task tasks[RDB_SHARDS_MAX];
     size_t poller_count;
     struct poller pollers[POLLERS_MAX];
-    GThread *flusher, *catcher;
+    GThread *flusher, *catcher, *prefaulter;
     _Atomic bool stopping;
 };
 
@@ -117,6 +117,33 @@ static void add_step(struct capture *capture, int core, struct poll_step step)
     poller->steps[poller->step_count++] = step;
 }
 
+/* A restart is downtime for the feeds, and faulting in the pool would be most of it. So unless the
+ * shards have cores, and so nodes, of their own, that is done once capture is under way. */
+static bool prefaults_later(const struct capture *capture)
+{
+    const struct capture_options *options = capture->context.options;
+    bool later = options->ring.prefault && capture->ring->header->base > JOURNAL_START;
+    for (size_t s = 0; s < options->shard_count; s++)
+        later &= options->shard_cores[s] == CORE_SHARED;
+    return later;
+}
+
+static void *prefault_pool(void *context)
+{
+    struct capture *capture = context;
+    const struct rdb *rdb = capture->context.rdb;
+    size_t shards = rdb_header(rdb)->shard_count;
+    struct error err;
+    for (size_t c = 0; c < shards * rdb_header(rdb)->chunks_per_shard && !capture->stopping; c++) {
+        if (!memory_prefault(rdb_chunk_memory(rdb, c % shards, c / shards), RDB_CHUNK_SIZE,
+                             NODE_ANY, &err)) {
+            log_error("the RDB's pool: %s", err.text);
+            break;
+        }
+    }
+    return NULL;
+}
+
 static bool open_shard(struct capture *capture, size_t number, uint64_t start, struct error *err)
 {
     const struct capture_context *context = &capture->context;
@@ -130,7 +157,7 @@ static bool open_shard(struct capture *capture, size_t number, uint64_t start, s
         .schema = &capture->schema,
     };
     header->shards[number].position = start;
-    return task->feeder.shard && (!options->ring.prefault ||
+    return task->feeder.shard && (!options->ring.prefault || prefaults_later(capture) ||
                                   memory_prefault(rdb_chunk_memory(context->rdb, number, 0),
                                                   header->chunks_per_shard * RDB_CHUNK_SIZE,
                                                   core_node(options->shard_cores[number]), err));
@@ -187,6 +214,8 @@ bool capture_start(struct capture *capture, struct error *err)
         add_step(capture, options->shard_cores[s],
                  (struct poll_step){shard_task_step, &capture->tasks[s]});
     capture->flusher = g_thread_new("journal", flush_until_stopped, capture);
+    if (prefaults_later(capture))
+        capture->prefaulter = g_thread_new("prefault", prefault_pool, capture);
     for (size_t p = 0; p < capture->poller_count; p++)
         if (!poller_start(&capture->pollers[p], err))
             return false;
@@ -213,6 +242,7 @@ bool capture_close(struct capture *capture, struct error *err)
     capture->stopping = true;
     g_clear_pointer(&capture->flusher, g_thread_join);
     g_clear_pointer(&capture->catcher, g_thread_join);
+    g_clear_pointer(&capture->prefaulter, g_thread_join);
     bool ok = !capture->journal || journal_stop(capture->journal, err);
     wiring_close(&capture->wiring);
     for (size_t s = 0; s < RDB_SHARDS_MAX; s++) {
