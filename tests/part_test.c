@@ -90,13 +90,14 @@ static void the_formats_are_those_of_the_first_release(void **state)
 {
     write_sample("p");
     assert_contains(run_ok("sha1sum p"), "d60244d5f547ab9cb5f65a11b8249aebb1da455e");
-    write_file(MANIFEST_NAME,
-               "tickd manifest 1 52b19c8f\n"
-               "{\"generation\":7,\"position\":8192,\"historyVersion\":2,\"nextSerial\":6,"
-               "\"rolledTo\":9001,\"parts\":[{\"serial\":5,\"from\":-1,\"bytes\":99,\"rows\":4,"
-               "\"table\":1,\"date\":9000,\"late\":true,\"loaded\":true}],\"closed\":[{\"date\":"
-               "8999,\"unverifiedFrom\":4096,\"awaitsCommand\":true}],\"loads\":{\"ab\":\"x.csv\"}}"
-               "\n[]\n");
+    write_file(
+        MANIFEST_NAME,
+        "tickd manifest 1 c5e5046f\n"
+        "{\"generation\":7,\"position\":8192,\"historyVersion\":2,\"nextSerial\":6,"
+        "\"rolledTo\":9001,\"parts\":[{\"serial\":5,\"from\":-1,\"to\":-1,\"bytes\":99,\"rows\":4,"
+        "\"table\":1,\"date\":9000,\"late\":true,\"loaded\":true}],\"closed\":[{\"date\":"
+        "8999,\"unverifiedFrom\":4096,\"awaitsCommand\":true}],\"loads\":{\"ab\":\"x.csv\"}}"
+        "\n[]\n");
     g_autoptr(held_manifest) manifest = NULL;
     assert_ok(manifest = manifest_read(".", err));
     assert_true(manifest->position == 8192 && manifest_part(manifest, 0)->from == UINT64_MAX);

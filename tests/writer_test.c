@@ -221,7 +221,18 @@ static void a_loaded_date_stays_open_until_a_roll_even_one_that_was_missed(void 
     plant_stop(plant);
 }
 
-static void a_lost_manifest_is_rebuilt_and_a_damaged_part_is_never_merged(void **state)
+static void rolls_go_on_after_a_clock_that_was_far_ahead(void **state)
+{
+    struct test_plant plant = plant_start("--clock wall");
+    run_ok("tickctl writedown --db db");
+    plant_stop(plant);
+    plant = plant_start(FEED);
+    run_ok(SEND "--date 2020.01.06 --bbo 1 --seconds 23500 --speedup 20000");
+    wait_until(status_number("storage.closedDates") == 1);
+    plant_stop(plant);
+}
+
+static void a_lost_manifest_or_part_is_rebuilt_and_damage_is_never_merged(void **state)
 {
     run_ok(CAPTURE "--seconds 9 --pcap day.pcap && tickctl load --db db day.pcap");
     const char *rows = query_rows(ALL_ROWS);
@@ -231,8 +242,13 @@ static void a_lost_manifest_is_rebuilt_and_a_damaged_part_is_never_merged(void *
     assert_string_equal(query_rows(ALL_ROWS), rows);
     run_ok("printf XXXX | dd of=db/parts/2026.07.13-000000.part bs=1 seek=9000 conv=notrunc");
     assert_fails_with("tickctl verify --db db", "2026.07.13-000000.part is damaged");
-    assert_fails_with("tickctl eod --db db", "2026.07.13-000000.part is damaged");
-    assert_false(exists("db/hdb/2026.07.13"));
+    run_ok("cp -a db bare && truncate -s 8192 bare/journal/*4096.journal");
+    assert_fails_with("tickctl eod --db bare", "no longer has all of its rows");
+    assert_false(exists("bare/hdb/2026.07.13"));
+    run_ok("tickctl verify --db db --repair");
+    assert_string_equal(query_rows(ALL_ROWS), rows);
+    run_ok("rm db/parts/*.part && tickctl eod --db db");
+    assert_string_equal(query_rows("`seq xasc " ALL_ROWS), rows);
 }
 
 static void the_journal_expires_only_once_its_dates_are_closed_and_verify(void **state)
@@ -342,7 +358,8 @@ int main(int argc, char **argv)
         scratch_test(a_repaired_gap_gives_the_order_of_the_whole_capture),
         scratch_test(each_date_rolls_once_over_both_clock_changes_and_a_step_back),
         scratch_test(a_loaded_date_stays_open_until_a_roll_even_one_that_was_missed),
-        scratch_test(a_lost_manifest_is_rebuilt_and_a_damaged_part_is_never_merged),
+        scratch_test(rolls_go_on_after_a_clock_that_was_far_ahead),
+        scratch_test(a_lost_manifest_or_part_is_rebuilt_and_damage_is_never_merged),
         scratch_test(the_journal_expires_only_once_its_dates_are_closed_and_verify),
         scratch_test(a_backup_of_a_busy_plant_with_segments_stands_alone),
         scratch_test(a_full_disk_turns_health_red_and_work_resumes_by_itself),

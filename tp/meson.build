@@ -18,6 +18,7 @@ tp_sources = files(
   'publisher.c',
   'queues.c',
   'reader.c',
+  'repair.c',
   'ring.c',
   'row_wire.c',
   'seek.c',

@@ -1,12 +1,36 @@
+#include "ctl/borrow.h"
 #include "ctl/tickctl/command.h"
 #include "ctl/tickctl/report.h"
-#include "store/types.h"
+#include "ctl/writer/writer.h"
 #include "tp/audit.h"
 
 #define GAPS_SHOWN 20
 
+enum { KEY_REPAIR = 256 };
+
+struct options {
+    struct dated_flags flags;
+    bool repair;
+};
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    (void)text;
+    struct options *options = state->input;
+    if (key == ARGP_KEY_INIT)
+        state->child_inputs[0] = &options->flags;
+    else if (key == KEY_REPAIR)
+        options->repair = true;
+    else
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+static const struct argp_option known[] = {
+    {"repair", KEY_REPAIR, NULL, 0, "First rebuild any damaged parts from the journal", 0}, {0}};
 static const struct argp_child children[] = {{.argp = &dated_argp}, {0}};
 static const struct argp parser = {
+    known, parse_option,
     .doc = "Check every checksum, and for each date show what became of each feed's messages, "
            "the rows that its tables have, and its gaps. It fails on damage or on missing rows; "
            "gaps are only listed. With --date, the journal is left out.\v"
@@ -51,21 +75,31 @@ static void print_report(json_t *report)
            json_array_size(problems) ? "FAILED" : "all is well");
 }
 
+static bool repair(const struct dated_flags *flags, struct error *err)
+{
+    json_t *request = json_pack("{ss so*}", "command", "repair", "date",
+                                flags->date == NULL_INT ? NULL : json_integer(flags->date));
+    json_auto_t *reply = plant_call(flags->report.db, WRITER_ROLE, request, err);
+    return reply != NULL;
+}
+
 int command_verify(int argc, char **argv)
 {
-    struct dated_flags options = {0};
+    struct options options = {0};
     argp_parse(&parser, argc, argv, 0, NULL, &options);
     struct error err;
-    progress_show("Reading every file");
-    json_auto_t *report = audit_plant(options.report.db, options.date, &err);
+    progress_show("reading every file");
+    if (options.repair && !repair(&options.flags, &err))
+        return command_fail(&err);
+    json_auto_t *report = audit_plant(options.flags.report.db, options.flags.date, &err);
     progress_clear();
     if (!report)
         return command_fail(&err);
-    if (options.date != NULL_INT && json_array_size(json_object_get(report, "dates")) == 0) {
-        error_set(&err, "%s has nothing of that date", options.report.db);
+    if (options.flags.date != NULL_INT && json_array_size(json_object_get(report, "dates")) == 0) {
+        error_set(&err, "%s has nothing of that date", options.flags.report.db);
         return command_fail(&err);
     }
-    if (options.report.json)
+    if (options.flags.report.json)
         command_print_json(json_incref(report));
     else
         print_report(report);

@@ -7,6 +7,7 @@
 #include "ctl/writer/bulk_load.h"
 #include "ctl/writer/duty.h"
 #include "tp/expiry.h"
+#include "tp/repair.h"
 
 #define IDLE_US (100 * 1000)
 #define SWEEP_EVERY_NS NS_PER_MINUTE
@@ -90,9 +91,13 @@ static struct manifest *review(struct merger *merger)
     return manifest;
 }
 
+/* For one date, or for all with NULL. */
 static void note_command_ran(struct manifest *next, void *date)
 {
-    manifest_closed(next, *(int32_t *)date)->awaits_command = false;
+    for (size_t i = 0; i < next->closed->len; i++) {
+        struct closed_date *closed = &g_array_index(next->closed, struct closed_date, i);
+        closed->awaits_command &= date && closed->date != *(int32_t *)date;
+    }
 }
 
 /* A command that fails is not run again, but one that a crash cut short is. */
@@ -105,9 +110,10 @@ static bool run_commands(struct merger *merger, struct error *err)
         struct closed_date closed = g_array_index(manifest->closed, struct closed_date, i);
         if (!closed.awaits_command)
             continue;
-        if (command)
-            ok &= duty_note(&merger->command,
-                            after_merge_run(command, merger->directory, closed.date, err), err);
+        if (!command)
+            return storage_edit(merger->storage, note_command_ran, NULL, err);
+        ok &= duty_note(&merger->command,
+                        after_merge_run(command, merger->directory, closed.date, err), err);
         if (!storage_edit(merger->storage, note_command_ran, &closed.date, err))
             return false;
     }
@@ -121,6 +127,9 @@ static bool close_date(struct merger *merger, int32_t date, json_t *closed, stru
     struct plant *plant = plant_read(merger->directory, err);
     merger->board->is_merging = true;
     bool ok = plant && storage_close_date(merger->storage, plant->schema, date, &report, err);
+    if (!ok && plant && part_is_lost(err))
+        ok = parts_repair(plant, merger->storage, date, err) &&
+             storage_close_date(merger->storage, plant->schema, date, &report, err);
     merger->board->is_merging = false;
     plant_free(plant);
     if (!ok)
@@ -162,13 +171,26 @@ static bool end_day(struct merger *merger, const json_t *request, json_t *reply,
            run_commands(merger, err);
 }
 
+static bool repair(struct merger *merger, const json_t *request, struct error *err)
+{
+    const json_t *date = json_object_get(request, "date");
+    struct plant *plant = plant_read(merger->directory, err);
+    bool ok = plant &&
+              parts_repair(plant, merger->storage, date ? json_integer_value(date) : NULL_INT, err);
+    plant_free(plant);
+    return ok;
+}
+
 static void serve(struct merger *merger, struct job *job)
 {
     struct error err;
     json_auto_t *reply = json_object();
     const char *command = json_string_value(json_object_get(job->request, "command"));
     bool ok = strcmp(command, "eod") == 0 ? end_day(merger, job->request, reply, &err)
-                                          : storage_maintain(merger->storage, job->request, &err);
+
+              : strcmp(command, "repair") == 0
+                  ? repair(merger, job->request, &err)
+                  : storage_maintain(merger->storage, job->request, &err);
     struct error tidying;
     duty_note(&merger->tidying, storage_collect(merger->storage, &tidying), &tidying);
     merger->sweep_at = 0;
@@ -190,8 +212,9 @@ static bool merge_what_is_due(struct merger *merger, struct error *err)
 {
     g_autoptr(held_manifest) manifest = review(merger);
     int32_t roll_to = merger->roll_to;
-    if (roll_to > manifest->rolled_to)
-        return close_dates(merger, INT32_MIN, roll_to - 1, NULL, err) &&
+    if (roll_to != NULL_INT && roll_to != manifest->rolled_to)
+        return (roll_to < manifest->rolled_to ||
+                close_dates(merger, INT32_MIN, roll_to - 1, NULL, err)) &&
                storage_edit(merger->storage, note_rolled, &roll_to, err);
     for (size_t i = 0; i < merger->dates->len; i++) {
         const struct date_parts *parts = date_at(merger->dates, i);
@@ -212,8 +235,10 @@ static bool join_parts(struct merger *merger, struct error *err)
         return true;
     struct plant *plant = plant_read(merger->directory, err);
     bool ok = plant && storage_compact(merger->storage, plant->schema, rows_max, &joined, err);
-    plant_free(plant);
     merger->joined_up_to = ok && !joined ? rows_max : 0;
+    if (!ok && plant && part_is_lost(err))
+        ok = parts_repair(plant, merger->storage, NULL_INT, err);
+    plant_free(plant);
     return ok;
 }
 

@@ -11,7 +11,7 @@ struct merger;
 struct merger *merger_start(const char *directory, const struct writer_settings *settings,
                             struct writer_board *board, struct storage *storage);
 
-/* Takes an "eod" or "hdb" request, and answers it. */
+/* Takes an "eod", "repair" or "hdb" request, and answers it. */
 void merger_serve(struct merger *merger, int client, json_t *request);
 
 /* The current date has become `date`, and the rows of those before it are written down. */

@@ -65,7 +65,7 @@ static void take_request(struct writer *writer, int client, json_t *request)
     if (is_command(request, "status")) {
         control_reply(client, json_object(), NULL);
         json_decref(request);
-    } else if (is_command(request, "hdb")) {
+    } else if (is_command(request, "hdb") || is_command(request, "repair")) {
         merger_serve(writer->merger, client, request);
     } else if (is_command(request, "writedown") && writer->settings->is_basic) {
         error_set(&err, "this plant is in basic mode, which has no writedown; use tickctl eod");
@@ -162,11 +162,12 @@ static void note_first_date(struct manifest *next, void *date)
     next->rolled_to = *(int32_t *)date;
 }
 
-/* A clock that steps back rolls nothing, and then nothing twice. */
+/* A clock that steps back over the rollover rolls nothing twice. One that goes back further was
+ * wrong, or is another feed's, and the rolls must go on from where it is now. */
 static bool watch_clock(struct writer *writer, const struct live *live, struct error *err)
 {
     int32_t date = writer->settings->is_private ? NULL_INT : clock_date(live);
-    if (date <= writer->roll_to)
+    if (date == NULL_INT || date == writer->roll_to || date + 1 == writer->roll_to)
         return true;
     if (writer->roll_to != NULL_INT) {
         int64_t grace = live->feed_clock ? 0 : ROLL_GRACE_NS;

@@ -78,7 +78,7 @@ struct part *part_entry_open(const char *directory, const struct part_entry *ent
         return NULL;
     if (entry->table >= schema->table_count || part_rows(part)->rows != entry->rows ||
         part_label(part).date != entry->date)
-        error_format(err, 0, "%s is not the part that the manifest names", path);
+        error_format(err, EBADMSG, "%s is not the part that the manifest names", path);
     else if (part_matches(part, &schema->tables[entry->table], err))
         return part;
     part_close(part);
@@ -86,10 +86,10 @@ struct part *part_entry_open(const char *directory, const struct part_entry *ent
 }
 
 /* Each list of fields serves both json_pack() and, with `&` before each, json_unpack(). */
-#define PART_FIELDS(AT, part, late, loaded)                                                    \
-    "{sI sI sI si si si sb sb}", "serial", AT(part).serial, "from", AT(part).from, "bytes",    \
-        AT(part).bytes, "rows", AT(part).rows, "table", AT(part).table, "date", AT(part).date, \
-        "late", AT(late), "loaded", AT(loaded)
+#define PART_FIELDS(AT, part, late, loaded)                                                   \
+    "{sI sI sI sI si si si sb sb}", "serial", AT(part).serial, "from", AT(part).from, "to",   \
+        AT(part).to, "bytes", AT(part).bytes, "rows", AT(part).rows, "table", AT(part).table, \
+        "date", AT(part).date, "late", AT(late), "loaded", AT(loaded)
 #define CLOSED_FIELDS(AT, closed, awaits)                                                \
     "{si sI sb}", "date", AT(closed).date, "unverifiedFrom", AT(closed).unverified_from, \
         "awaitsCommand", AT(awaits)

@@ -14,8 +14,8 @@
 #define MANIFEST_COPY_NAME "parts/catalog"
 
 struct part_entry {
-    uint64_t serial; /* Never used twice. */
-    uint64_t from;   /* No row of it lies before this in the journal. UINT64_MAX if loaded. */
+    uint64_t serial;   /* Never used twice. */
+    uint64_t from, to; /* The journal positions that its rows lie between. UINT64_MAX if loaded. */
     uint64_t bytes;
     uint32_t rows, table;
     int32_t date;

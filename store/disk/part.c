@@ -38,7 +38,8 @@ struct part {
 
 static bool damaged(const struct part *part, const char *what, struct error *err)
 {
-    return error_set(err, "%s is damaged (%s); restore it from a backup", part->path, what);
+    error_format(err, EBADMSG, "%s is damaged (%s); run tickctl verify --repair", part->path, what);
+    return false;
 }
 
 static bool is_intact(const struct part *part, const struct part_section *section)

@@ -4,6 +4,8 @@
  * be given back. The file needs nothing else to be read: part_format.h has its layout. */
 #pragma once
 
+#include <errno.h>
+
 #include "store/snapshot.h"
 
 #define PART_ROWS_MAX (INT64_C(1) << 26)
@@ -32,3 +34,9 @@ struct part_label part_label(const struct part *part);
 /* Checks that the part holds the first columns of `def`, with the same names and types. */
 MUST_USE bool part_matches(const struct part *part, const struct table_def *def, struct error *err);
 MUST_USE bool part_verify(const struct part *part, struct error *err);
+
+/* Whether a failure to open or read a part means that its file is damaged or gone. */
+static inline bool part_is_lost(const struct error *err)
+{
+    return err->system_code == EBADMSG || err->system_code == ENOENT;
+}

@@ -134,8 +134,7 @@ bool storage_has_room(const char *path, uint64_t bytes, struct error *err)
 }
 
 bool storage_write_part(struct storage *storage, const struct schema *schema,
-                        struct part_entry *entry, struct partition *rows, uint64_t to,
-                        struct error *err)
+                        struct part_entry *entry, struct partition *rows, struct error *err)
 {
     const struct table_def *def = &schema->tables[entry->table];
     size_t row_size = sizeof(uint32_t);
@@ -144,7 +143,8 @@ bool storage_write_part(struct storage *storage, const struct schema *schema,
     entry->serial = storage->next_serial++;
     entry->rows = rows->rows;
     g_autofree char *path = part_entry_path(storage->directory, entry);
-    struct part_label label = {entry->date, entry->loaded ? 0 : entry->from, to};
+    struct part_label label = {entry->date, entry->loaded ? 0 : entry->from,
+                               entry->loaded ? 0 : entry->to};
     struct stat info;
     if (!storage_has_room(storage->parts_directory, rows->rows * row_size, err) ||
         !part_write(path, def, rows, label, err))
@@ -180,10 +180,11 @@ bool storage_write_down(struct storage *storage, const struct schema *schema,
     for (size_t i = 0; ok && i < writedown->stream_count; i++) {
         const struct fresh_rows *stream = &writedown->streams[i];
         struct part_entry entry = {.from = writedown->from,
+                                   .to = writedown->to,
                                    .table = stream->table,
                                    .date = stream->date,
                                    .late = stream->late};
-        ok = storage_write_part(storage, schema, &entry, stream->rows, writedown->to, err);
+        ok = storage_write_part(storage, schema, &entry, stream->rows, err);
         g_array_append_val(parts, entry);
     }
     return storage_commit_parts(storage, ok, parts, add_written,

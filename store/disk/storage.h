@@ -60,6 +60,11 @@ MUST_USE bool storage_adopt(struct storage *storage, const struct schema *schema
 MUST_USE bool storage_compact(struct storage *storage, const struct schema *schema,
                               uint32_t rows_max, bool *joined, struct error *err);
 
+/* Writes the same rows again in place of a part of the current manifest. */
+MUST_USE bool storage_replace_part(struct storage *storage, const struct schema *schema,
+                                   const struct part_entry *entry, struct partition *rows,
+                                   struct error *err);
+
 /* Merges the date's parts into the history. */
 MUST_USE bool storage_close_date(struct storage *storage, const struct schema *schema, int32_t date,
                                  struct merge_report *report, struct error *err);

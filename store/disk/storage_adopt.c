@@ -81,6 +81,7 @@ static bool link_part(struct adoption *adoption, const char *folder, json_t *lis
     struct part_entry entry = {
         .serial = adoption->storage->next_serial++,
         .from = UINT64_MAX,
+        .to = UINT64_MAX,
         .bytes = stat(from, &info) == 0 ? info.st_size : 0,
         .rows = part_rows(part)->rows,
         .table = table,

@@ -100,21 +100,37 @@ static void replace_sources(struct manifest *next, void *context)
     g_array_insert_val(next->parts, remove_sources(next, sources), sources->joined);
 }
 
+static bool write_in_their_stead(struct storage *storage, const struct schema *schema,
+                                 struct sources *sources, struct partition *rows, struct error *err)
+{
+    sources->joined = *source_entry(sources, 0);
+    sources->joined.to = source_entry(sources, sources->entries->len - 1)->to;
+    bool ok = storage_write_part(storage, schema, &sources->joined, rows, err);
+    g_autoptr(GArray) written = g_array_new(false, false, sizeof(struct part_entry));
+    g_array_append_val(written, sources->joined);
+    return storage_commit_parts(storage, ok, written, replace_sources, sources, err);
+}
+
 static bool join_sources(struct storage *storage, const struct schema *schema,
                          struct sources *sources, struct error *err)
 {
     struct partition *pieces[JOIN_AT_MOST];
-    size_t count = sources->parts->len;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < sources->parts->len; i++)
         pieces[i] = part_rows(sources->parts->pdata[i]);
-    struct partition *rows = partition_join(pieces, count);
-    sources->joined = *source_entry(sources, 0);
-    bool ok = storage_write_part(storage, schema, &sources->joined, rows,
-                                 part_label(sources->parts->pdata[count - 1]).to, err);
+    struct partition *rows = partition_join(pieces, sources->parts->len);
+    bool ok = write_in_their_stead(storage, schema, sources, rows, err);
     rows->release(rows);
-    g_autoptr(GArray) written = g_array_new(false, false, sizeof(struct part_entry));
-    g_array_append_val(written, sources->joined);
-    return storage_commit_parts(storage, ok, written, replace_sources, sources, err);
+    return ok;
+}
+
+bool storage_replace_part(struct storage *storage, const struct schema *schema,
+                          const struct part_entry *entry, struct partition *rows, struct error *err)
+{
+    struct sources sources = sources_new();
+    g_array_append_vals(sources.entries, entry, 1);
+    bool ok = write_in_their_stead(storage, schema, &sources, rows, err);
+    sources_free(&sources);
+    return ok;
 }
 
 bool storage_compact(struct storage *storage, const struct schema *schema, uint32_t rows_max,

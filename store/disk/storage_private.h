@@ -37,7 +37,7 @@ MUST_USE bool storage_has_room(const char *path, uint64_t bytes, struct error *e
 
 /* Gives `entry` its serial, rows and bytes. */
 MUST_USE bool storage_write_part(struct storage *storage, const struct schema *schema,
-                                 struct part_entry *entry, struct partition *rows, uint64_t to,
+                                 struct part_entry *entry, struct partition *rows,
                                  struct error *err);
 
 static inline bool same_stream(const struct part_entry *a, const struct part_entry *b)
