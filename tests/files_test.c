@@ -111,6 +111,16 @@ static void exported_csv_is_data_and_loads_back_to_the_same_rows(void **state)
     assert_string_equal(read_file("out/t/t-2026-07-13.csv"), text);
 }
 
+static void a_stored_date_column_is_exported_once(void **state)
+{
+    const char *text = "time,sym,date\n0D09:30:00.000000000,A,2026-07-13\n";
+    write_file("t.csv", text);
+    write_file("sym.q", "t:([] time:`timespan$(); sym:`symbol$(); date:`date$())");
+    run_ok("tickctl load --db db --schema sym.q t.csv");
+    run_ok("tickctl export --db db --format csv --out out");
+    assert_string_equal(read_file("out/t/t-2026-07-13.csv"), text);
+}
+
 static void every_tier_exports_the_rows_that_a_query_sees(void **state)
 {
     run_ok("tickctl gen --pcap day.pcap " MARKET " && tickctl load --db db --shards 3 day.pcap");
@@ -204,6 +214,7 @@ int main(void)
         scratch_test(a_bad_line_leaves_the_database_as_it_was),
         scratch_test(a_running_plant_takes_late_rows_for_a_closed_date),
         scratch_test(exported_csv_is_data_and_loads_back_to_the_same_rows),
+        scratch_test(a_stored_date_column_is_exported_once),
         scratch_test(every_tier_exports_the_rows_that_a_query_sees),
         scratch_test(a_stored_day_replays_in_time_order_and_only_once),
         scratch_test(lists_and_long_symbols_survive_a_replay),

@@ -95,9 +95,11 @@ struct source {
         *item_types; /* By column, a uint32_t with a bit for each type that its lists hold. */
 };
 
-static bool is_partitioned(const struct stored_table *table)
+/* NULL for a table with no partitions, or one that stores a column of that name. */
+static const char *virtual_column(const struct stored_table *table)
 {
-    return table->partition_name || (table->partition_type == TYPE_DATE && table->partition_values);
+    const char *name = table->partition_name;
+    return name && table_find_column(table->def, name) < 0 ? name : NULL;
 }
 
 static bool open_table(struct job *x, const char *name, struct source *source, struct error *err)
@@ -118,15 +120,15 @@ static bool open_next(struct job *x, const char *name, int64_t *after, struct so
     if (!open_table(x, name, source, err))
         return false;
     struct stored_table *table = source->table;
-    if (x->dated && (!is_partitioned(table) || table->partition_type != TYPE_DATE))
-        return (!is_partitioned(table) && !x->table) ||
+    if (x->dated && (!table->partition_name || table->partition_type != TYPE_DATE))
+        return (!table->partition_name && !x->table) ||
                error_set(err, "it is not partitioned by date; leave out --date");
     for (size_t i = 0; i < table->partition_count; i++) {
-        int32_t value = is_partitioned(table) ? table->partition_values[i] : 0;
+        int32_t value = table->partition_name ? table->partition_values[i] : 0;
         if (value <= *after || (x->dated && (value < x->first_date || value > x->last_date)))
             continue;
         *after = value;
-        if (is_partitioned(table))
+        if (table->partition_name)
             *atom_text_data(source->value, table->partition_type, &value) = '\0';
         return (source->partition = table->open(table, i, err));
     }
@@ -192,7 +194,7 @@ static bool write_rows(struct job *x, const struct source *source, FILE *out, st
     struct walk *walk = walk_new(def, source->partition, WALK_BY_PLACE, PARQUET_GROUP_ROWS, err);
     struct parquet *parquet = x->is_csv ? NULL : parquet_new(&typed, out);
     struct csv_writer *csv =
-        x->is_csv ? csv_writer_new(def, &typed, source->table->partition_name, source->value, out)
+        x->is_csv ? csv_writer_new(def, &typed, virtual_column(source->table), source->value, out)
                   : NULL;
     struct batch batch;
     bool ok = walk;
@@ -256,7 +258,7 @@ static char *file_path(const struct job *x, const struct stored_table *table, co
         return g_strdup_printf("%s/%s/%s.%s", x->out, name, name, x->format);
     if (x->is_csv)
         return g_strdup_printf("%s/%s/%s-%s.csv", x->out, name, name, value);
-    const char *key = table->partition_name ? table->partition_name : "partition";
+    const char *key = virtual_column(table) ? virtual_column(table) : "partition";
     return g_strdup_printf("%s/%s/%s=%s/%s.parquet", x->out, name, key, value, name);
 }
 
