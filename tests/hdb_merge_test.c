@@ -5,6 +5,7 @@
 #include "store/disk/column_layout.h"
 #include "store/disk/hdb.h"
 #include "store/formats/ipc.h"
+#include "tests/support/fake_fs.h"
 #include "tests/support/history.h"
 
 #define SCHEMA "t:([]time:`timespan$();sym:`symbol$();n:`long$())"
@@ -145,7 +146,7 @@ static void real_strings_and_a_large_index_are_rewritten_exactly(void **state)
     assert_ok(column_file_read(from, NULL, 0, rows, &strings, err));
     assert_ok(to = column_writer_open("ours/order_type",
                                       (struct column_format){TYPE_CHAR, true, .rows = rows}, err));
-    column_writer_append_lists(to, &strings, 0, NULL, rows);
+    column_writer_append_lists(to, &strings, 0, rows);
     assert_ok(column_writer_finish(to, &(struct column_digest){0}, err));
     column_file_close(from);
 
@@ -274,7 +275,7 @@ static const char *maintain(const struct hdb_settings *settings, const char *req
     json_auto_t *request = json_loads(g_strdelimit(text_of("%s", request_text), "'", '"'), 0, NULL);
     uint64_t version;
     struct error failure;
-    assert_ok(hdb_last_version("db", &version, err));
+    assert_ok(hdb_last_version(settings->root, &version, err));
     return hdb_maintain(settings, request, version + 1, &failure) ? ""
                                                                   : text_of("%s", failure.text);
 }
@@ -361,6 +362,53 @@ static void earlier_versions_stay_readable_and_any_change_can_be_undone(void **s
     assert_string_equal(run_ok("find db.tickd/old cold.tickd/old -mindepth 1"), "");
 }
 
+/* False once `call` is past the change's last. No request means a merge of late rows. */
+static bool cut_power_in(const char *request, uint64_t call, const char *wanted)
+{
+    const struct hdb_settings settings = {"disk/db", (const char *[]){"disk/one", "disk/two"}, 2,
+                                          .split_by_symbol = !request};
+    const char *query = "exec n from t";
+    assert_ok(fs_remove("disk", err));
+    g_mkdir_with_parents("disk", 0700);
+    fake_fs_start("disk", call);
+    merge_q(&settings, SCHEMA, DAY, "t", ROWS("1 2", "`A`Z", "1 2"));
+    merge_q(&settings, SCHEMA, NEXT_DAY, "t", ROWS("1#1", "1#`A", "1#3"));
+    uint64_t version = 2;
+    bool has_struck = false;
+    for (int turn = 0; version == 2; turn++) {
+        save_q("in/t", ROWS("5 5", "`B`Y", "4 5"));
+        fake_fs_plan(turn ? FAULT_NONE : FAULT_POWER, call);
+        const char *failure =
+            request ? maintain(&settings, request) : merge_saved(&settings, SCHEMA, DAY);
+        has_struck |= fake_fs_has_struck();
+        version += !failure || !*failure;
+        assert_true(version == 3 || !turn);
+        fake_fs_plan(FAULT_NONE, 0);
+        fake_fs_reboot();
+        assert_ok(hdb_recover("disk/db", version, err));
+        assert_string_equal(answer_at("disk/db", query), version == 3 ? wanted : "x 1 2 3");
+        assert_string_equal(problems_of("disk/db"), "");
+    }
+    fake_fs_stop();
+    return has_struck;
+}
+
+static void a_power_cut_leaves_a_change_across_segments_whole_or_undone(void **state)
+{
+    static const char *const changes[][2] = {
+        {NULL, "x 1 4 5 2 3"},
+        {"{'action':'move','date':'" DAY "','to':'disk/cold'}", "x 1 2 3"},
+        {"{'action':'recompress','date':'" DAY "','level':1}", "x 1 2 3"},
+        {"{'action':'expire','date':'" DAY "'}", "x 3"},
+    };
+    for (size_t i = 0; i < COUNT_OF(changes); i++) {
+        uint64_t call = 0;
+        while (cut_power_in(changes[i][0], call, changes[i][1]))
+            call += g_getenv("TICKD_LONG_TESTS") ? 1 : 17;
+        assert_true(call > 30);
+    }
+}
+
 static void expiry_deletes_nothing_of_the_users(void **state)
 {
     merge_q(&plain, SCHEMA, DAY, "t", ROWS("1 2", "`a`b", "1 2"));
@@ -403,6 +451,7 @@ int main(void)
         scratch_test(a_damaged_column_fails_its_own_queries_and_is_never_copied),
         scratch_test(dates_take_turns_among_segments_or_are_split_by_symbol),
         scratch_test(earlier_versions_stay_readable_and_any_change_can_be_undone),
+        scratch_test(a_power_cut_leaves_a_change_across_segments_whole_or_undone),
         scratch_test(expiry_deletes_nothing_of_the_users),
         scratch_test(late_rows_add_to_an_adopted_date_and_captured_ones_replace_it),
     };

@@ -1,5 +1,5 @@
 /* store/disk/column_file.h - kdb+'s column files, and the lists of names in `sym` and `.d`.
- * The layouts are in docs/history.md. Intraday parts and the HDB both use them. */
+ * The layouts are in docs/history.md. */
 #pragma once
 
 #include "store/disk/file_image.h"
@@ -17,10 +17,9 @@ extern const char *const column_file_suffixes[COLUMN_FILES_MAX];
 struct column_format {
     enum type type;
     bool is_list;
-    uint64_t rows;     /* Exactly as many must be appended. */
-    bool narrow_codes; /* Symbols take 32 bits, as before kdb+ 3.6. Not for the HDB. */
-    bool parted;       /* `p#`, on 64-bit codes that come in PARTED_SYMBOLS_MAX runs at most. */
-    int gzip_level;    /* 0 for none. */
+    uint64_t rows;  /* Exactly as many must be appended. */
+    bool parted;    /* `p#`, on codes that come in PARTED_SYMBOLS_MAX runs at most. */
+    int gzip_level; /* 0 for none. */
 };
 
 struct column_digest {
@@ -35,12 +34,11 @@ struct column_writer;
 /* Symbol columns name the domain file `sym`. */
 MUST_USE struct column_writer *column_writer_open(const char *path, struct column_format format,
                                                   struct error *err);
-/* Values of the column's type. Symbols are codes: int64_t, or uint32_t if narrow. */
+/* Values of the column's type. Symbols are int64_t codes. */
 void column_writer_append(struct column_writer *writer, const void *values, size_t count);
-/* Rows `first + rows[i]` of a list column, or `first + i` when `rows` is NULL. `from` may be
- * FORM_ABSENT. */
+/* Rows of a list column, which may be FORM_ABSENT. */
 void column_writer_append_lists(struct column_writer *writer, const struct column *from,
-                                uint32_t first, const uint32_t *rows, size_t count);
+                                uint32_t first, size_t count);
 /* Syncs the files, though not their directory, and ends the writer whatever the outcome. */
 MUST_USE bool column_writer_finish(struct column_writer *writer, struct column_digest *digest,
                                    struct error *err);

@@ -59,11 +59,6 @@ static void begin_vector(struct column_writer *writer)
         struct vector_header header = {MAGIC_SIMPLE, SECOND_BYTE, format.type,
                                        .count = format.rows};
         file_stream_write(&writer->values, &header, sizeof header);
-    } else if (format.narrow_codes) {
-        uint8_t header[OLD_ENUM_BYTES] = {MAGIC_SIMPLE};
-        memcpy(header + 1, DOMAIN_NAME, sizeof DOMAIN_NAME);
-        store_u64(header + OLD_ENUM_BYTES - 8, format.rows);
-        file_stream_write(&writer->values, header, sizeof header);
     } else {
         writer->width = sizeof(int64_t);
         write_page(&writer->values, DOMAIN_NAME,
@@ -76,7 +71,7 @@ static void begin_vector(struct column_writer *writer)
 struct column_writer *column_writer_open(const char *path, struct column_format format,
                                          struct error *err)
 {
-    assert(!format.parted || (format.type == TYPE_SYMBOL && !format.narrow_codes));
+    assert(!format.parted || format.type == TYPE_SYMBOL);
     struct column_writer *writer = g_new0(struct column_writer, 1);
     writer->format = format;
     writer->path = g_strdup(path);
@@ -153,12 +148,11 @@ static void write_item(struct column_writer *writer, const struct column *from,
 }
 
 void column_writer_append_lists(struct column_writer *writer, const struct column *from,
-                                uint32_t first, const uint32_t *rows, size_t count)
+                                uint32_t first, size_t count)
 {
     const struct list_cell *cells = from->data, empty = {.type = writer->format.type};
     for (size_t i = 0; i < count; i++)
-        write_item(writer, from,
-                   from->form == FORM_ABSENT ? empty : cells[first + (rows ? rows[i] : i)]);
+        write_item(writer, from, from->form == FORM_ABSENT ? empty : cells[first + i]);
     writer->appended += count;
 }
 

@@ -4,6 +4,8 @@
 #include "base/log.h"
 #include "store/disk/column_layout.h"
 
+#define GROWTH_WARNING 100000
+
 static char *copy_path_of(const char *root)
 {
     g_autofree char *side = side_of(root);
@@ -51,6 +53,7 @@ static bool choose_names(struct sym_file *sym, const struct catalog *catalog,
     }
     for (size_t i = 0; names && i < names->stored; i++)
         add_name(sym, names->domain->ids[i]);
+    sym->known = sym->names->len;
     sym->stored = file && names == file ? file->stored : UINT32_MAX;
     sym->copied = copy ? copy->stored : UINT32_MAX;
     return true;
@@ -101,6 +104,11 @@ bool sym_file_save(struct sym_file *sym, const char *scratch_directory, struct e
 {
     if (!file_stamps_equal(path_stamp(sym->path), sym->stamp))
         return error_set(err, "another program changed %s during the merge", sym->path);
+    uint32_t added = sym->names->len - sym->known;
+    if (added > GROWTH_WARNING)
+        log_warning("%s grows by %u symbols, which every reader must load for ever; declare "
+                    "columns of one-off values as strings",
+                    sym->path, added);
     return (sym->stored == sym->names->len || replace(sym, sym->path, scratch_directory, err)) &&
            (sym->copied == sym->names->len || replace(sym, sym->copy_path, scratch_directory, err));
 }

@@ -14,9 +14,10 @@ struct sym_entry {
 struct sym_file {
     char *path, *copy_path;
     struct file_stamp stamp;
-    GArray *names; /* Of symbol_id, by code. */
-    uint32_t crc, stored, copied;
-    struct spill entries; /* By symbol_id. */
+    GArray *names;           /* Of symbol_id, by code. */
+    uint32_t crc, known;     /* The second counts the names from before this merge. */
+    uint32_t stored, copied; /* What each file holds, or UINT32_MAX if it must be written. */
+    struct spill entries;    /* By symbol_id. */
     uint32_t listing;
     GArray *used; /* The codes asked for since sym_file_start_listing(). */
 };

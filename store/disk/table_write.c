@@ -54,7 +54,7 @@ static void append_rows(struct writing *writing, struct column_writer *writer,
                         size_t count)
 {
     if (def->is_list)
-        column_writer_append_lists(writer, from, first, NULL, count);
+        column_writer_append_lists(writer, from, first, count);
     else if (from->form == FORM_PLAIN)
         column_writer_append(writer, (const char *)from->data + first * type_width(def->type),
                              count);
