@@ -242,7 +242,8 @@ static void a_check_lists_what_is_lacking_by_line(void **state)
                                        "7 .z.ts|7 -11!|8 nyi:|");
 }
 
-/* Longer with TICKD_FUZZ_ROUNDS, and different with TICKD_FUZZ_SEED. */
+/* The random tests heed TICKD_FUZZ_ROUNDS and TICKD_FUZZ_SEED. TICKD_FUZZ_SHOW prints each query.
+ */
 static int setting(const char *name, int usual)
 {
     return getenv(name) ? (int)g_ascii_strtoll(getenv(name), NULL, 10) : usual;

@@ -280,7 +280,12 @@ struct value *global_get(symbol_id name)
 
 struct value *resolve_table(struct value *table)
 {
-    return table->type == -TYPE_SYMBOL ? global_get(table->symbols[0]) : table;
+    if (table->type != -TYPE_SYMBOL)
+        return table;
+    struct value *named = global_get(table->symbols[0]);
+    if (named->type == -TYPE_SYMBOL)
+        raise_error("type", "%s is a symbol, not a table", symbol_text(table->symbols[0]));
+    return named;
 }
 
 void need_own_thread(const char *what)

@@ -201,6 +201,7 @@ price:1;prise ==> 'prise did you mean price?
 select sise from([]size:1 2) ==> 'sise did you mean size?
 select vol from([]volume:1 2) ==> 'vol did you mean volume?
 loop:`loop;loop 1 ==> 'type
+`a xasc`loop ==> 'type not a table
 cout 1 2 ==> 'cout did you mean count?
 system"ls" ==> 'nyi shell
 hopen 5000 ==> 'nyi network
