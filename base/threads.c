@@ -54,7 +54,7 @@ static void work_on(struct job *job, size_t lane)
 static void spin_while_equal(_Atomic size_t *word, size_t value)
 {
     for (int64_t end = clock_steady_ns() + SPIN_NS; *word == value && clock_steady_ns() < end;)
-        __builtin_ia32_pause();
+        sched_yield(); /* The thread that is awaited may need this very CPU. */
 }
 
 /* The open job with the fewest helpers, so that a heavy query does not take them all. */

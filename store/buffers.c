@@ -23,10 +23,66 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 size_t buffer_size(size_t bytes)
 {
-    if (bytes < LARGE)
-        return align_up(bytes, 16);
+    if (bytes <= 128 || LARGE == SIZE_MAX)
+ return align_up(bytes, 16);
     /* Four sizes to each power of two. */
     return align_up(bytes, (size_t)1 << (61 - __builtin_clzll(bytes)));
+}
+
+/* Each thread keeps the small blocks that it frees: a small query makes hundreds of values, and
+ * malloc's own cache holds only seven of a size. */
+#define SMALL_BYTES_MAX (LARGE == SIZE_MAX ? 0 : MIB)
+#define SMALL_SIZES 48
+
+static _Thread_local struct small_blocks {
+    void *firsts[SMALL_SIZES]; /* Each block begins with the address of the next. */
+    size_t bytes;
+    bool is_registered;
+} small;
+static pthread_key_t small_key; /* Only for its destructor. */
+
+static void **small_list(size_t size)
+{
+    int shift = 61 - __builtin_clzll(size);
+    return &small.firsts[size <= 128 ? size / 16 : (size_t)(shift - 4) * 4 + (size >> shift)];
+}
+
+static void free_small_blocks(void *unused)
+{
+    (void)unused;
+    for (size_t list = 0; list < SMALL_SIZES; list++)
+        for (void *block; (block = small.firsts[list]); free(block))
+            small.firsts[list] = *(void **)block;
+    small = (struct small_blocks){0};
+}
+
+__attribute__((constructor)) static void make_small_key(void)
+{
+    pthread_key_create(&small_key, free_small_blocks);
+}
+
+static void *take_small(size_t size)
+{
+    void **list = small.bytes ? small_list(size) : NULL, *block = list ? *list : NULL;
+    if (!block)
+        return malloc(size);
+    *list = *(void **)block;
+    small.bytes -= size;
+    return block;
+}
+
+static void give_small(void *block, size_t size)
+{
+    if (small.bytes + size > SMALL_BYTES_MAX) {
+        free(block);
+        return;
+    }
+    if (!small.is_registered)
+        small.is_registered = pthread_setspecific(small_key, &small) == 0;
+    void **list = small_list(size);
+    *(void **)block = *list;
+    *list = block;
+    small.bytes += size;
 }
 
 static size_t spare_bytes_max(void)
@@ -48,7 +104,7 @@ static struct spare remove_spare(size_t index)
 void *buffer_take(size_t size)
 {
     if (size < LARGE)
-        return malloc(size);
+        return take_small(size);
     void *block = NULL;
     pthread_mutex_lock(&lock);
     for (size_t i = spare_count; i-- > 0 && !block;)
@@ -68,7 +124,7 @@ void *buffer_take(size_t size)
 void buffer_give(void *block, size_t size)
 {
     if (size < LARGE) {
-        free(block);
+        give_small(block, size);
         return;
     }
     pthread_mutex_lock(&lock);

@@ -141,16 +141,26 @@ ALWAYS_INLINE size_t advance(const int64_t *times, size_t count, size_t known, i
     return known;
 }
 
-/* Offers the stretch's rows to the left rows of one group. */
-static void search_stretch(const struct asof *job, size_t group, const struct stretch *stretch,
-                           struct match *matches)
+/* Some left rows of one group, in order of time. */
+struct seekers {
+    const struct asof *job;
+    size_t group, count;
+    const int64_t *times;
+    struct match *matches;
+};
+
+static void search_stretch(const struct seekers *seekers, const struct stretch *stretch)
 {
-    const uint32_t *starts = job->left.members.starts + group;
-    const int64_t *times = job->left.times + starts[0], *right = stretch->times;
-    size_t count = starts[1] - starts[0], known = 0, hint = 0, found = 0;
+    const struct asof *job = seekers->job;
+    const int64_t *times = seekers->times, *right = stretch->times;
+    struct match *matches = seekers->matches;
+    size_t group = seekers->group, count = seekers->count, known = 0, hint = 0, found = 0;
     size_t i = right[0] == INT64_MIN ? 0 : count_at_most(times, count, right[0] - 1);
     size_t end = count_at_most(times, count, right[stretch->count - 1]);
-    size_t stride = MAX(2, 2 * stretch->count / (end - MIN(i, end) + 1));
+    const uint32_t *starts = job->left.members.starts + group;
+    size_t sharers =
+        count == starts[1] - starts[0] ? end - MIN(i, end) : (starts[1] - starts[0]) / 2;
+    size_t stride = MAX(2, 2 * (size_t)stretch->count / (sharers + 1));
     const struct value *keys = stretch->other_keys ? key_of(job, job->other_key) : NULL;
     size_t width = keys ? type_width(keys->type) : 0;
     for (; i < count; i++) {
@@ -158,7 +168,8 @@ static void search_stretch(const struct asof *job, size_t group, const struct st
             break; /* Later left rows have later matches still. */
         size_t before = known;
         known = advance(right, stretch->count, known, times[i], stride);
-        __builtin_prefetch(right + known + 4 * stride);
+        for (size_t line = 0; line < MIN(stride, 64); line += CACHE_LINE / sizeof *right)
+            __builtin_prefetch(right + MIN(known + 3 * stride + line, stretch->count - 1));
         size_t at = known;
         while (keys && at > before &&
                (stretch->other_keys[(at - 1) * width] != keys->bytes[group * width] ||
@@ -191,32 +202,41 @@ static bool is_of_date(const struct asof *job, size_t group, const struct stretc
 }
 
 /* The latest stretches go first, so that the others can stop early. */
-static void match_group(void *context, size_t group)
+static void match_range(void *context, size_t first, size_t count)
 {
-    const struct asof *job = context;
-    const uint32_t *left = job->left.members.starts + group;
+    struct seekers seekers = *(struct seekers *)context;
+    const struct asof *job = seekers.job;
+    size_t mark = pool_mark(), group = seekers.group;
     const uint32_t *right = job->right.members.starts + group;
-    size_t mark = pool_mark(), count = left[1] - left[0];
-    struct match *matches = scratch_new(count, sizeof *matches);
-    memset(matches, 0xff, count * sizeof *matches);
-    timeline_sort(&job->left, group, job->left_times);
+    first += job->left.members.starts[group];
+    seekers.count = count;
+    seekers.times = job->left.times + first;
+    seekers.matches = scratch_new(count, sizeof *seekers.matches);
+    memset(seekers.matches, 0xff, count * sizeof *seekers.matches);
     if (right[1] > right[0])
-        search_stretch(job, group,
+        search_stretch(&seekers,
                        &(struct stretch){job->right.times + right[0], right[1] - right[0],
-                                         .positions = job->right.members.rows + right[0]},
-                       matches);
+                                         .positions = job->right.members.rows + right[0]});
     if (job->runs) {
         const uint32_t *runs = job->runs_of_symbol.starts + job->symbols.of_row[group];
         for (size_t r = runs[1]; r-- > runs[0];)
             if (is_of_date(job, group, &job->runs[job->runs_of_symbol.rows[r]]))
-                search_stretch(job, group, &job->runs[job->runs_of_symbol.rows[r]], matches);
+                search_stretch(&seekers, &job->runs[job->runs_of_symbol.rows[r]]);
     }
     for (size_t i = 0; i < count; i++) {
-        uint32_t row = job->left.members.rows[left[0] + i];
-        job->pieces[row] = matches[i].piece;
-        job->rows[row] = matches[i].row;
+        uint32_t row = job->left.members.rows[first + i];
+        job->pieces[row] = seekers.matches[i].piece;
+        job->rows[row] = seekers.matches[i].row;
     }
     pool_drain(mark);
+}
+
+static void match_group(void *context, size_t group)
+{
+    const struct asof *job = context;
+    const uint32_t *starts = job->left.members.starts + group;
+    timeline_sort(&job->left, group, job->left_times);
+    for_ranges(starts[1] - starts[0], match_range, &(struct seekers){.job = job, .group = group});
 }
 
 static void blank_rows(struct value *column, const struct value *rows)

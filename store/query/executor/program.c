@@ -61,6 +61,14 @@ static const struct step *as_operand(struct program *program, enum type type, co
     return converts_freely(type, x->type) ? x : step_convert(program, type, x);
 }
 
+/* Comparing an int with 100 need not widen it. */
+static bool fits_in_int(const struct step *constant, const struct step *other)
+{
+    return constant->kind == STEP_CONSTANT && constant->type == TYPE_LONG &&
+           (other->type == TYPE_INT || other->type == TYPE_SHORT) &&
+           constant->value->longs[0] > -INT32_MAX && constant->value->longs[0] < INT32_MAX;
+}
+
 const struct step *step_operate(struct program *program, enum operator_code code,
                                 const struct step *x, const struct step *y)
 {
@@ -68,6 +76,9 @@ const struct step *step_operate(struct program *program, enum operator_code code
     if (!operation_for(code, x->type, y->type, &op)) /* For the error that the builtin gives. */
         operate(code, x->kind == STEP_CONSTANT ? x->value : vector_new(x->type, 0),
                 y->kind == STEP_CONSTANT ? y->value : vector_new(y->type, 0));
+    if (op.computed == TYPE_BOOLEAN && (fits_in_int(x, y) || fits_in_int(y, x)))
+        return step_operate(program, code, step_convert(program, TYPE_INT, x),
+                            step_convert(program, TYPE_INT, y));
     x = as_operand(program, op.operands[0], x);
     y = as_operand(program, op.operands[1], y);
     if (op.swaps)

@@ -30,6 +30,8 @@ struct pass {
     struct relation *relation;
     struct summary *summary;
     bool wants_count, wants_end[2], has_symbol_key;
+    /* Keys that seldom come back need no hashing: merge_repeats() deals with those that do. */
+    bool keys_rise, keys_rise_by_symbol;
     const struct step **stairs; /* For each key: see stairs_of(). */
     struct lane *lanes;
     size_t lane_count;
@@ -122,7 +124,13 @@ static void find_groups(const struct pass *pass, struct lane *lane, const uint32
                 items_to_words(buffer, key->type, runner_read(lane->runner, key), count);
         }
     }
-    grouper_add(&lane->grouper, lane->words, count, groups);
+    if (pass->keys_rise ||
+        (pass->keys_rise_by_symbol && lane->runner->block.symbol != SYMBOL_NONE &&
+         source_piece(lane->runner->source, lane->runner->block.piece)
+             ->slice->times_rise_by_symbol))
+        grouper_append(&lane->grouper, lane->words, count, groups);
+    else
+        grouper_add(&lane->grouper, lane->words, count, groups);
     start_groups(pass, lane);
 }
 
@@ -376,8 +384,7 @@ static struct value *order_of_groups(const struct pass *pass, struct value *keys
     struct value *names = vector_new(TYPE_SYMBOL, keys->count);
     type_fill_nulls(TYPE_SYMBOL, names->data, names->count);
     struct value *order = keys->count ? sort_order(table_new(names, keys), false) : range(0, count);
-    if (pass->lane_count > 1)
-        merge_repeats(pass, order);
+    merge_repeats(pass, order);
     if (!pass->summary->by_appearance)
         return order;
     struct value *ranks = vector_new(TYPE_LONG, order->count);
@@ -421,6 +428,34 @@ static struct value *finish(const struct pass *pass)
     return sorted;
 }
 
+static void study_keys(struct pass *pass)
+{
+    const struct summary *summary = pass->summary;
+    const struct source *source = pass->relation->source;
+    size_t stair_count = 0, others = 0;
+    bool is_by_partition = source->chosen->count == 1;
+    pass->stairs = scratch_new(summary->key_count, sizeof *pass->stairs);
+    for (size_t k = 0; k < summary->key_count; k++) {
+        const struct step *key = summary->keys[k];
+        if ((pass->stairs[k] = stairs_of(source, key)) == key)
+            stair_count++;
+        else if (is_column(key, source->symbol_column))
+            pass->has_symbol_key = true;
+        else if (is_column(key, COLUMN_PARTITION))
+            is_by_partition = true;
+        else
+            others++;
+    }
+    const struct value *symbols = pass->relation->filter.symbols;
+    pass->keys_rise_by_symbol = stair_count && !others && is_by_partition &&
+                                (pass->has_symbol_key || (symbols && symbols->count == 1));
+    if (summary->key_count == 1 && summary->keys[0]->kind == STEP_VECTOR) {
+        struct value *key = summary->keys[0]->value;
+        pass->keys_rise =
+            is_numeric(key->type) && longs_rise(ordered_words(key)->longs, key->count);
+    }
+}
+
 struct value *summarize(struct relation *relation, struct summary *summary)
 {
     struct pass pass = {.relation = relation,
@@ -433,11 +468,7 @@ struct value *summarize(struct relation *relation, struct summary *summary)
         pass.wants_end[0] |= kind == MEASURE_FIRST;
         pass.wants_end[1] |= kind == MEASURE_LAST;
     }
-    pass.stairs = scratch_new(summary->key_count, sizeof *pass.stairs);
-    for (size_t k = 0; k < summary->key_count; k++) {
-        pass.has_symbol_key |= is_column(summary->keys[k], relation->source->symbol_column);
-        pass.stairs[k] = stairs_of(relation->source, summary->keys[k]);
-    }
+    study_keys(&pass);
     add_lanes(&pass, 1);
     if (relation->rows) {
         pass_over(&pass, relation_rows(relation, ORDER_ANY));

@@ -136,32 +136,58 @@ ALWAYS_INLINE void add_exact(struct exact *sum, double high, double low)
     sum->low += low;
 }
 
+struct exacts {
+    floats high, low;
+};
+
+/* `wanted` is all ones in the lanes that count. */
+ALWAYS_INLINE void add_lanes(enum shape shape, struct exacts *sums, masks *rows, const double *left,
+                             const double *right, const masks *wanted)
+{
+    floats x, y;
+    memcpy(&x, left, sizeof x);
+    memcpy(&y, shape == TOTAL || shape == SPREAD ? left : right, sizeof y);
+    masks known = (x == x) & (y == y) & *wanted; /* NOLINT(misc-redundant-expression) */
+    x = (floats)((masks)x & known);
+    y = (floats)((masks)y & known);
+    *rows -= known;
+    ADD_MOMENTS(shape, sums, x, y, LANE_ERRORS);
+}
+
+ALWAYS_INLINE void add_across(struct exact *to, struct exacts *sum)
+{
+    sum->low += __builtin_shufflevector(sum->low, sum->low, 2, 3, 0, 1);
+    EXACT_ADD(*sum, __builtin_shufflevector(sum->high, sum->high, 2, 3, 0, 1));
+    struct exact total = {sum->high[0], sum->low[0] + sum->low[1]};
+    EXACT_ADD(total, sum->high[1]);
+    add_exact(to, total.high, total.low);
+}
+
 ALWAYS_INLINE void fold_moments(enum shape shape, double *restrict state, const double *left,
                                 const double *right, size_t count)
 {
-    size_t whole = count < 4 * LANES ? 0 : count / LANES * LANES;
-    if (whole) {
-        struct {
-            floats high, low;
-        } sums[SUMS_MAX] = {0};
-        masks rows = {0};
-        for (size_t i = 0; i < whole; i += LANES) {
-            floats x, y;
-            memcpy(&x, left + i, sizeof x);
-            memcpy(&y, (shape == TOTAL || shape == SPREAD ? left : right) + i, sizeof y);
-            masks known = (x == x) & (y == y); /* NOLINT(misc-redundant-expression) */
-            x = (floats)((masks)x & known);
-            y = (floats)((masks)y & known);
-            rows -= known;
-            ADD_MOMENTS(shape, sums, x, y, LANE_ERRORS);
-        }
-        *state += rows[0] + rows[1] + rows[2] + rows[3];
-        for (size_t s = 0, used = SUM_COUNT(shape); s < used; s++)
-            for (size_t lane = 0; lane < LANES; lane++)
-                add_exact((struct exact *)(state + 1) + s, sums[s].high[lane], sums[s].low[lane]);
+    if (count < LANES) {
+        for (size_t i = 0; i < count; i++)
+            add_row(shape, state, left[i], right[i]);
+        return;
     }
-    for (size_t i = whole; i < count; i++)
-        add_row(shape, state, left[i], right[i]);
+    struct exacts sums[SUMS_MAX] = {0};
+    masks rows = {0}, all = ~rows;
+    size_t last = count - LANES, i = 0;
+    for (; i < last; i += LANES)
+        add_lanes(shape, sums, &rows, left + i, right + i, &all);
+    masks fresh = (masks){0, 1, 2, 3} >= (int64_t)(i - last);
+    add_lanes(shape, sums, &rows, left + last, right + last, &fresh);
+    *state += rows[0] + rows[1] + rows[2] + rows[3];
+    struct exact *to = (struct exact *)(state + 1);
+    add_across(&to[SUM_X], &sums[SUM_X]);
+    if (shape != TOTAL)
+        add_across(&to[SUM_XY], &sums[SUM_XY]);
+    if (shape == PAIRED) {
+        add_across(&to[SUM_Y], &sums[SUM_Y]);
+        add_across(&to[SUM_XX], &sums[SUM_XX]);
+        add_across(&to[SUM_YY], &sums[SUM_YY]);
+    }
 }
 
 static void merge_moments(enum shape shape, double *state, const double *other)

@@ -102,6 +102,8 @@ ALWAYS_INLINE uint32_t *slot_of(const struct grouper *grouper, const int64_t *ro
 static NEVER_INLINE void grow_slots(struct grouper *grouper)
 {
     size_t size = grouper->mask ? ((size_t)grouper->mask + 1) * 4 : 128;
+    while (size / 4 < grouper->count)
+        size *= 2;
     if (size > UINT32_MAX)
         raise_error("limit", "there are too many groups");
     grouper->slots.size = 0;
@@ -220,6 +222,25 @@ void grouper_add(struct grouper *grouper, const int64_t *const *words, size_t co
             group = cells[groups[i]] = add_across(grouper, words, i);
         groups[i] = group;
     }
+}
+
+void grouper_append(struct grouper *grouper, const int64_t *const *words, size_t count,
+                    uint32_t *restrict groups)
+{
+    size_t width = grouper->width, made = grouper->count;
+    int64_t *rows =
+        growable_reserve(&grouper->words, checked_rows(made + count) * width * sizeof *rows);
+    for (size_t i = 0; i < count; i++) {
+        int64_t *row = rows + made * width;
+        bool is_new = !made;
+        for (size_t k = 0; k < width; k++) {
+            row[k] = words[k][i];
+            is_new |= made && row[k] != (row - width)[k];
+        }
+        made += is_new;
+        groups[i] = made - 1;
+    }
+    grouper->count = made;
 }
 
 void grouper_find(const struct grouper *grouper, const int64_t *const *words, size_t count,

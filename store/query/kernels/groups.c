@@ -124,25 +124,37 @@ static struct groups add_columns(struct grouper *grouper, struct value *columns,
     return groups;
 }
 
+/* Bytes and symbol ids are small enough to index a table of their groups. */
+static struct groups groups_by_table(const struct value *list, size_t extent)
+{
+    struct groups groups = {.rows = checked_rows(list->count),
+                            .of_row = scratch_new(list->count, sizeof(uint32_t)),
+                            .first_rows = vector_new(TYPE_LONG, MIN(extent, (size_t)list->count))};
+    uint32_t *table = memset(scratch_new(extent, sizeof *table), 0xff, extent * sizeof *table);
+    const uint8_t *bytes = list->type == TYPE_SYMBOL ? NULL : list->bytes;
+    const symbol_id *symbols = list->symbols;
+    for (size_t i = 0; i < groups.rows; i++) {
+        uint32_t *group = &table[bytes ? bytes[i] : symbols[i]];
+        if (UNLIKELY(*group == NO_GROUP))
+            groups.first_rows->longs[ *group = groups.count++] = i;
+        groups.of_row[i] = *group;
+    }
+    groups.first_rows->count = groups.count;
+    return groups;
+}
+
 struct groups groups_of(struct value *list)
 {
     if (!is_list(list) && list->type != VALUE_TABLE)
         raise_error("type", "only a list or a table can be grouped, not a %s", value_kind(list));
     struct value *columns = key_columns(list);
+    const struct value *only = columns->count == 1 ? columns->items[0] : NULL;
+    if (only && type_width(only->type) == 1)
+        return groups_by_table(only, 256);
+    if (only && only->type == TYPE_SYMBOL && symbol_count() / 256 < only->count)
+        return groups_by_table(only, symbol_count());
     struct grouper grouper = grouper_new(columns->count);
     return add_columns(&grouper, columns, list->count);
-}
-
-void groups_reorder(struct groups *groups, struct value *order)
-{
-    if (longs_rise(order->longs, order->count))
-        return;
-    uint32_t *numbers = scratch_new(groups->count, sizeof *numbers);
-    for (uint32_t i = 0; i < groups->count; i++)
-        numbers[order->longs[i]] = i;
-    for (uint32_t row = 0; row < groups->rows; row++)
-        groups->of_row[row] = numbers[groups->of_row[row]];
-    groups->first_rows = gather(groups->first_rows, order);
 }
 
 #define RUN 8

@@ -35,6 +35,9 @@ struct grouper grouper_new(size_t width);
 /* words[k] has the kth word of `count` rows, which is at most BLOCK. */
 void grouper_add(struct grouper *grouper, const int64_t *const *words, size_t count,
                  uint32_t *groups);
+/* The same, but only the newest group is looked at, so a row may get several groups. */
+void grouper_append(struct grouper *grouper, const int64_t *const *words, size_t count,
+                    uint32_t *groups);
 uint32_t grouper_add_row(struct grouper *grouper, const int64_t *row);
 /* Gives NO_GROUP for a row that was never added. Threads may share this. */
 void grouper_find(const struct grouper *grouper, const int64_t *const *words, size_t count,
@@ -47,8 +50,6 @@ struct groups {
     struct value *first_rows; /* Longs. */
 };
 struct groups groups_of(struct value *list);
-/* Renumbers the groups, so that the one that was order[i] becomes i. */
-void groups_reorder(struct groups *groups, struct value *order);
 
 /* Group g has rows[starts[g]] up to rows[starts[g + 1]], rising. */
 struct members {

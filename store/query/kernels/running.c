@@ -105,11 +105,47 @@ ALWAYS_INLINE void slide(const struct sliding *job, enum moving kind, size_t fir
     }
 }
 
+#define NARROW 32
+
+/* A narrow window is quicker summed afresh, several at once, than kept up to date. */
+KERNEL static void sum_windows(const struct sliding *job, size_t first, size_t count)
+{
+    double items[BLOCK + NARROW], known[BLOCK + NARROW], counts[BLOCK];
+    size_t width = job->width, lead = MIN(first, width - 1), pad = width - 1 - lead;
+    const double *restrict x = job->x + first - lead;
+    double *restrict out = job->out + first;
+    int64_t nulls = pad;
+    memset(items, 0, pad * sizeof *items);
+    memset(known, 0, pad * sizeof *known);
+    for (size_t i = 0; i < lead + count; i++) {
+        bool is_null = isunordered(x[i], x[i]);
+        items[pad + i] = is_null ? 0 : x[i];
+        known[pad + i] = is_null ? 0 : 1;
+        nulls |= is_null;
+    }
+    for (size_t i = 0; i < count; i++) {
+        out[i] = items[i];
+        counts[i] = nulls ? known[i] : (double)width;
+    }
+    for (size_t back = 1; back < width; back++)
+        for (size_t i = 0; i < count; i++)
+            out[i] += items[i + back];
+    for (size_t back = 1; nulls && back < width; back++)
+        for (size_t i = 0; i < count; i++)
+            counts[i] += known[i + back];
+    if (job->kind == MOVING_AVG)
+        for (size_t i = 0; i < count; i++)
+            out[i] /= counts[i];
+}
+
 static void slide_range(void *context, size_t first, size_t count)
 {
     const struct sliding *job = context;
     if (job->kind == MOVING_DEV)
         slide(job, MOVING_DEV, first, count);
+    else if (job->width <= NARROW)
+        for (size_t at = first; at < first + count; at += BLOCK)
+            sum_windows(job, at, MIN(BLOCK, first + count - at));
     else if (job->kind == MOVING_AVG)
         slide(job, MOVING_AVG, first, count);
     else
