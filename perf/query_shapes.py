@@ -35,7 +35,10 @@ class Choice:
 
     @property
     def sql(self) -> str:
-        return "sym in (" + ",".join(f"'{symbol}'::symbol" for symbol in self.symbols) + ")"
+        listed = ",".join(f"'{symbol}'" for symbol in self.symbols)
+        if len(self.symbols) == 1:
+            return f"sym = {listed}::symbol"
+        return f"sym in (select unnest([{listed}]::symbol[]))"
 
     @property
     def test(self) -> pl.Expr:

@@ -34,6 +34,7 @@ foreach name : [
   'schema',
   'stored_queries',
   'text_read',
+  'tier_queries',
   'tiers',
   'walk',
   'writer',

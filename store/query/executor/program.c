@@ -118,6 +118,42 @@ static void map_bytes(void *restrict out, const struct value *map, const uint8_t
               for (size_t i = 0; i < count; i++)((item *)out)[i] = items[bytes[i]])
 }
 
+/* Memory delivers about this many lines while a step computes this many rows. */
+#define AHEAD_LINES 16
+#define AHEAD_ROWS ((size_t)512)
+
+/* Asks for a little of the next block, to arrive during the computing that follows. */
+static void look_ahead(struct runner *runner)
+{
+    if (!runner->stream_count)
+        return;
+    struct stream *stream = &runner->streams[runner->stream];
+    const char *end = MIN(stream->end, stream->next + AHEAD_LINES * CACHE_LINE);
+    for (; stream->next < end; stream->next += CACHE_LINE)
+        __builtin_prefetch(stream->next, 0, 2);
+    if (end == stream->end) {
+        runner->stream = (runner->stream + 1) % STREAMS_MAX;
+        runner->stream_count--;
+    }
+}
+
+static const void *read_column(struct runner *runner, const struct step *step, void *out)
+{
+    const char *items = source_read(runner->source, step->column, &runner->block, out);
+    if (items == out || runner->block.count < BLOCK)
+        return items;
+    size_t size = BLOCK * type_width(step->type);
+    /* What was not fetched in time is being read now. */
+    while (runner->stream_count == STREAMS_MAX ||
+           (runner->stream_count && runner->streams[runner->stream].end == items + size)) {
+        runner->stream = (runner->stream + 1) % STREAMS_MAX;
+        runner->stream_count--;
+    }
+    runner->streams[(runner->stream + runner->stream_count++) % STREAMS_MAX] =
+        (struct stream){items + size, items + 2 * size};
+    return items;
+}
+
 /* Gives the items where they already lie, or else `out`. */
 static const void *compute(struct runner *runner, const struct step *step, void *out)
 {
@@ -127,7 +163,7 @@ static const void *compute(struct runner *runner, const struct step *step, void 
     size_t count = runner->block.count, width = type_width(step->type);
     switch (step->kind) {
     case STEP_COLUMN:
-        return source_read(runner->source, step->column, &runner->block, out);
+        return read_column(runner, step, out);
     case STEP_VECTOR:
         return step->value->bytes + runner->position * width;
     case STEP_CONSTANT:
@@ -136,10 +172,20 @@ static const void *compute(struct runner *runner, const struct step *step, void 
     case STEP_CONVERT:
         if (converts_freely(step->type, inputs[0]->type))
             return x;
-        convert_items(step->type, inputs[0]->type, out, x, count);
+        for (size_t at = 0; at < count; at += AHEAD_ROWS) {
+            look_ahead(runner);
+            convert_items(step->type, inputs[0]->type, (char *)out + at * width,
+                          (const char *)x + at * type_width(inputs[0]->type),
+                          MIN(AHEAD_ROWS, count - at));
+        }
         break;
     case STEP_OPERATE:
-        step->kernel(out, x, y, count);
+        for (size_t at = 0, skip = 0; at < count;
+             at += AHEAD_ROWS, skip = at * type_width(inputs[0]->type)) {
+            look_ahead(runner);
+            step->kernel((char *)out + at * width, (const char *)x + skip, (const char *)y + skip,
+                         MIN(AHEAD_ROWS, count - at));
+        }
         break;
     case STEP_CHOOSE:
         choose_items(out, runner_read(runner, inputs[2]), x, y, width, count);

@@ -57,6 +57,8 @@ static inline bool is_column(const struct step *step, int column)
     return step && step->kind == STEP_COLUMN && step->column == column;
 }
 
+#define STREAMS_MAX 8
+
 /* One to a thread, made after the last step that it will run. */
 struct runner {
     alignas(CACHE_LINE) const struct source *source;
@@ -68,6 +70,11 @@ struct runner {
         uint64_t turn;
     } * results;
     uint8_t *buffers;
+    /* Where the next block's columns are likely to lie. */
+    struct stream {
+        const char *next, *end;
+    } streams[STREAMS_MAX];
+    size_t stream_count, stream;
 
     uint32_t *kept; /* Two lists of rows, for filters to narrow the block into by turns. */
 };

@@ -77,33 +77,12 @@ _Static_assert(sizeof(struct moments) == STATE_MAX, "the largest state");
 #define SUM_COUNT(shape) ((shape) == TOTAL ? 1 : (shape) == PAIRED ? SUMS_MAX : 2)
 #define MOMENTS_SIZE(shape) offsetof(struct moments, sums[SUM_COUNT(shape)])
 
-/* For doubles or vectors. Products are exact where a difference of them will be taken. */
-#define ADD_PRODUCT(sum, x, y, PRODUCT_ERROR)    \
-    do {                                         \
-        __auto_type product = (x) * (y);         \
-        EXACT_ADD(sum, product);                 \
-        PRODUCT_ERROR((sum).low, x, y, product); \
-    } while (0)
-#define ADD_MOMENTS(shape, sums, x, y, PRODUCT_ERROR)       \
-    do {                                                    \
-        EXACT_ADD(sums[SUM_X], x);                          \
-        if (shape == WEIGHTED)                              \
-            EXACT_ADD(sums[SUM_XY], (x) * (y));             \
-        if (shape >= SPREAD)                                \
-            ADD_PRODUCT(sums[SUM_XY], x, y, PRODUCT_ERROR); \
-        if (shape == PAIRED) {                              \
-            EXACT_ADD(sums[SUM_Y], y);                      \
-            ADD_PRODUCT(sums[SUM_XX], x, x, PRODUCT_ERROR); \
-            ADD_PRODUCT(sums[SUM_YY], y, y, PRODUCT_ERROR); \
-        }                                                   \
-    } while (0)
-#define ONE_ERROR(low, x, y, product) low += fma(x, y, -product)
-#define LANE_ERRORS(low, x, y, product)                                                           \
-    low += (floats)                                                                               \
-    {                                                                                             \
-        fma(x[0], y[0], -product[0]), fma(x[1], y[1], -product[1]), fma(x[2], y[2], -product[2]), \
-            fma(x[3], y[3], -product[3])                                                          \
-    }
+/* Products are exact where a difference of them will be taken. */
+ALWAYS_INLINE void add_product(struct exact *sum, double x, double y)
+{
+    EXACT_ADD(*sum, x * y);
+    sum->low += fma(x, y, -(x * y));
+}
 
 ALWAYS_INLINE void add_row(enum shape shape, double *state, double x, double y)
 {
@@ -113,9 +92,14 @@ ALWAYS_INLINE void add_row(enum shape shape, double *state, double x, double y)
         return;
     if (shape != WEIGHTED)
         *state += 1;
-    if (shape == TOTAL || shape == PAIRED) {
-        ADD_MOMENTS(shape, sums, x, y, ONE_ERROR);
+    if (shape == TOTAL) {
+        EXACT_ADD(sums[SUM_X], x);
         return;
+    }
+    if (shape == PAIRED) {
+        EXACT_ADD(sums[SUM_Y], y);
+        add_product(&sums[SUM_XX], x, x);
+        add_product(&sums[SUM_YY], y, y);
     }
     /* Both sums in one vector. */
     typedef double pair __attribute__((vector_size(16), aligned(8)));
@@ -124,7 +108,7 @@ ALWAYS_INLINE void add_row(enum shape shape, double *state, double x, double y)
         pair high, low;
     } both = {{halves[0][0], halves[1][0]}, {halves[0][1], halves[1][1]}};
     EXACT_ADD(both, ((pair){x, x * y}));
-    if (shape == SPREAD)
+    if (shape != WEIGHTED)
         both.low += (pair){0, fma(x, y, -(x * y))};
     halves[0] = (pair){both.high[0], both.low[0]};
     halves[1] = (pair){both.high[1], both.low[1]};
@@ -140,6 +124,26 @@ struct exacts {
     floats high, low;
 };
 
+#define LANE_FMA(x, y, z)                                                                          \
+    (floats)                                                                                       \
+    {                                                                                              \
+        fma(x[0], y[0], z[0]), fma(x[1], y[1], z[1]), fma(x[2], y[2], z[2]), fma(x[3], y[3], z[3]) \
+    }
+
+/* These two need fewer steps than EXACT_ADD, as `high` began far above all that is added to it. */
+#define RAISED_ADD(sum, x)                    \
+    do {                                      \
+        floats high = (sum).high + x;         \
+        (sum).low += x + ((sum).high - high); \
+        (sum).high = high;                    \
+    } while (0)
+#define RAISED_PRODUCT(sum, x, y)                                            \
+    do {                                                                     \
+        floats high = LANE_FMA(x, y, (sum).high), taken = (sum).high - high; \
+        (sum).low += LANE_FMA(x, y, taken);                                  \
+        (sum).high = high;                                                   \
+    } while (0)
+
 /* `wanted` is all ones in the lanes that count. */
 ALWAYS_INLINE void add_lanes(enum shape shape, struct exacts *sums, masks *rows, const double *left,
                              const double *right, const masks *wanted)
@@ -151,11 +155,24 @@ ALWAYS_INLINE void add_lanes(enum shape shape, struct exacts *sums, masks *rows,
     x = (floats)((masks)x & known);
     y = (floats)((masks)y & known);
     *rows -= known;
-    ADD_MOMENTS(shape, sums, x, y, LANE_ERRORS);
+    if (shape < SPREAD) {
+        EXACT_ADD(sums[SUM_X], x);
+        if (shape == WEIGHTED)
+            EXACT_ADD(sums[SUM_XY], x * y);
+        return;
+    }
+    RAISED_ADD(sums[SUM_X], x);
+    RAISED_PRODUCT(sums[SUM_XY], x, y);
+    if (shape == PAIRED) {
+        RAISED_ADD(sums[SUM_Y], y);
+        RAISED_PRODUCT(sums[SUM_XX], x, x);
+        RAISED_PRODUCT(sums[SUM_YY], y, y);
+    }
 }
 
-ALWAYS_INLINE void add_across(struct exact *to, struct exacts *sum)
+ALWAYS_INLINE void add_across(struct exact *to, struct exacts *sum, double raised)
 {
+    sum->high -= raised;
     sum->low += __builtin_shufflevector(sum->low, sum->low, 2, 3, 0, 1);
     EXACT_ADD(*sum, __builtin_shufflevector(sum->high, sum->high, 2, 3, 0, 1));
     struct exact total = {sum->high[0], sum->low[0] + sum->low[1]};
@@ -163,30 +180,47 @@ ALWAYS_INLINE void add_across(struct exact *to, struct exacts *sum)
     add_exact(to, total.high, total.low);
 }
 
+ALWAYS_INLINE double greatest_size(const double *items, size_t count)
+{
+    double most = 0;
+    void *state = &most;
+    FOLD(double, 0, fabs(x) > s ? fabs(x) : s)
+    return most;
+}
+
 ALWAYS_INLINE void fold_moments(enum shape shape, double *restrict state, const double *left,
                                 const double *right, size_t count)
 {
-    if (count < LANES) {
+    double x_max = shape >= SPREAD && count >= LANES ? greatest_size(left, count) : 0;
+    double y_max = shape == PAIRED && count >= LANES ? greatest_size(right, count) : x_max;
+    if (count < LANES || x_max + y_max > 0x1p480) {
         for (size_t i = 0; i < count; i++)
             add_row(shape, state, left[i], right[i]);
         return;
     }
+    double raised[SUMS_MAX] = {x_max, x_max * y_max, y_max, x_max * x_max, y_max * y_max};
     struct exacts sums[SUMS_MAX] = {0};
+    _Pragma("GCC unroll 5") for (size_t s = 0; s < SUMS_MAX; s++) sums[s].high += raised[s] *=
+        (double)count;
     masks rows = {0}, all = ~rows;
     size_t last = count - LANES, i = 0;
-    for (; i < last; i += LANES)
+    for (; i < last; i += LANES) {
+        __builtin_prefetch(left + i + BLOCK, 0, 2); /* Of use when these are stored columns. */
+        if (shape == WEIGHTED || shape == PAIRED)
+            __builtin_prefetch(right + i + BLOCK, 0, 2);
         add_lanes(shape, sums, &rows, left + i, right + i, &all);
+    }
     masks fresh = (masks){0, 1, 2, 3} >= (int64_t)(i - last);
     add_lanes(shape, sums, &rows, left + last, right + last, &fresh);
     *state += rows[0] + rows[1] + rows[2] + rows[3];
     struct exact *to = (struct exact *)(state + 1);
-    add_across(&to[SUM_X], &sums[SUM_X]);
+    add_across(&to[SUM_X], &sums[SUM_X], raised[SUM_X]);
     if (shape != TOTAL)
-        add_across(&to[SUM_XY], &sums[SUM_XY]);
+        add_across(&to[SUM_XY], &sums[SUM_XY], raised[SUM_XY]);
     if (shape == PAIRED) {
-        add_across(&to[SUM_Y], &sums[SUM_Y]);
-        add_across(&to[SUM_XX], &sums[SUM_XX]);
-        add_across(&to[SUM_YY], &sums[SUM_YY]);
+        add_across(&to[SUM_Y], &sums[SUM_Y], raised[SUM_Y]);
+        add_across(&to[SUM_XX], &sums[SUM_XX], raised[SUM_XX]);
+        add_across(&to[SUM_YY], &sums[SUM_YY], raised[SUM_YY]);
     }
 }
 
@@ -280,7 +314,7 @@ double exact_comoment(double count, struct exact x, struct exact y, struct exact
     struct exact scaled = product_of((struct exact){count, 0}, xy), means = product_of(x, y);
     double difference = (scaled.high - means.high) + (scaled.low - means.low);
     /* What is left when every item is the same is the rounding of the errors themselves. */
-    return fabs(difference) <= fabs(scaled.high) * 0x1p-88 ? 0 : difference;
+    return fabs(difference) <= fabs(scaled.high) * 0x1p-84 ? 0 : difference;
 }
 
 static double answer_of(enum aggregate_code code, const struct moments *m)

@@ -42,6 +42,19 @@ KERNEL static void to_longs(void *restrict out, enum type from, const void *rest
     }
 }
 
+/* AVX2 cannot convert longs, but adding a small one to the bits of 1.5 * 2^52 does. */
+ALWAYS_INLINE bool small_longs_to_floats(double *restrict out, const int64_t *restrict in,
+                                         size_t count)
+{
+    uint64_t seen = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t bits = in[i] + UINT64_C(0x4338000000000000);
+        out[i] = load_f64(&bits) - 0x1.8p52;
+        seen |= in[i] + (UINT64_C(1) << 51);
+    }
+    return seen >> 52 == 0;
+}
+
 KERNEL static void from_longs(void *restrict out, enum type to, const void *restrict in,
                               size_t count)
 {
@@ -55,6 +68,8 @@ KERNEL static void from_longs(void *restrict out, enum type to, const void *rest
     case TYPE_LONG:
         MAP(int64_t, int64_t, x);
     case TYPE_FLOAT:
+        if (small_longs_to_floats(out, in, count))
+            return;
         MAP(double, int64_t, x == NULL_LONG ? NULL_FLOAT : (double)x);
     default:
         MAP(uint8_t, int64_t, x);

@@ -1,0 +1,60 @@
+/* Through the real programs: no answer depends on the shards, or on which tiers hold the rows. */
+#include "tests/support/plant.h"
+
+#define DAY "--bbo 9000 --trades 600 --symbols 60 --date 2026.07.13"
+
+/* The order of a date's rows changes when it closes, so each of these fixes its own. */
+static const char QUERIES[] =
+    "s:key desc exec count i by sym from bbo\n"
+    "`sym`time xasc select sym,time,bid,asize from bbo where sym in s 0 9 40,bsize>90\n"
+    "`sym`time xasc select sym,time,cond,price from trade where time within 09:30:01 09:30:02\n"
+    "select time,bid from bbo where sym=s 59\n"
+    "select last time,last bid,first ask by sym from bbo\n"
+    "select n:count i,bsize wavg bid,dev ask,max asize by ex,time.second from bbo\n"
+    "select avg ask-bid by sym,0D00:00:00.7 xbar time from bbo where sym in 2#s\n"
+    "select med size,last sums price by sym from trade\n"
+    "`sym`time xasc select sym,time from trade where price=(max;price)fby sym\n"
+    "select sum bid,sum asize by sym from aj[`sym`time;select sym,time from trade;bbo]\n"
+    "select sum bid by ex from aj[`sym`ex`time;select sym,ex,time from trade;bbo]\n";
+
+static void check_answers(const char **first)
+{
+    assert_string_equal(query_rows("count bbo"), "36000");
+    const char *answers = run_ok("tickctl query --db db --format csv <queries.q");
+    *first = *first ? *first : answers;
+    assert_string_equal(answers, *first);
+}
+
+static void answers_are_the_same_for_any_shards_and_tiers(void **state)
+{
+    write_file("queries.q", QUERIES);
+    run_ok("tickctl gen --pcap half.pcap --seconds 2 " DAY);
+    run_ok("tickctl gen --pcap whole.pcap --seconds 4 " DAY);
+    /* What is done between loading the first half and the rest. */
+    static const struct {
+        int shards;
+        const char *command;
+    } plans[] = {{1, NULL}, {5, NULL}, {5, "writedown"}, {1, "eod"}};
+    const char *first = NULL;
+    for (size_t p = 0; p < COUNT_OF(plans); p++) {
+        struct test_plant plant = plant_start("--shards %d", plans[p].shards);
+        if (plans[p].command)
+            run_ok("tickctl load --db db half.pcap && tickctl %s --db db", plans[p].command);
+        run_ok("tickctl load --db db whole.pcap");
+        check_answers(&first);
+        run_ok("tickctl writedown --db db");
+        check_answers(&first);
+        run_ok("tickctl eod --db db");
+        check_answers(&first);
+        plant_stop(plant);
+        run_ok("rm -r db");
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scratch_test(answers_are_the_same_for_any_shards_and_tiers),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
