@@ -24,7 +24,7 @@ struct reading {
     FILE *out;
 };
 
-static bool print_rows(void *context, const struct table_def *table, int32_t date,
+static bool print_rows(void *context, uint64_t order, const struct table_def *table, int32_t date,
                        struct partition *rows, struct error *err)
 {
     struct reading *reading = context;

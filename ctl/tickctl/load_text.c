@@ -49,7 +49,6 @@ struct text_load {
     struct text_options options;
     struct plant *plant;
     struct bulk_load *bulk;
-    uint64_t parts;
     const char *declaration; /* Of a table that the plant must gain. */
     json_t *reports;
 };
@@ -76,11 +75,11 @@ void text_load_end(struct text_load *load)
     g_free(load);
 }
 
-static bool take_rows(void *context, const struct table_def *table, int32_t date,
+static bool take_rows(void *context, uint64_t order, const struct table_def *table, int32_t date,
                       struct partition *rows, struct error *err)
 {
     struct text_load *load = context;
-    return bulk_load_add(load->bulk, load->parts++, table, date, rows, err);
+    return bulk_load_add(load->bulk, order, table, date, rows, err);
 }
 
 static void show_progress(void *context, const struct input *input, uint64_t rows)

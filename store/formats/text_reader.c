@@ -11,14 +11,20 @@
 #include "store/formats/text_block.h"
 
 #define PIECE_BYTES (256 * KIB)
-#define ROUND_BYTES (96 * MIB) /* Of parsed rows. */
-enum { ROUND_BLOCKS = 1024, FAULTS_LOGGED = BLOCK_FAULTS_MAX };
+#define ROUND_BYTES (64 * MIB) /* Of parsed rows. */
+enum { ROUNDS = 3, ROUND_BLOCKS = 1024, FAULTS_LOGGED = BLOCK_FAULTS_MAX };
 
 struct round {
     struct reader *reader;
     size_t count;
     struct text_block blocks[ROUND_BLOCKS];
-    struct error err; /* Of handing it on. */
+
+    /* Of handing it on. */
+    GThread *thread;
+    uint64_t order;
+    int64_t *nows; /* A recvTime for each row of the longest block. */
+    int32_t date_min, date_max;
+    struct error err;
 };
 
 struct lane {
@@ -35,7 +41,7 @@ struct reader {
     size_t line; /* The first of the next round. */
     int64_t trailer_rows;
     struct lane lanes[THREADS_MAX];
-    struct round rounds[2], *filling;
+    struct round rounds[ROUNDS], *filling;
     _Atomic size_t round_bytes;
     _Atomic bool found_bad_line;
 
@@ -44,12 +50,10 @@ struct reader {
     bool ended, failed, overlong;
     struct error err;
 
-    /* These belong to the thread that hands rows on. */
     XXH3_state_t *hashes; /* For each column, then for the dates. */
     GArray *symbol_hashes;
     int recv_time;
     int64_t now;
-    GArray *nows;
 };
 
 /* Reading */
@@ -171,25 +175,40 @@ static void hash_values(struct reader *r, XXH3_state_t *hash, enum type type, co
         XXH3_128bits_update(hash, values, count * type_width(type));
 }
 
-static void hash_block(struct reader *r, const struct text_block *block)
+static bool hash_column(void *context, size_t index, size_t lane)
+{
+    (void)lane;
+    struct reader *r = context;
+    const struct table_def *table = r->layout.table;
+    XXH3_state_t *hash = &r->hashes[index];
+    for (size_t i = 0; i < r->filling->count; i++) {
+        const struct text_block *block = &r->filling->blocks[i];
+        if (!block->rows)
+            continue;
+        if (index == table->column_count) {
+            hash_values(r, hash, TYPE_DATE, block->dates, block->rows);
+            continue;
+        }
+        const struct text_column *column = &block->columns[index];
+        const struct list_cell *cells = column->data;
+        if (cells && !column->items)
+            hash_values(r, hash, table->columns[index].type, column->data, block->rows);
+        for (size_t row = 0; cells && column->items && row < block->rows; row++) {
+            XXH3_128bits_update(hash, &cells[row].count, sizeof cells->count);
+            hash_values(r, hash, cells[row].type, column->items->str + cells[row].offset,
+                        cells[row].count);
+        }
+    }
+    return true;
+}
+
+static void hash_round(struct reader *r)
 {
     for (symbol_id id = r->symbol_hashes->len; id < symbol_count(); id++) {
         uint64_t hash = XXH3_64bits(symbol_text(id), symbol_length(id));
         g_array_append_val(r->symbol_hashes, hash);
     }
-    const struct table_def *table = r->layout.table;
-    for (size_t i = 0; i < table->column_count; i++) {
-        const struct text_column *column = &block->columns[i];
-        const struct list_cell *cells = column->data;
-        if (column->data && !column->items)
-            hash_values(r, &r->hashes[i], table->columns[i].type, column->data, block->rows);
-        for (size_t row = 0; cells && column->items && row < block->rows; row++) {
-            XXH3_128bits_update(&r->hashes[i], &cells[row].count, sizeof cells->count);
-            hash_values(r, &r->hashes[i], cells[row].type, column->items->str + cells[row].offset,
-                        cells[row].count);
-        }
-    }
-    hash_values(r, &r->hashes[table->column_count], TYPE_DATE, block->dates, block->rows);
+    threads_run(r->layout.table->column_count + 1, hash_column, r);
 }
 
 /* Columns that the file lacks stay out of it, so that it survives a schema that gains some. */
@@ -213,7 +232,7 @@ static void finish_hash(const struct reader *r)
 /* Consecutive rows of one block and date. */
 struct text_slice {
     struct slice slice;
-    const struct reader *reader;
+    const struct round *round;
     const struct text_block *block;
     uint32_t first;
     int32_t date;
@@ -223,7 +242,7 @@ static bool slice_column(struct slice *slice, size_t index, struct column *out, 
 {
     (void)err;
     const struct text_slice *s = (struct text_slice *)slice;
-    const struct column_def *def = &s->reader->layout.table->columns[index];
+    const struct column_def *def = &s->round->reader->layout.table->columns[index];
     const struct text_column *column = &s->block->columns[index];
     const uint8_t *data = column->data;
     if (column->items)
@@ -233,25 +252,23 @@ static bool slice_column(struct slice *slice, size_t index, struct column *out, 
     else if (data)
         *out = (struct column){.form = def->type == TYPE_SYMBOL ? FORM_CODES32 : FORM_PLAIN,
                                .data = data + s->first * type_width(def->type)};
-    else if ((int)index == s->reader->recv_time)
-        *out = (struct column){.form = FORM_PLAIN, .data = s->reader->nows->data};
+    else if ((int)index == s->round->reader->recv_time)
+        *out = (struct column){.form = FORM_PLAIN, .data = s->round->nows};
     else
         *out = (struct column){.form = FORM_ABSENT};
     return true;
 }
 
-static void cut_by_date(struct reader *r, const struct text_block *block, GArray *slices)
+static void cut_by_date(const struct round *round, const struct text_block *block, GArray *slices)
 {
     static const struct slice_ops ops = {.column = slice_column};
     for (size_t first = 0, end = 0; first < block->rows; first = end) {
         while (end < block->rows && block->dates[end] == block->dates[first])
             end++;
         struct text_slice slice = {
-            {.ops = &ops, .rows = end - first}, r, block, first, block->dates[first]};
+            {.ops = &ops, .rows = end - first}, round, block, first, block->dates[first]};
         g_array_append_val(slices, slice);
     }
-    while (r->nows->len < block->rows)
-        g_array_append_val(r->nows, r->now);
 }
 
 static int compare_dates(const void *a, const void *b)
@@ -264,13 +281,18 @@ static void *hand_on(void *context)
     struct round *round = context;
     struct reader *r = round->reader;
     g_autoptr(GArray) slices = g_array_new(false, false, sizeof(struct text_slice));
+    size_t longest = 0;
     for (const struct text_block *b = round->blocks; b < round->blocks + round->count; b++) {
-        if (b->rows)
-            hash_block(r, b);
-        cut_by_date(r, b, slices);
+        cut_by_date(round, b, slices);
+        longest = MAX(longest, b->rows);
     }
+    round->nows = g_renew(int64_t, round->nows, longest);
+    for (size_t i = 0; i < longest; i++)
+        round->nows[i] = r->now;
     g_array_sort(slices, compare_dates); /* Which is stable. */
     struct text_slice *all = (struct text_slice *)slices->data;
+    round->date_min = slices->len ? all[0].date : INT32_MAX;
+    round->date_max = slices->len ? all[slices->len - 1].date : INT32_MIN;
     g_autofree struct slice **list = g_new(struct slice *, slices->len);
     for (size_t i = 0; i < slices->len;) {
         int32_t date = all[i].date;
@@ -279,18 +301,21 @@ static void *hand_on(void *context)
             list[rows.slice_count++] = &all[i].slice;
             rows.rows += all[i].slice.rows;
         }
-        r->summary->date_min = MIN(r->summary->date_min, date);
-        r->summary->date_max = MAX(r->summary->date_max, date);
-        if (!r->sink->take(r->sink->context, r->layout.table, date, &rows, &round->err))
+        if (!r->sink->take(r->sink->context, round->order, r->layout.table, date, &rows,
+                           &round->err))
             return &round->err;
     }
     return NULL;
 }
 
-/* Gives `ok`, unless that is true and the thread failed. */
-static bool join(GThread *thread, bool ok, struct error *err)
+/* Waits until the round is free. Gives `ok`, unless that is true and handing it on failed. */
+static bool join(struct reader *r, struct round *round, bool ok, struct error *err)
 {
-    const struct error *failure = thread ? g_thread_join(thread) : NULL;
+    if (!round->thread)
+        return ok;
+    const struct error *failure = g_thread_join(g_steal_pointer(&round->thread));
+    r->summary->date_min = MIN(r->summary->date_min, round->date_min);
+    r->summary->date_max = MAX(r->summary->date_max, round->date_max);
     if (ok && failure)
         *err = *failure;
     return ok && !failure;
@@ -298,19 +323,25 @@ static bool join(GThread *thread, bool ok, struct error *err)
 
 static bool read_rounds(struct reader *r, struct error *err)
 {
-    GThread *handing_on = NULL;
-    for (size_t i = 0; has_more(r); i++) {
-        r->filling = &r->rounds[i % 2];
-        r->filling->reader = r;
-        r->filling->count = 0;
+    bool ok = true;
+    for (uint64_t order = 0; has_more(r); order++) {
+        struct round *round = r->filling = &r->rounds[order % ROUNDS];
+        if (!(ok = join(r, round, true, err)))
+            break;
+        round->reader = r;
+        round->order = order;
+        round->count = 0;
         r->round_bytes = 0;
         threads_run(r->ended ? 1 : threads_count(), parse_pieces, r);
-        if (!join(handing_on, account(r, r->filling, err), err))
-            return false;
-        handing_on = g_thread_new("text-rows", hand_on, r->filling);
+        if (!(ok = account(r, round, err)))
+            break;
+        round->thread = g_thread_new("text-rows", hand_on, round);
+        hash_round(r);
         r->sink->progress(r->sink->context, r->input, r->summary->rows);
     }
-    return join(handing_on, true, err);
+    for (size_t i = 0; i < ROUNDS; i++)
+        ok = join(r, &r->rounds[i], ok, err);
+    return ok;
 }
 
 /* Starting and ending */
@@ -358,12 +389,14 @@ static void reader_free(struct reader *r)
         if (r->lanes[i].piece)
             g_string_free(r->lanes[i].piece, true);
     }
-    for (size_t i = 0; i < 2 * ROUND_BLOCKS; i++)
-        text_block_clear(&r->rounds[i % 2].blocks[i / 2]);
+    for (size_t i = 0; i < ROUNDS; i++) {
+        for (size_t b = 0; b < ROUND_BLOCKS; b++)
+            text_block_clear(&r->rounds[i].blocks[b]);
+        g_free(r->rounds[i].nows);
+    }
     text_layout_clear(&r->layout);
     g_string_free(r->unread, true);
     g_array_unref(r->symbol_hashes);
-    g_array_unref(r->nows);
     g_aligned_free(r->hashes);
     g_free(r);
 }
@@ -381,7 +414,6 @@ bool text_read(struct input *input, const struct text_options *options, const st
     r->unread = g_string_new(NULL);
     r->symbol_hashes = g_array_new(false, false, sizeof(uint64_t));
     r->now = clock_now();
-    r->nows = g_array_new(false, false, sizeof(int64_t));
 
     bool ok = read_header(r, options, schema, calendar, err) && read_rounds(r, err);
     if (ok)

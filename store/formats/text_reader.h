@@ -1,7 +1,8 @@
 /* store/formats/text_reader.h - a CSV or Daily TAQ file of any size, as a table's rows.
  *
- * The pool's threads take turns to read a piece of the file, and each parses its own. Meanwhile one
- * more thread hands on the rows of the round before, so memory holds two rounds at most. */
+ * The pool's threads take turns to read a piece of the file, and each parses its own. Meanwhile
+ * other threads hand on the rows of the two rounds before, one while the other waits for the disk.
+ */
 #pragma once
 
 #include "base/input.h"
@@ -13,9 +14,9 @@
 struct text_sink {
     void *context;
     /* Some rows of one date, in the file's order. Their slices have only `rows` and ops->column,
-     * and their symbols are ids. Called on one thread at a time, not the caller's. */
-    bool (*take)(void *context, const struct table_def *table, int32_t date, struct partition *rows,
-                 struct error *err);
+     * and their symbols are ids. Called on two threads at once; `order` rises through the file. */
+    bool (*take)(void *context, uint64_t order, const struct table_def *table, int32_t date,
+                 struct partition *rows, struct error *err);
     void (*progress)(void *context, const struct input *input, uint64_t rows);
 };
 
