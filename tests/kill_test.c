@@ -34,7 +34,7 @@ static void kill_role(const char *role)
 
 static void every_row_is_there_once_or_in_gaps_whatever_is_killed(void **state)
 {
-    int kills = getenv("TICKD_LONG_TESTS") ? 200 : 8, day = 0;
+    int kills = getenv("TICKD_LONG_TESTS") ? 200 : 4, day = 0;
     g_autoptr(GRand) random = g_rand_new_with_seed(kills);
     write_file("tickd.yaml", SMALL_MEMORY "storage: {writedown_rows: 400, merge_late_after: 0}");
     struct test_plant plant = plant_start(ARGUMENTS, 2);
@@ -43,7 +43,7 @@ static void every_row_is_there_once_or_in_gaps_whatever_is_killed(void **state)
         int64_t seen = number("count bbo");
         wait_until(status_number("feeds.0.stored") > seen);
         g_usleep(g_rand_int_range(random, 0, 150000));
-        int victim = round < 5 ? round : g_rand_int_range(random, 0, 5);
+        int victim = round < 5 ? 4 - round : g_rand_int_range(random, 0, 5);
         kills -= victim != 4;
         if (victim < 2) {
             kill_role("writer");

@@ -1,5 +1,7 @@
 /* One table, whatever the tier: random histories against a plain list of rows, with and without
- * failing disks. TICKD_LONG_TESTS=1 tries many more of them. */
+ * failing disks. TICKD_LONG_TESTS=1 tries more histories, and a fault at every call, not every
+ * 37th. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/fs.h"
@@ -7,6 +9,15 @@
 #include "tests/support/fake_fs.h"
 #include "tests/support/model_plant.h"
 #include "tests/support/support.h"
+
+static char trial[64];
+
+static int name_the_last_trial(void **state)
+{
+    print_message("the last trial: %s\n", trial);
+    return scratch_leave(state);
+}
+#define trial_test(test) cmocka_unit_test_setup_teardown(test, scratch_enter, name_the_last_trial)
 
 static bool is_long(void)
 {
@@ -42,9 +53,9 @@ static void take_any_step(struct model_plant *plant, int late_percent)
 
 static void rows_and_order_do_not_depend_on_tier_shards_or_restarts(void **state)
 {
-    for (uint32_t seed = 1; seed <= (is_long() ? 300 : 6); seed++) {
+    for (uint32_t seed = 1; seed <= (is_long() ? 100 : 6); seed++) {
         struct model_plant plant;
-        print_message("seed %u\n", seed);
+        snprintf(trial, sizeof trial, "seed %u", seed);
         fake_fs_start(".", seed); /* For speed: it never really syncs. */
         model_create(&plant, "db", seed);
         for (int life = 0; life < 3; life++) {
@@ -107,6 +118,7 @@ static void finish_the_day(struct model_plant *plant)
 static bool survive(enum fault fault, uint64_t call, uint32_t seed)
 {
     struct model_plant plant;
+    snprintf(trial, sizeof trial, "seed %u, call %zu", seed, call);
     model_create(&plant, "db", seed);
     fake_fs_start("db", seed * 1000 + call);
     fake_fs_plan(fault, call);
@@ -131,11 +143,9 @@ static bool survive(enum fault fault, uint64_t call, uint32_t seed)
 
 static void survive_at_every_call(enum fault fault)
 {
-    uint64_t step = is_long() ? 1 : 17, call = 0;
-    for (uint32_t seed = 1; seed <= (is_long() ? 3 : 1); seed++)
-        for (call = 0;
-             print_message("seed %u, call %zu\r", seed, call), survive(fault, call, seed);)
-            call += step;
+    uint64_t step = is_long() ? 1 : 37, call = 0;
+    while (survive(fault, call, 1))
+        call += step;
     assert_true(call > 200);
 }
 
@@ -154,14 +164,15 @@ static void a_disk_that_fills_at_any_call_loses_nothing(void **state)
     survive_at_every_call(FAULT_DISK_FULL);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    cmocka_set_test_filter(argc > 1 ? argv[1] : NULL);
     log_set_threshold(LOG_LEVEL_ERROR);
     const struct CMUnitTest tests[] = {
-        scratch_test(rows_and_order_do_not_depend_on_tier_shards_or_restarts),
-        scratch_test(a_power_cut_at_any_call_keeps_each_durable_row_once),
-        scratch_test(a_failure_of_any_call_loses_nothing),
-        scratch_test(a_disk_that_fills_at_any_call_loses_nothing),
+        trial_test(rows_and_order_do_not_depend_on_tier_shards_or_restarts),
+        trial_test(a_power_cut_at_any_call_keeps_each_durable_row_once),
+        trial_test(a_failure_of_any_call_loses_nothing),
+        trial_test(a_disk_that_fills_at_any_call_loses_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -16,7 +16,7 @@ struct order_key {
     symbol_id table;
     int32_t date;
     enum order_rule rule;
-    uint64_t generation;
+    uint64_t epoch;
     size_t column_count;
     int64_t settled_rows, moving_rows;
 };
@@ -182,7 +182,7 @@ static bool still_holds(const struct order *order, const struct order_key *key,
                         const struct partition *settled)
 {
     const struct order_key *was = &order->key;
-    if (was->rule != key->rule || was->generation != key->generation ||
+    if (was->rule != key->rule || was->epoch != key->epoch ||
         was->column_count != key->column_count || was->moving_rows != key->moving_rows)
         return false;
     if (was->settled_rows == key->settled_rows)
@@ -314,7 +314,7 @@ struct partition *ordering_apply(struct ordering *ordering, struct date_rows row
     view->settled = partition_join(all, settled_count);
     view->moving = partition_join(all + settled_count, COUNT_OF(all) - settled_count);
     struct order_key key = {
-        symbol_of(rows.def->name), rows.date,         rule, rows.generation, rows.def->column_count,
+        symbol_of(rows.def->name), rows.date,         rule, rows.epoch, rows.def->column_count,
         view->settled->rows,       view->moving->rows};
     if ((view->order = find_order(ordering, &key, view->settled))) {
         if (view->order->placement.moves_all)

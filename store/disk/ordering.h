@@ -12,13 +12,13 @@ struct ordering;
 
 struct ordering *ordering_new(void);
 void ordering_free(struct ordering *ordering);
-/* Frees what is kept, for when a new generation has made it useless. */
+/* Frees what is kept, for when a new epoch has made it useless. */
 void ordering_forget(struct ordering *ordering);
 
 struct date_rows {
     const struct table_def *def;
     int32_t date;
-    uint64_t generation; /* While it stays the same, rows are only ever added at the end. */
+    uint64_t epoch; /* While it stays the same, rows are only ever added at the end. */
     /* Each may be NULL. With `history`, even an empty one, the date is closed. */
     struct partition *history, *on_time, *late;
 };

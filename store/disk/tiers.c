@@ -93,6 +93,12 @@ static struct file_stamp current_stamp(const struct tiers *tiers)
     return exists ? file_stamp_of(&info) : (struct file_stamp){0};
 }
 
+/* A merge or a text load gives rows other places. A writedown does not, nor does joining parts. */
+static uint64_t epoch_of(const struct manifest *manifest)
+{
+    return manifest->history_version + json_object_size(manifest->loads);
+}
+
 static bool read_again(struct tiers *tiers, struct error *err)
 {
     if (tiers->manifest_fd >= 0)
@@ -108,9 +114,10 @@ static bool read_again(struct tiers *tiers, struct error *err)
         manifest_release(manifest);
         return true;
     }
+    if (old && epoch_of(old->manifest) != epoch_of(manifest))
+        ordering_forget(tiers->ordering);
     tiers->newest = pin_new(tiers, manifest);
     free_if_unused(old);
-    ordering_forget(tiers->ordering);
     return true;
 }
 
@@ -285,7 +292,7 @@ static struct partition *open_date(struct stored_table *stored, size_t index, st
     struct stored_table *history = table->history;
     const struct pin *pin = table->owner->sources.pin;
     struct date_rows rows = {
-        .def = stored->def, .date = table->dates[index], .generation = pin->manifest->generation};
+        .def = stored->def, .date = table->dates[index], .epoch = epoch_of(pin->manifest)};
     size_t at = date_index(history->partition_values, history->partition_count, rows.date);
     bool is_closed = at < history->partition_count && history->partition_values[at] == rows.date;
     bool is_captured = false;
