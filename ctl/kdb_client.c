@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -35,6 +36,10 @@ static int dial(const char *host, const char *port, struct error *err)
         setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
         setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        /* A subscriber sends nothing, and would wait for a vanished host for ever. */
+        setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+        setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){CONNECT_SECONDS}, sizeof(int));
+        setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){2}, sizeof(int));
         if (connect(fd, at->ai_addr, at->ai_addrlen) == 0)
             break;
         error_set(err, "%s; is tickd running there?",
@@ -131,25 +136,86 @@ static void receive_all(struct kdb_client *client, uint8_t *data, size_t size)
     }
 }
 
-struct value *kdb_call(struct kdb_client *client, const struct value *request)
+const uint8_t *kdb_receive(struct kdb_client *client, struct ipc_header *header)
+{
+    uint8_t start[IPC_HEADER_SIZE];
+    receive_all(client, start, sizeof start);
+    struct error err;
+    if (!ipc_header_read(start, header, &err))
+        raise_failure("badmsg", &err);
+    uint8_t *message = memcpy(scratch_new(header->size, 1), start, sizeof start);
+    receive_all(client, message + sizeof start, header->size - sizeof start);
+    return message;
+}
+
+bool kdb_has_input(struct kdb_client *client, int timeout_ms)
+{
+    return client->first < client->end || poll(&(struct pollfd){client->fd, POLLIN, 0}, 1, timeout_ms) > 0;
+}
+
+struct value *kdb_reply(struct kdb_client *client)
 {
     client->broken = true;
-    ipc_encode_message(&client->out, IPC_SYNC, request);
-    output_flush(&client->out);
     for (size_t mark = pool_mark();; pool_drain(mark)) {
-        uint8_t start[IPC_HEADER_SIZE];
-        receive_all(client, start, sizeof start);
         struct ipc_header header;
-        struct error err;
-        if (!ipc_header_read(start, &header, &err))
-            raise_failure("badmsg", &err);
-        uint8_t *message = memcpy(scratch_new(header.size, 1), start, sizeof start);
-        receive_all(client, message + sizeof start, header.size - sizeof start);
+        const uint8_t *message = kdb_receive(client, &header);
         if (header.kind == IPC_RESPONSE) { /* A kdb+ server may push other messages first. */
             client->broken = false;
             return pool_keep(mark, ipc_decode_message(message, header.size, IPC_MESSAGE_MAX));
         }
     }
+}
+
+void kdb_send(struct kdb_client *client, const void *messages, size_t size)
+{
+    send_all(client, messages, size);
+}
+
+struct value *kdb_call(struct kdb_client *client, const struct value *request)
+{
+    client->broken = true;
+    ipc_encode_message(&client->out, IPC_SYNC, request);
+    output_flush(&client->out);
+    return kdb_reply(client);
+}
+
+bool kdb_try(void (*body)(void *context), void *context, struct error *err)
+{
+    size_t mark = pool_mark();
+    struct query_error error;
+    bool ok = protect(body, context, &error);
+    pool_drain(mark);
+    return ok || error_set(err, "%s", error.text);
+}
+
+struct inquiry {
+    struct kdb_client *client;
+    struct kdb_identity *identity;
+    char *schema;
+};
+
+static void inquire(void *context)
+{
+    struct inquiry *inquiry = context;
+    struct value *reply = kdb_call(inquiry->client, string_from(".u.plant"));
+    struct value **items = reply->items;
+    if (reply->type != TYPE_ANY || reply->count < 3 || items[0]->type != -TYPE_LONG ||
+        items[1]->type != TYPE_CHAR || items[2]->type != TYPE_CHAR)
+        return;
+    struct kdb_identity *identity = inquiry->identity;
+    identity->id = items[0]->longs[0];
+    memcpy(identity->zone, items[1]->chars, MIN((size_t)items[1]->count, sizeof identity->zone - 1));
+    inquiry->schema = g_strndup(items[2]->chars, items[2]->count);
+}
+
+bool kdb_identify(struct kdb_client *client, struct kdb_identity *identity, struct error *err)
+{
+    *identity = (struct kdb_identity){0};
+    struct inquiry inquiry = {client, identity, NULL};
+    if (!kdb_try(inquire, &inquiry, err))
+        return !client->broken; /* kdb+ knows no such name. */
+    g_autofree char *text = inquiry.schema;
+    return !text || (identity->schema = schema_parse(text, client->name, err));
 }
 
 bool kdb_is_broken(const struct kdb_client *client)

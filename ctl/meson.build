@@ -1,11 +1,17 @@
 ctl_needs = [dataplane, dependency('yaml-0.1')]
 ctl_sources = files(
   'borrow.c',
+  'engine/engine.c',
+  'engine/follow_kdb.c',
+  'engine/follow_tickd.c',
+  'engine/upstream.c',
   'kdb_client.c',
+  'kdb_feed.c',
   'option.c',
   'sibling.c',
   'status.c',
   'writer/after_merge.c',
+  'writer/announce.c',
   'writer/bulk_load.c',
   'writer/merger.c',
   'writer/status.c',

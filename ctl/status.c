@@ -56,7 +56,7 @@ static json_t *report_feeds(const struct live *live, const struct running_plant 
     for (size_t f = 0; live->ledger && f < live->plant->feed_count; f++) {
         const struct plant_feed *feed = &live->plant->feeds[f];
         const struct tally *total = &live->ledger->feeds[f].total;
-        if (!total->counts[COUNT_PACKETS] && !is_configured(running, feed->name))
+        if (!total->counts[COUNT_PACKETS] && !open[f] && !is_configured(running, feed->name))
             continue;
         json_t *report = json_pack("{ss ss}", "name", feed->name, "protocol", feed->protocol);
         json_object_update_new(report, status_of_tally(total));
@@ -197,6 +197,10 @@ json_t *status_report(const struct live *live, const struct running_plant *runni
     } else {
         json_array_append_new(findings.problems, json_string("no plant is running"));
     }
+    for (size_t u = 0; running && u < UPSTREAMS_MAX; u++)
+        if (*running->board->engine.problems[u])
+            json_array_append_new(findings.problems,
+                                  status_text(running->board->engine.problems[u]));
     json_object_set_new(report, "storage",
                         writer_status(live->plant->directory,
                                       running ? &running->board->writer : NULL, findings.problems,

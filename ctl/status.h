@@ -1,6 +1,7 @@
 /* ctl/status.h - the report behind `tickctl status`, and the verdict on the plant's health. */
 #pragma once
 
+#include "ctl/engine/engine.h"
 #include "ctl/writer/writer.h"
 #include "dataplane/capture.h"
 #include "tp/live.h"
@@ -9,6 +10,7 @@
 struct board {
     struct capture_board capture;
     struct writer_board writer;
+    struct engine_board engine;
 };
 
 struct running_plant {

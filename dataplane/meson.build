@@ -1,6 +1,7 @@
 dataplane_needs = [tp, dependency('libpcap'), dependency('zlib')]
 dataplane_sources = files(
   'capture_file.c',
+  'capture_rows.c',
   'feeds/binding.c',
   'feeds/iex.c',
   'feeds/native.c',

@@ -14,7 +14,7 @@
 #include "tp/plant.h"
 #include "tp/reader.h"
 
-enum { BATCH_ROWS = 8192, ROW_MAX = 128 * KIB /* Above what a packet holds. */ };
+enum { BATCH_ROWS = 8192, ROW_MAX = ROW_TAIL_MAX + 16 * SCHEMA_COLUMNS_MAX };
 
 struct stream {
     const struct table_def *def;
@@ -32,16 +32,17 @@ struct stored_day {
     struct snapshot *snapshot;
     struct trading_day day;
     GPtrArray *streams;
-    bool all_in_history;
+    bool all_in_history, is_whole;
+    const char *only;
     struct schema schema; /* A table for each stream, with borrowed columns. */
     uint64_t session;
     size_t row_size; /* With the tail so far. */
     uint8_t row[ROW_MAX];
 };
 
-static bool is_dated(const struct stored_table *table)
+static bool is_dated(const struct stored_day *day, const struct stored_table *table)
 {
-    return table->partition_type == TYPE_DATE && table->partition_values &&
+    return (!day->only || strcmp(day->only, table->def->name) == 0) && table->partition_type == TYPE_DATE && table->partition_values &&
            strcmp(table->def->name, "gaps") != 0;
 }
 
@@ -66,15 +67,16 @@ static void free_stream(void *pointer)
     g_free(stream);
 }
 
-static bool find_date(struct snapshot *snapshot, int32_t first, int32_t last, int32_t *date,
+static bool find_date(const struct stored_day *day, int32_t first, int32_t last, int32_t *date,
                       struct error *err)
 {
+    struct snapshot *snapshot = day->snapshot;
     *date = NULL_INT;
     for (size_t i = 0; i < snapshot->table_count; i++) {
         struct stored_table *table = snapshot->table(snapshot, i, err);
         if (!table)
             return false;
-        for (size_t p = 0; is_dated(table) && can_send(table->def) && p < table->partition_count;
+        for (size_t p = 0; is_dated(day, table) && can_send(table->def) && p < table->partition_count;
              p++) {
             if (table->partition_values[p] < first || table->partition_values[p] > last)
                 continue;
@@ -133,7 +135,7 @@ static void close_database(struct stored_day *day)
 static bool find_day(struct stored_day *day, int32_t first, int32_t last, struct error *err)
 {
     int32_t date;
-    if (!find_date(day->snapshot, first, last, &date, err))
+    if (!find_date(day, first, last, &date, err))
         return false;
     struct calendar *own =
         day->snapshot->calendar ? NULL : calendar_new(CALENDAR_ZONE_DEFAULT, 0, err);
@@ -155,21 +157,21 @@ static bool add_streams(struct stored_day *day, struct error *err)
 {
     for (size_t i = 0; i < day->snapshot->table_count; i++) {
         struct stored_table *table = day->snapshot->table(day->snapshot, i, err);
-        if (!table || (is_dated(table) && !add_stream(day, table, err)))
+        if (!table || (is_dated(day, table) && !add_stream(day, table, err)))
             return false;
     }
     return true;
 }
 
 /* A plant's tables begin with `time` and `sym`, whereas kdb+ stores `sym` first. */
-static void choose_columns(struct stream *stream)
+static void choose_columns(struct stream *stream, bool is_whole)
 {
     const struct table_def *def = stream->def;
     size_t *sources = stream->sources, count = 2;
     sources[COLUMN_TIME] = table_find_column(def, "time");
     sources[COLUMN_SYM] = table_find_column(def, "sym");
     for (size_t i = 0; i < def->column_count; i++)
-        if (i != sources[COLUMN_TIME] && i != sources[COLUMN_SYM] && native_sends(&def->columns[i]))
+        if (i != sources[COLUMN_TIME] && i != sources[COLUMN_SYM] && (is_whole || native_sends(&def->columns[i])))
             sources[count++] = i;
     for (size_t i = 0; i < count; i++) {
         stream->columns[i] = def->columns[sources[i]];
@@ -184,7 +186,7 @@ static void describe(struct stored_day *day)
     day->session = day->day.date * 2 + day->all_in_history;
     for (size_t t = 0; t < day->streams->len; t++) {
         struct stream *stream = day->streams->pdata[t];
-        choose_columns(stream);
+        choose_columns(stream, day->is_whole);
         day->schema.tables[day->schema.table_count++] =
             (struct table_def){stream->def->name, stream->count, stream->columns};
         stream->origin = stream->columns[COLUMN_TIME].type == TYPE_TIMESPAN ? day->day.origin : 0;
@@ -199,7 +201,7 @@ bool stored_day_rewind(struct stored_day *day, struct error *err)
         struct stream *stream = day->streams->pdata[i];
         walk_free(stream->walk);
         stream->batch.rows = 0;
-        stream->walk = walk_new(stream->def, stream->partition, WALK_BY_TIME, BATCH_ROWS, err);
+        stream->walk = walk_new(stream->def, stream->partition, day->is_whole && !day->all_in_history ? WALK_BY_PLACE : WALK_BY_TIME, BATCH_ROWS, err);
         if (!stream->walk)
             return false;
     }
@@ -218,10 +220,9 @@ static bool hash_first_rows(struct stored_day *day, struct error *err)
     return true;
 }
 
-struct stored_day *stored_day_open(const char *directory, int32_t first, int32_t last,
-                                   struct error *err)
+/* Takes `day`. */
+static struct stored_day *open_day(struct stored_day *day, const char *directory, int32_t first, int32_t last, struct error *err)
 {
-    struct stored_day *day = g_new0(struct stored_day, 1);
     day->streams = g_ptr_array_new_with_free_func(free_stream);
     bool is_plant = day->all_in_history = plant_exists(directory);
     bool ok = take_snapshot(day, (is_plant ? reader_open : hdb_open)(directory, err), err) &&
@@ -238,6 +239,19 @@ struct stored_day *stored_day_open(const char *directory, int32_t first, int32_t
         return day;
     stored_day_close(day);
     return NULL;
+}
+
+struct stored_day *stored_day_open(const char *directory, int32_t first, int32_t last, struct error *err)
+{
+    return open_day(g_new0(struct stored_day, 1), directory, first, last, err);
+}
+
+struct stored_day *stored_day_open_whole(const char *directory, int32_t first, int32_t last, const char *table, struct error *err)
+{
+    struct stored_day *day = g_new0(struct stored_day, 1);
+    day->is_whole = true;
+    day->only = table;
+    return open_day(day, directory, first, last, err);
 }
 
 void stored_day_close(struct stored_day *day)
@@ -329,7 +343,7 @@ static bool pack_row(struct stored_day *day, const struct stream *stream, struct
                                column->form == FORM_ABSENT ? SYMBOL_NULL
                                                            : column_symbol_at(column, row));
         if (!fits)
-            return error_set(err, "a row of %s is too long for a packet", stream->def->name);
+            return error_set(err, "a row of %s is too long to send", stream->def->name);
         cell += cell_width(def);
     }
     return true;
@@ -354,12 +368,13 @@ bool stored_day_next(struct stored_day *day, struct stored_row *row, struct erro
             return false;
         int64_t instant = stream->batch.rows ? next_instant(day, stream) : INT64_MAX;
         if (instant < row->instant)
-            *row = (struct stored_row){i, day->row, day->day.date, instant};
+            *row = (struct stored_row){i, day->row, day->day.date, instant, 0};
     }
     if (!row->bytes)
         return true;
     struct stream *first = day->streams->pdata[row->table];
     bool ok = pack_row(day, first, err);
+    row->size = day->row_size;
     first->batch.first++;
     first->batch.rows--;
     return ok;

@@ -9,6 +9,7 @@ struct stored_row {
     const uint8_t *bytes; /* Valid until the next call. NULL at the end. */
     int32_t date;
     int64_t instant;
+    size_t size; /* With its tail. */
 };
 
 struct stored_day;
@@ -18,6 +19,9 @@ struct stored_day;
  * out, with a warning. */
 MUST_USE struct stored_day *stored_day_open(const char *directory, int32_t first, int32_t last,
                                             struct error *err);
+/* The same for a copy that is to load back as it was: with recvTime, and each table of an open date
+ * in its own order. `table` may be NULL for all. */
+MUST_USE struct stored_day *stored_day_open_whole(const char *directory, int32_t first, int32_t last, const char *table, struct error *err);
 void stored_day_close(struct stored_day *day);
 
 int32_t stored_day_date(const struct stored_day *day);

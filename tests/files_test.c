@@ -141,7 +141,6 @@ static void every_tier_exports_the_rows_that_a_query_sees(void **state)
     assert_string_equal(run_ok("tail -c4 lake/*/*/*"), "PAR1");
 
     static const char *const mistakes[][2] = {
-        {"--format tplog --out x", "the tplog format is not supported"},
         {"--format csv --out x --table nope", "has no table nope"},
         {"--format csv --out x --date 2026-07-14..2026-07-20", "no such rows from 2026-07-14"},
         {"--format csv --out db/hdb/x", "is in the database"},

@@ -10,6 +10,7 @@
 #include "tp/cursor.h"
 #include "tp/seek.h"
 #include "tp/sieve.h"
+#include "tp/tplog.h"
 
 #define FOLDER "tplog"
 #define STEM "sym"

@@ -7,9 +7,6 @@
 
 #include "tp/link.h"
 
-#define TPLOG_HEADER "\xff\x01\0\0\0\0\0\0"
-#define TPLOG_HEADER_SIZE 8
-
 struct day_log {
     int32_t date;
     uint64_t messages;

@@ -119,11 +119,11 @@ struct notice_record {
     struct record record;
     int32_t date;
     uint32_t unused;
-    uint64_t rows;
+    uint64_t rows, id; /* As in tp/loaded.h. */
 };
 
 static_assert(sizeof(struct queued_record) == 24 && sizeof(struct mark_record) == 32 &&
-                  sizeof(struct notice_record) == 24,
+                  sizeof(struct notice_record) == 32,
               "these are stored");
 static_assert(sizeof(struct frame) == 32 && sizeof(struct rows_record) == 16 &&
                   sizeof(struct span_record) == 72 && sizeof(struct counts_record) == 24 &&

@@ -252,14 +252,14 @@ bool link_settle(struct link *link, struct error *err)
     return true;
 }
 
-bool link_notify(struct link *link, enum notice_kind kind, uint16_t table, int32_t date,
-                 uint64_t rows, struct error *err)
+bool link_notify(struct link *link, struct notice_record notice, struct error *err)
 {
     struct builder *builder = g_aligned_alloc(1, sizeof *builder, CACHE_LINE);
     builder_reset(builder);
-    struct notice_record *notice =
-        builder_record(builder, RECORD_NOTICE, kind, table, sizeof *notice);
-    *notice = (struct notice_record){notice->record, date, 0, rows};
+    struct notice_record *record = builder_record(builder, RECORD_NOTICE, notice.record.detail,
+                                                  notice.record.subject, sizeof notice);
+    notice.record = record->record;
+    *record = notice;
     uint64_t ticket = link_push(link, builder, link_plant(link)->schema->version, NULL, err);
     g_aligned_free(builder);
     return ticket && link_await_journal(link, ticket, NULL, err);

@@ -5,10 +5,12 @@
 #include "tp/builder.h"
 #include "tp/queues.h"
 
-/* The feeds that count what comes by .u.upd and from loaded logs, and an upstream's protocol. */
+/* The feeds that count what comes by .u.upd and from loaded logs, and the protocols of such feeds.
+ */
 #define FEED_PUBLISHED "published"
 #define FEED_TPLOG "tplog"
 #define PROTOCOL_IPC "ipc"
+#define PROTOCOL_UPSTREAM "upstream"
 #define PROTOCOL_RELAY "relay" /* An upstream whose rows are only passed on. */
 
 struct link;
@@ -41,5 +43,4 @@ MUST_USE bool link_await_disk(struct link *link, uint64_t ticket, const _Atomic 
 MUST_USE bool link_settle(struct link *link, struct error *err);
 
 /* Journals a notice for subscribers, and waits until it is in the ring. */
-MUST_USE bool link_notify(struct link *link, enum notice_kind kind, uint16_t table, int32_t date,
-                          uint64_t rows, struct error *err);
+MUST_USE bool link_notify(struct link *link, struct notice_record notice, struct error *err);

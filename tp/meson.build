@@ -2,6 +2,7 @@ tp_needs = [store]
 tp_sources = files(
   'audit.c',
   'backup.c',
+  'batcher.c',
   'builder.c',
   'cursor.c',
   'day_log.c',
@@ -14,6 +15,7 @@ tp_sources = files(
   'ledger_json.c',
   'link.c',
   'live.c',
+  'loaded.c',
   'plant.c',
   'publisher.c',
   'queues.c',
@@ -27,6 +29,8 @@ tp_sources = files(
   'sieve.c',
   'subscription.c',
   'subscriptions.c',
+  'tplog.c',
+  'tplog_load.c',
   'update.c',
 )
 

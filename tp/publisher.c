@@ -82,6 +82,11 @@ const struct plant *publisher_begin(struct publisher *publisher, const _Atomic b
     return publisher->plant;
 }
 
+const struct plant *publisher_plant(const struct publisher *publisher)
+{
+    return publisher->plant;
+}
+
 struct update *publisher_update(struct publisher *publisher)
 {
     return &publisher->update;

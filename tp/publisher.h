@@ -41,6 +41,7 @@ void publisher_free(struct publisher *publisher);
 /* Begins a round of batches, which are checked against the plant that it gives and stamped with one
  * time. `stopping` is for link_push(). */
 const struct plant *publisher_begin(struct publisher *publisher, const _Atomic bool *stopping);
+const struct plant *publisher_plant(const struct publisher *publisher);
 /* Room for the update in hand. */
 struct update *publisher_update(struct publisher *publisher);
 

@@ -370,14 +370,15 @@ static void take_notice(struct sieve *sieve, const struct notice_record *notice)
     for (guint i = 0; i < sieve->taps->len; i++) {
         struct tap *tap = sieve->taps->pdata[i];
         if (notice->record.detail == NOTICE_DAY_END) {
-            if (is_by_position(tap) ||
+            bool has_rolled = notice->date == tap->ended && notice->date < tap->date;
+            if ((is_by_position(tap) && !has_rolled) ||
                 (tap->selection.kind == STREAM_PLAIN && notice->date == tap->date))
                 end_day(sieve, tap, notice->date);
         } else if (notice->record.detail == NOTICE_LOADED && is_by_position(tap) &&
                    tap->selection.tables[table].column_count) {
             send_stages(sieve, tap);
-            tap_say(&tap->out, ".u.loaded", "sdj", sieve->plant->schema->tables[table].name,
-                    (int64_t)notice->date, notice->rows);
+            tap_say(&tap->out, ".u.loaded", "sdjj", sieve->plant->schema->tables[table].name,
+                    (int64_t)notice->date, notice->rows, notice->id);
         }
     }
 }

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "ctl/gateway/client.h"
+#include "tp/loaded.h"
 
 static struct link *link_of(const struct client *client)
 {
@@ -182,6 +183,18 @@ static struct value *follow(void *host, struct value **arguments)
     return position(host, NULL);
 }
 
+static struct value *rows_loaded(void *host, struct value **arguments)
+{
+    if (arguments[0]->type != -TYPE_SYMBOL || arguments[1]->type != -TYPE_LONG ||
+        arguments[2]->type != -TYPE_LONG || arguments[3]->type != -TYPE_LONG)
+        raise_error("type", ".u.loadedRows takes a table's name, an id, a first row and a count");
+    const char *table = symbol_text(arguments[0]->symbols[0]);
+    if (!client_may_read(host, table))
+        raise_error("access", "this user may not read %s", table);
+    return loaded_rows(link_plant(link_of(host)), table, arguments[1]->longs[0],
+                       arguments[2]->longs[0], arguments[3]->longs[0]);
+}
+
 static struct value *unsubscribe(void *host, struct value **arguments)
 {
     struct client *client = host;
@@ -269,6 +282,7 @@ const struct host_function tick_functions[] = {
     {".u.sub", 2, subscribe},
     {".u.subFrom", 3, subscribe_from},
     {".u.follow", 3, follow},
+    {".u.loadedRows", 4, rows_loaded},
     {".u.unsub", 1, unsubscribe},
     {".u", 1, members},
     {".u.i", HOST_VARIABLE, message_count},

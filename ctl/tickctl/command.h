@@ -10,20 +10,22 @@
 /* clang-format off */
 #define COMMANDS(X) /* name, summary */ \
     X(demo, "Run a plant on a made-up feed") \
-    X(load, "Load captures, Daily TAQ or CSV files") \
+    X(load, "Load captures, tickerplant logs, Daily TAQ or CSV files") \
     X(gen, "Send a made-up market") \
     X(replay, "Send captured packets again") \
     X(status, "Show the plant's health and counts") \
     X(gaps, "List the messages that are missing") \
     X(journal, "List, dump or check the journal") \
     X(query, "Run qSQL on a directory or a port") \
+    X(sub, "Print a table's rows as they come") \
     X(clients, "List the connected clients and their queries") \
     X(kill, "Stop a client's query") \
-    X(export, "Write tables as Parquet or CSV files") \
+    X(export, "Write tables as Parquet, CSV or tickerplant logs") \
     X(writedown, "Write the RDB's rows down to disk") \
     X(eod, "Close dates: merge them into the history") \
     X(reload, "Add tables and columns, and read the q files again") \
     X(stop, "Stop the plant cleanly") \
+    X(diff, "Compare two directories or ports, kdb+ included") \
     X(verify, "Check every checksum, and reconcile each date") \
     X(backup, "Copy a plant, running or not") \
     X(hdb, "List, check, adopt, recompress, move or expire history") \

@@ -7,6 +7,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "ctl/tickctl/command.h"
+#include "ctl/tickctl/export_tplog.h"
 #include "store/disk/hdb.h"
 #include "store/formats/atom_text.h"
 #include "store/formats/csv_write.h"
@@ -43,10 +44,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         x->json = true;
         return 0;
     case 'f':
-        if (strcmp(text, "tplog") == 0)
-            argp_error(state, "the tplog format is not supported; use parquet or csv");
-        if (strcmp(text, "csv") != 0 && strcmp(text, "parquet") != 0)
-            argp_error(state, "--format takes parquet or csv, not '%s'", text);
+        if (strcmp(text, "csv") != 0 && strcmp(text, "parquet") != 0 && strcmp(text, "tplog") != 0)
+            argp_error(state, "--format takes parquet, csv or tplog, not '%s'", text);
         x->format = text;
         x->is_csv = strcmp(text, "csv") == 0;
         return 0;
@@ -344,11 +343,21 @@ static void report(const struct job *x)
                x->files, x->files == 1 ? "" : "s", x->bytes);
 }
 
+static int export_logs(struct job *x)
+{
+    struct error err;
+    struct tplog_export logs = {x->db, x->out, x->table, x->dated ? x->first_date : CALENDAR_DATE_MIN, .last_date = x->dated ? x->last_date : CALENDAR_DATE_MAX};
+    if (!export_tplogs(&logs, &err))
+        return command_fail(&err);
+    report(&(struct job){.json = x->json, .files = logs.files, logs.rows, logs.bytes});
+    return EXIT_DONE;
+}
+
 int command_export(int argc, char **argv)
 {
     static const struct argp_option options[] = {
         {"db", 'd', "DIR", 0, "A tickd directory, running or not, or a kdb+ database", 0},
-        {"format", 'f', "FORMAT", 0, "parquet or csv", 0},
+        {"format", 'f', "FORMAT", 0, "parquet, csv, or tplog for a log of each date", 0},
         {"out", 'o', "DIR", 0, "Where the files go, in a folder for each table", 0},
         {"date", 'D', "D[..D]", 0, "Only this date, or these (default: all)", 0},
         {"table", 't', "TABLE", 0, "Only this table (default: all)", 0},
@@ -368,6 +377,8 @@ int command_export(int argc, char **argv)
     struct error err;
     if (!check_out(&x, &err))
         return command_fail(&err);
+    if (strcmp(x.format, "tplog") == 0)
+        return export_logs(&x);
     if (!(x.database = plant_exists(x.db) ? reader_open(x.db, &err) : hdb_open(x.db, &err)))
         return command_fail(&err);
     int status = export_tables(&x);

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "ctl/kdb_feed.h"
 #include "ctl/tickctl/command.h"
 #include "ctl/tickctl/generator_flags.h"
 #include "ctl/tickctl/report.h"
@@ -23,6 +24,7 @@ struct outputs {
     struct calendar *calendar;
     struct sender *sender;
     struct native_sender *native;
+    struct kdb_feed *feed;
     struct market_record *record;
     struct market_taq *taq;
     uint64_t rows[MARKET_TABLE_COUNT];
@@ -57,7 +59,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case ARGP_KEY_END:
         if (!outlet->target && !arguments->taq && !arguments->record)
-            argp_error(state, "say where the rows go: --memif, --iface, --pcap or --taq");
+            argp_error(state,
+                       "say where the rows go: --memif, --iface, --connect, --pcap or --taq");
         if ((!outlet->target || outlet->kind == SEND_TO_PCAP) &&
             !arguments->generator.market.seconds)
             argp_error(state, "a file needs --seconds, or it would fill the disk");
@@ -83,7 +86,9 @@ static bool open_outputs(struct outputs *outputs, const struct arguments *argume
     if (!(outputs->calendar = calendar_new(CALENDAR_ZONE_DEFAULT, 0, err)) ||
         (arguments->record && !(outputs->record = market_record_open(arguments->record, err))) ||
         (arguments->taq && !(outputs->taq = market_taq_open(arguments->taq, err))) ||
-        (outlet->target && !(outputs->sender = sender_open(outlet->kind, outlet->target, err))))
+        (outlet->is_ipc && !(outputs->feed = kdb_feed_open(outlet->target, err))) ||
+        (outlet->target && !outlet->is_ipc &&
+         !(outputs->sender = sender_open(outlet->kind, outlet->target, err))))
         return false;
     if (outputs->sender)
         outputs->native = native_sender_new(outputs->sender, outputs->schema,
@@ -98,11 +103,20 @@ static bool close_outputs(struct outputs *outputs, bool ok, struct error *err)
     struct error later;
     native_sender_free(outputs->native);
     ok &= sender_close(outputs->sender, ok ? err : &later);
+    ok &= kdb_feed_close(outputs->feed, ok ? err : &later);
     ok &= market_record_close(outputs->record, ok ? err : &later);
     ok &= market_taq_close(outputs->taq, ok ? err : &later);
     calendar_free(outputs->calendar);
     schema_free(outputs->schema);
     return ok;
+}
+
+static bool publish(struct outputs *outputs, const struct market_row *row, struct error *err)
+{
+    const struct market_layout *layout = &market_layouts[row->table];
+    struct wire_rows like = {&outputs->schema->tables[row->table], layout->column_count,
+                             .date = row->date};
+    return kdb_feed_add(outputs->feed, &like, row->bytes, layout->row_size, err);
 }
 
 static bool generate(struct market *market, struct outputs *outputs, double speedup,
@@ -114,7 +128,8 @@ static bool generate(struct market *market, struct outputs *outputs, double spee
     for (struct market_row row; !stop_requested() && market_next(market, &row);) {
         int64_t due = speedup ? MIN(row.offset_ns / speedup, 1e18) : 0;
         if (pace_is_early(&pace, due)) {
-            if (!native_sender_flush(outputs->native, err))
+            if (!(outputs->feed ? kdb_feed_flush(outputs->feed, err)
+                                : native_sender_flush(outputs->native, err)))
                 return false;
             pace_wait(&pace, due);
         }
@@ -122,6 +137,7 @@ static bool generate(struct market *market, struct outputs *outputs, double spee
             return error_set(err, "%s is outside the calendar", date_format(row.date, '-').text);
         if ((outputs->native && !native_sender_add(outputs->native, row.table, row.date, row.bytes,
                                                    day.origin + row.bbo.time, err)) ||
+            (outputs->feed && !publish(outputs, &row, err)) ||
             (outputs->record && !market_record_add(outputs->record, &row, err)) ||
             (outputs->taq && !market_taq_add(outputs->taq, &row, err)))
             return false;
@@ -129,7 +145,8 @@ static bool generate(struct market *market, struct outputs *outputs, double spee
         if (++count % 4096 == 0)
             progress_show("%s market seconds", show_count(row.offset_ns / NS_PER_SECOND).text);
     }
-    return !outputs->native || native_sender_end(outputs->native, err);
+    return outputs->feed ? kdb_feed_flush(outputs->feed, err)
+                         : !outputs->native || native_sender_end(outputs->native, err);
 }
 
 int command_gen(int argc, char **argv)
@@ -140,7 +157,7 @@ int command_gen(int argc, char **argv)
         options, parse_option,
         .doc =
             "Make TAQ-shaped quotes and trades from a seed, and send them as `native` packets, by "
-            "default to 239.255.0.1:30001.\v"
+            "default to 239.255.0.1:30001, or as .u.upd.\v"
             "Example:\n  tickctl gen --memif feed.sock --bbo 30000 --trades 1500 --speedup 10",
         .children = children};
     struct arguments arguments = {.generator = generator_flags_default()};
@@ -153,7 +170,9 @@ int command_gen(int argc, char **argv)
     struct market *market = market_new(&arguments.generator.market, &err);
     bool ok = market && open_outputs(&outputs, &arguments, &err) &&
               generate(market, &outputs, paced ? arguments.generator.speedup : 0, &err);
-    json_int_t packets = outputs.native ? native_sender_packets(outputs.native) : 0;
+    json_int_t packets = outputs.native ? native_sender_packets(outputs.native)
+                         : outputs.feed ? kdb_feed_messages(outputs.feed)
+                                        : 0;
     market_free(market);
     if (!close_outputs(&outputs, ok, &err))
         return command_fail(&err);

@@ -13,12 +13,14 @@
 #include "dataplane/capture_file.h"
 #include "dataplane/loader.h"
 #include "tp/reader.h"
+#include "tp/tplog.h"
+#include "tp/tplog_load.h"
 
 struct arguments {
     const char *db, *schema, *shards;
     struct loader_options captures;
     struct text_options text;
-    bool json;
+    bool json, is_tplog;
     char **files;
 };
 
@@ -26,6 +28,7 @@ struct job {
     const struct arguments *arguments;
     struct loader *loader;
     struct text_load *text;
+    struct link *link;
     json_t *reports;
 };
 
@@ -42,11 +45,11 @@ enum {
 
 static const struct argp_option options[] = {
     {"db", KEY_DB, "DIR", 0, "The plant's directory, which is made if need be", 0},
-    {"protocol", KEY_PROTOCOL, "P", 0, "iex, native, taq or csv (default: as the file shows)", 0},
+    {"protocol", KEY_PROTOCOL, "P", 0, "iex, native, taq, csv or tplog (default: as the file shows)", 0},
     {"feed", KEY_FEED, "NAME", 0, "The feed that a capture is of (default: by its addresses)", 0},
     {"schema", KEY_SCHEMA, "FILE", 0, "A sym.q (default: the directory's, or bbo and trade)", 0},
-    {"table", KEY_TABLE, "T", 0, "The table for a CSV file", 0},
-    {"date", KEY_DATE, "D", 0, "The date of bare times of day in a text file", 0},
+    {"table", KEY_TABLE, "T", 0, "The table for a CSV file, or the only one to take from a log", 0},
+    {"date", KEY_DATE, "D", 0, "The date of bare times of day in a text file or log", 0},
     {"shards", KEY_SHARDS, "N", 0, "How many shards to use if no plant is running", 0},
     {"json", KEY_JSON, NULL, 0, "Report as JSON", 0},
     {0},
@@ -67,8 +70,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         arguments->text.format = !strcmp(text, "taq")   ? TEXT_TAQ
                                  : !strcmp(text, "csv") ? TEXT_CSV
                                                         : TEXT_ANY;
-        if (!arguments->captures.protocol && !arguments->text.format)
-            argp_error(state, "--protocol takes taq, csv, " PROTOCOL_NAMES ", not '%s'", text);
+        arguments->is_tplog = !strcmp(text, "tplog");
+        if (!arguments->captures.protocol && !arguments->text.format && !arguments->is_tplog)
+            argp_error(state, "--protocol takes taq, csv, tplog, " PROTOCOL_NAMES ", not '%s'", text);
         break;
     case KEY_FEED:
         arguments->captures.feed = text;
@@ -146,6 +150,37 @@ static bool load_capture(struct job *job, struct input *input, struct error *err
     return true;
 }
 
+static void show_log_progress(double share)
+{
+    progress_show("%3.0f%%", 100 * share);
+}
+
+static bool load_log(struct job *job, const char *path, struct error *err)
+{
+    const struct arguments *arguments = job->arguments;
+    struct tplog_options wanted = {arguments->text.date, arguments->text.table, show_log_progress};
+    struct tplog_report loaded;
+    if ((!job->link && !(job->link = link_open(arguments->db, true, err))) ||
+        !tplog_load(job->link, path, &wanted, &loaded, err))
+        return false;
+    progress_clear();
+    if (*loaded.cut.text)
+        log_warning("%s; what came before is loaded", loaded.cut.text);
+    if (*loaded.refusal.text)
+        log_warning("%" PRIu64 " batches were rejected and kept raw; the first is %s",
+                    tally_of(&loaded.tally, FATE_REJECTED), loaded.refusal.text);
+    json_t *report = json_pack("{so sb}", "file", status_text(path), "cutShort", *loaded.cut.text);
+    json_object_update_new(report, status_of_tally(&loaded.tally));
+    json_array_append_new(job->reports, report);
+    if (arguments->json)
+        return true;
+    printf("%s: %s rows; %s messages = ", report_text(report, "file").text,
+           report_count(report, "rows").text, report_count(report, "received").text);
+    report_print_fates(report);
+    putchar('\n');
+    return true;
+}
+
 static bool load_file(struct job *job, const char *path, struct error *err)
 {
     const struct arguments *arguments = job->arguments;
@@ -153,7 +188,9 @@ static bool load_file(struct job *job, const char *path, struct error *err)
     if (!input)
         return false;
     bool ok;
-    if (arguments->captures.protocol || (!arguments->text.format && is_capture(input)))
+    if (arguments->is_tplog || (!arguments->captures.protocol && !arguments->text.format && is_tplog(input)))
+        ok = load_log(job, path, err);
+    else if (arguments->captures.protocol || (!arguments->text.format && is_capture(input)))
         ok = load_capture(job, input, err);
     else
         ok = (job->text || (job->text = text_load_begin(arguments->db, &arguments->text, err))) &&
@@ -205,7 +242,7 @@ static bool load_all(struct job *job, bool is_private, struct error *err)
     if (job->text && !commit_text(job, err))
         return false;
     /* A private plant's RDB goes with it, so leave later queries nothing to replay. */
-    return !job->loader || (is_private ? call(arguments->db, WRITER_ROLE,
+    return (!job->loader && !job->link) || (is_private ? call(arguments->db, WRITER_ROLE,
                                               json_pack("{ss}", "command", "writedown"), err)
                                        : wait_until_queryable(arguments->db, err));
 }
@@ -226,7 +263,7 @@ int command_load(int argc, char **argv)
 {
     static const struct argp_child children[] = {{&text_argp, 0, "For text files:", 0}, {0}};
     static const struct argp argp = {options, parse_option, "FILE...",
-                                     "Load pcap and pcapng captures, Daily TAQ or CSV files, plain "
+                                     "Load pcap and pcapng captures, tickerplant logs, Daily TAQ or CSV files, plain "
                                      "or compressed, whether or not "
                                      "a plant is running. Loading a file again adds nothing.\v"
                                      "Example:\n  tickctl load --db db tops.pcap.zst",
@@ -248,6 +285,7 @@ int command_load(int argc, char **argv)
     bool ok = load_all(&job, plant.pid != 0, &err);
     text_load_end(job.text);
     loader_close(job.loader);
+    link_close(job.link);
     ok &= plant_return(&plant, ok ? &err : &second);
     if (ok && arguments.json)
         command_print_json(json_incref(job.reports));

@@ -3,11 +3,13 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "ctl/kdb_feed.h"
 #include "ctl/tickctl/command.h"
 #include "ctl/tickctl/replay_day.h"
 #include "ctl/tickctl/report.h"
 #include "ctl/tickctl/sending.h"
 #include "dataplane/capture_file.h"
+#include "dataplane/capture_rows.h"
 #include "dataplane/replayer.h"
 
 struct arguments {
@@ -23,6 +25,9 @@ struct arguments {
 struct playback {
     const struct arguments *arguments;
     struct sender *sender;
+    struct kdb_feed *feed; /* This and the next two in place of a sender. */
+    struct schema *builtin;
+    struct capture_rows *rows;
     struct pace pace;
     uint64_t packets;
     int64_t elapsed_ns, last_time; /* By the captures' own clock. */
@@ -72,7 +77,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case ARGP_KEY_END:
         if (!arguments->files == !arguments->db || !arguments->outlet.target)
-            argp_error(state, "give either files or --db, and --memif or --iface");
+            argp_error(state, "give either files or --db, and --memif, --iface or --connect");
         if (arguments->files && arguments->date != NULL_INT)
             argp_error(state, "--date goes with --db");
         if (arguments->outlet.kind == SEND_TO_PCAP)
@@ -97,26 +102,60 @@ static bool send_packet(struct playback *playback, const struct packet *packet, 
                  : arguments->speedup ? playback->elapsed_ns / arguments->speedup
                                       : 0;
     if (pace_is_early(&playback->pace, MIN(due, 1e18))) {
-        if (!sender_flush(playback->sender, err))
+        if (!(playback->feed ? kdb_feed_flush(playback->feed, err)
+                             : sender_flush(playback->sender, err)))
             return false;
         progress_show("%s packets", show_count(playback->packets).text);
         pace_wait(&playback->pace, MIN(due, 1e18));
     }
     if (++playback->packets % 16384 == 0)
         progress_show("%s packets", show_count(playback->packets).text);
-    return sender_send(playback->sender, frame.bytes, frame.length, frame.time, err);
+    return playback->feed
+               ? capture_rows_add(playback->rows, &frame, err)
+               : sender_send(playback->sender, frame.bytes, frame.length, frame.time, err);
+}
+
+static bool publish_row(void *feed, const struct wire_rows *like, const uint8_t *row, size_t size,
+                        struct error *err)
+{
+    return kdb_feed_add(feed, like, row, size, err);
+}
+
+/* Packets are decoded into a tickd's own tables, and for kdb+ into the built-in ones. */
+static bool open_outlet(struct playback *playback, struct error *err)
+{
+    const struct outlet_flags *outlet = &playback->arguments->outlet;
+    if (!outlet->is_ipc) {
+        playback->sender = sender_open(outlet->kind, outlet->target, err);
+    } else if ((playback->feed = kdb_feed_open(outlet->target, err))) {
+        playback->builtin = schema_builtin();
+        playback->rows = capture_rows_new(kdb_feed_schema(playback->feed) ?: playback->builtin,
+                                          publish_row, playback->feed, err);
+    }
+    playback->pace = pace_begin();
+    return playback->sender || playback->rows;
+}
+
+static bool close_outlet(struct playback *playback, bool ok, struct error *err)
+{
+    struct error later;
+    if (playback->rows && capture_rows_rejected(playback->rows))
+        log_warning("%s messages could not be decoded",
+                    show_count(capture_rows_rejected(playback->rows)).text);
+    if (ok && playback->feed)
+        ok = kdb_feed_flush(playback->feed, err) &&
+             (kdb_feed_messages(playback->feed) || error_set(err, "no packet made a row"));
+    capture_rows_free(playback->rows);
+    ok &= kdb_feed_close(playback->feed, ok ? err : &later);
+    schema_free(playback->builtin);
+    return sender_close(playback->sender, ok ? err : &later) && ok;
 }
 
 static bool play(struct playback *playback, const char *path, struct error *err)
 {
     struct input *input = input_open(path, err);
     struct capture_file *file = input ? capture_file_open(input, err) : NULL;
-    const struct outlet_flags *outlet = &playback->arguments->outlet;
-    if (file && !playback->sender) {
-        playback->sender = sender_open(outlet->kind, outlet->target, err);
-        playback->pace = pace_begin();
-    }
-    bool ok = file && playback->sender;
+    bool ok = file && (playback->sender || playback->rows || open_outlet(playback, err));
     struct error cut = {0};
     playback->last_time = NULL_LONG;
     for (struct packet packet; ok && !stop_requested() && capture_file_next(file, &packet, &cut);)
@@ -142,7 +181,7 @@ int command_replay(int argc, char **argv)
     argp_parse(&argp, argc, argv, 0, NULL, &arguments);
     stop_on_signals();
 
-    struct error err, later;
+    struct error err;
     static struct playback only_playback;
     struct playback *playback = &only_playback;
     playback->arguments = &arguments;
@@ -154,8 +193,7 @@ int command_replay(int argc, char **argv)
          ok && arguments.files && !stop_requested() && *lap < arguments.laps; ++*lap)
         for (char **path = arguments.files; ok && *path; path++)
             ok = play(playback, *path, &err);
-    ok &= sender_close(playback->sender, ok ? &err : &later);
-    if (!ok)
+    if (!close_outlet(playback, ok, &err))
         return command_fail(&err);
     progress_clear();
     double seconds = (double)(clock_steady_ns() - playback->pace.began_ns) / NS_PER_SECOND;

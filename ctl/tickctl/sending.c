@@ -6,11 +6,12 @@
 #include "base/clock.h"
 #include "ctl/option.h"
 
-enum { KEY_PCAP = 0x3000 + SEND_TO_PCAP, KEY_MEMIF, KEY_IFACE, KEY_TO };
+enum { KEY_PCAP = 0x3000 + SEND_TO_PCAP, KEY_MEMIF, KEY_IFACE, KEY_CONNECT, KEY_TO };
 
 static const struct argp_option options[] = {
     {"memif", KEY_MEMIF, "SOCKET", 0, "Send to a plant's memif socket", 0},
     {"iface", KEY_IFACE, "IF", 0, "Send on a network interface", 0},
+    {"connect", KEY_CONNECT, "HOST:PORT", 0, "Publish with .u.upd, to tickd or kdb+", 0},
     {"pcap", KEY_PCAP, "FILE", 0, "Write a capture file, with no pacing", 0},
     {"to", KEY_TO, "GROUP:PORT", 0, "Address the packets to this group", 0},
     {"group", 0, NULL, OPTION_ALIAS | OPTION_HIDDEN, NULL, 0},
@@ -27,8 +28,9 @@ static error_t parse_flag(int key, char *text, struct argp_state *state)
         return 0;
     }
     if (flags->target)
-        argp_error(state, "give only one of --memif, --iface and --pcap");
-    flags->kind = key - KEY_PCAP;
+        argp_error(state, "give only one of --memif, --iface, --connect and --pcap");
+    flags->is_ipc = key == KEY_CONNECT;
+    flags->kind = flags->is_ipc ? SEND_TO_INTERFACE : key - KEY_PCAP;
     flags->target = text;
     return 0;
 }

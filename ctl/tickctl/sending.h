@@ -10,9 +10,10 @@ struct outlet_flags {
     enum sender_kind kind;
     const char *target; /* NULL if none was given. */
     struct endpoint to; /* Port 0 if it was not given. */
+    bool is_ipc; /* `target` is a port that takes .u.upd, and `kind` means nothing. */
 };
 
-/* A child parser for --pcap, --iface, --memif and --to. */
+/* A child parser for --pcap, --iface, --memif, --connect and --to. */
 extern const struct argp outlet_argp;
 
 /* After this, SIGINT and SIGTERM only set what stop_requested() gives. */

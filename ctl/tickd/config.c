@@ -81,6 +81,8 @@ static const struct setting storage_keys[] = {
     {"writedown_rows", SETTING_COUNT, AT(config, writer.writedown_rows), .least = 1, .most = WRITEDOWN_ROWS_MAX},
     {"merge_late_after", SETTING_DURATION, .offset = AT(config, writer.late_merge_delay_ns)},
     {"after_merge", SETTING_TEXT, .offset = AT(config, writer.after_merge)},
+    {"reload", LIST(config, writer.reloads, writer.reload_count),
+     .inner = &(const struct setting){.kind = SETTING_TEXT}},
     {"keep_journal_for", SETTING_DURATION, .offset = AT(config, writer.journal_age_ns)},
     {"keep_journal_size", SETTING_SIZE, .offset = AT(config, writer.journal_bytes)},
     {"gzip", SETTING_INT, AT(config, writer.history.gzip_level), .most = 9},
@@ -94,6 +96,19 @@ static const struct setting publish_keys[] = {
     {"every", SETTING_DURATION, AT(publish_options, every_ns), .most = NS_PER_HOUR},
     {"rows", SETTING_COUNT, AT(publish_options, rows), .least = 1},
     {"max_lag", SETTING_SIZE, AT(publish_options, max_lag), .least = MIB},
+    {0},
+};
+
+static const struct setting upstream_keys[] = {
+    {"name", SETTING_NAME, AT(upstream_options, name), .required = true},
+    {"connect", SETTING_TEXT, AT(upstream_options, connect), .required = true},
+    {"tables", LIST(upstream_options, tables, table_count), .least = 1,
+     .inner = &(const struct setting){.kind = SETTING_TEXT}},
+    {"symbols", LIST(upstream_options, symbols, symbol_count), .least = 1,
+     .inner = &(const struct setting){.kind = SETTING_TEXT}},
+    {"relay", SETTING_BOOL, .offset = AT(upstream_options, is_relay)},
+    {"kind", SETTING_CHOICE, AT(upstream_options, kind), CHOICES("auto", "kdb")},
+    {"log_directory", SETTING_PATH, .offset = AT(upstream_options, log_directory)},
     {0},
 };
 
@@ -115,6 +130,7 @@ static const struct setting keys[] = {
      .item_default = &(const struct feed_options){.core = CORE_SHARED}, OF_MAPS(feed_keys)},
     {"limits", SETTING_MAP, AT(config, limits), .inner = limit_keys},
     {"publish", SETTING_MAP, AT(config, publish), .inner = publish_keys},
+    {"upstreams", LIST(config, upstreams, upstream_count), OF_MAPS(upstream_keys)},
     {"functions", LIST(config, functions, function_count),
      .inner = &(const struct setting){.kind = SETTING_PATH}},
     {0},
@@ -165,6 +181,7 @@ static bool apply_flags(struct config *config, struct error *err)
         config->listener_count = 0;
         config->capture.ring = (struct ring_options){.size = 64 * MIB, .hugepages = HUGEPAGES_OFF};
         config->writer.is_private = true;
+        config->upstream_count = 0;
     }
     return !flags->protocol || add_flag_feed(config, err);
 }
@@ -307,6 +324,11 @@ static bool check(struct config *config, struct error *err)
     if (config->publish.rows && !config->publish.every_ns)
         return refuse(config, &config->publish.rows, err,
                       "rows limits a timer, so give 'every' too");
+    for (size_t u = 0; u < config->upstream_count; u++)
+        for (size_t other = 0; other < u; other++)
+            if (strcmp(config->upstreams[other].name, config->upstreams[u].name) == 0)
+                return refuse(config, &config->upstreams[u], err,
+                              "two upstreams are named %s; rename one", config->upstreams[u].name);
     struct calendar *calendar = config->zone ? calendar_new(config->zone, 0, err) : NULL;
     if (config->zone && !calendar)
         return settings_blame(config->settings, &config->zone, err);

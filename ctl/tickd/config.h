@@ -1,6 +1,7 @@
 /* ctl/tickd/config.h - what tickd is to do: its defaults, then the YAML file, then the flags. */
 #pragma once
 
+#include "ctl/engine/engine.h"
 #include "ctl/gateway/gateway.h"
 #include "ctl/tickd/settings.h"
 #include "ctl/writer/writer.h"
@@ -46,6 +47,8 @@ struct config {
     const char *functions[FUNCTION_FILES_MAX], *segments[HISTORY_SEGMENTS_MAX];
     struct gateway_limits limits;
     struct publish_options publish;
+    size_t upstream_count;
+    struct upstream_options upstreams[UPSTREAMS_MAX];
     struct writer_settings writer;
     size_t rdb_size; /* 0: chosen from the shards and tables. */
     struct shard_config shards[RDB_SHARDS_MAX];

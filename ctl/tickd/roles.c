@@ -102,13 +102,25 @@ static bool run_gateway(struct site *site, int control, struct error *err)
     return ok;
 }
 
+static bool run_engine(struct site *site, int control, struct error *err)
+{
+    give_up_writing(site);
+    const struct config *config = site->config;
+    struct board *board = site->board.base;
+    return engine_run(site->plant->directory, config->upstreams, config->upstream_count,
+                      &board->engine, control, err);
+}
+
 const struct role roles[ROLE_COUNT] = {
     [ROLE_CAPTURE] = {"capture", run_capture},
     [ROLE_WRITER] = {WRITER_ROLE, run_writer},
     [ROLE_GATEWAY] = {"gateway", run_gateway},
+    [ROLE_ENGINE] = {"engine", run_engine},
 };
 
 bool role_is_wanted(const struct config *config, size_t role)
 {
+    if (role == ROLE_ENGINE)
+        return config->upstream_count;
     return role != ROLE_GATEWAY || config->listener_count;
 }

@@ -130,6 +130,12 @@ static bool register_feeds(struct plant *plant, const struct config *config, str
             if (given->lines[l].group.port)
                 feed->lines[feed->line_count++] = given->lines[l].group;
     }
+    for (size_t u = 0; u < config->upstream_count; u++) {
+        const struct upstream_options *given = &config->upstreams[u];
+        if (plant_add_feed(plant, given->name, given->is_relay ? PROTOCOL_RELAY : PROTOCOL_UPSTREAM,
+                           err) < 0)
+            return settings_blame(config->settings, given, err);
+    }
     for (size_t p = 0; p < PROTOCOL_COUNT; p++)
         if (plant_add_feed(plant, protocols[p]->name, protocols[p]->name, err) < 0)
             return false;

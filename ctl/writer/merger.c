@@ -4,9 +4,11 @@
 
 #include "base/control.h"
 #include "ctl/writer/after_merge.h"
+#include "ctl/writer/announce.h"
 #include "ctl/writer/bulk_load.h"
 #include "ctl/writer/duty.h"
 #include "tp/expiry.h"
+#include "tp/loaded.h"
 #include "tp/repair.h"
 
 #define IDLE_US (100 * 1000)
@@ -110,6 +112,7 @@ static bool run_commands(struct merger *merger, struct error *err)
         struct closed_date closed = g_array_index(manifest->closed, struct closed_date, i);
         if (!closed.awaits_command)
             continue;
+        announce_history(merger->settings);
         if (!command)
             return storage_edit(merger->storage, note_command_ran, NULL, err);
         ok &= duty_note(&merger->command,
@@ -267,6 +270,7 @@ static void do_chores(struct merger *merger)
         return;
     merger->sweep_at = clock_steady_ns() + SWEEP_EVERY_NS;
     bulk_load_sweep(merger->directory);
+    loaded_sweep(merger->directory);
     if (!is_private && duty_may_try(&merger->expiry))
         duty_note(&merger->expiry, expire(merger, &err), &err);
 }

@@ -6,6 +6,7 @@
 
 #include "base/control.h"
 #include "base/threads.h"
+#include "ctl/writer/announce.h"
 #include "ctl/writer/bulk_load.h"
 #include "ctl/writer/duty.h"
 #include "ctl/writer/merger.h"
@@ -90,7 +91,8 @@ static bool adopt(struct writer *writer, const struct live *live, const json_t *
     g_autofree char *list = g_build_filename(folder, BULK_LOAD_LIST, NULL);
     json_error_t fault;
     json_auto_t *contents = json_load_file(list, 0, &fault);
-    return contents ? storage_adopt(writer->storage, live->plant->schema, folder, contents, err)
+    return contents ? announce_load(writer->directory, writer->storage, folder, contents, err) &&
+                          storage_adopt(writer->storage, live->plant->schema, folder, contents, err)
                     : error_set(err, "cannot read %s: %s", list, fault.text);
 }
 
@@ -100,6 +102,9 @@ static void finish(struct writer *writer, const struct live *live, struct waiter
     if (!waiter->request) {
         merger_roll(writer->merger, waiter->roll_to);
     } else if (is_command(waiter->request, "eod")) {
+        const json_t *date = json_object_get(waiter->request, "date");
+        announce_day_end(writer->directory,
+                         date ? json_integer_value(date) : live_current_date(live));
         merger_serve(writer->merger, waiter->client, waiter->request);
     } else if (is_command(waiter->request, "adopt") &&
                !adopt(writer, live, waiter->request, &err)) {

@@ -9,6 +9,7 @@
 #include "store/disk/hdb_change.h"
 
 #define WRITER_ROLE "writer"
+#define RELOADS_MAX 32
 #define WRITEDOWN_ROWS_MAX 50000000 /* With one more frame, still a single part. */
 
 struct writer_settings {
@@ -20,7 +21,9 @@ struct writer_settings {
     const char *after_merge;     /* A shell command, or NULL. */
     int64_t journal_age_ns;      /* 0 for no limit, as for the next. */
     uint64_t journal_bytes;
-    struct hdb_settings history; /* Without its root. */
+    size_t reload_count;
+    const char *reloads[RELOADS_MAX]; /* kdb+ HDBs that serve our history. */
+    struct hdb_settings history;      /* Without its root. */
 };
 
 #define WRITER_DEFAULTS                                                   \

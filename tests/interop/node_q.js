@@ -27,7 +27,6 @@ async function main(port, record) {
 
   assert((await q("tables[]")).includes("bbo"));
   await assert.rejects(q("select prise from trade"), /prise.*price/);
-  await assert.rejects(q(".u.sub[`trade;`]"), /not supported/);
   await promisify(connection.ks.bind(connection))("kept:42");
   assert.strictEqual(await q("kept"), 42);
   connection.close();

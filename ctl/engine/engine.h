@@ -1,0 +1,29 @@
+/* ctl/engine/engine.h - the engine process, which follows upstream tickerplants, a thread to each.
+ * It may be killed at any moment: what it has taken, and from where, is in the journal. */
+#pragma once
+
+#include "base/error.h"
+
+#define UPSTREAMS_MAX 16
+#define UPSTREAM_TABLES_MAX 256
+#define UPSTREAM_SYMBOLS_MAX 16384
+
+enum upstream_kind { UPSTREAM_EITHER, UPSTREAM_KDB };
+
+struct upstream_options {
+    const char *name, *connect;
+    size_t table_count, symbol_count; /* 0 for all. */
+    const char *tables[UPSTREAM_TABLES_MAX], *symbols[UPSTREAM_SYMBOLS_MAX];
+    bool is_relay;
+    enum upstream_kind kind;
+    const char *log_directory; /* Where a kdb+ upstream's logs are on this host, or NULL. */
+};
+
+/* In memory that the plant's processes share. It starts as zeros. */
+struct engine_board {
+    char problems[UPSTREAMS_MAX][sizeof((struct error){0}).text]; /* Empty while it is followed. */
+};
+
+/* Answers on `control` until the process is ended. Returns only if it cannot start. */
+MUST_USE bool engine_run(const char *directory, const struct upstream_options *upstreams,
+                         size_t count, struct engine_board *board, int control, struct error *err);

@@ -1,0 +1,90 @@
+#include "ctl/tickctl/export_tplog.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/fs.h"
+#include "ctl/tickctl/command.h"
+#include "dataplane/stored_day.h"
+#include "store/calendar.h"
+#include "tp/batcher.h"
+#include "tp/tplog.h"
+
+#define MESSAGE_ROWS 1000
+#define WRITE_BYTES MIB
+
+struct log_file {
+    struct tplog_export *job;
+    struct file file;
+    struct output out;
+    uint64_t size;
+};
+
+static bool write_out(struct log_file *log, struct error *err)
+{
+    size_t size = output_held(&log->out);
+    output_clear(&log->out);
+    log->size += size;
+    progress_show("%" PRIu64 " rows exported", log->job->rows);
+    return file_write(&log->file, log->out.start, size, log->size - size, err);
+}
+
+static bool add_message(void *context, const struct wire_rows *rows, struct error *err)
+{
+    struct log_file *log = context;
+    row_wire_call(&log->out, "upd", rows, WIRE_AS_COLUMNS);
+    log->job->rows += rows->count;
+    return output_held(&log->out) < WRITE_BYTES || write_out(log, err);
+}
+
+static bool write_rows(struct log_file *log, struct stored_day *day, struct error *err)
+{
+    struct batcher *batcher = batcher_new(MESSAGE_ROWS, true, add_message, log);
+    const struct table_def *tables = stored_day_schema(day)->tables;
+    output_write(&log->out, TPLOG_HEADER, TPLOG_HEADER_SIZE);
+    bool ok = true;
+    for (struct stored_row row; ok && (ok = stored_day_next(day, &row, err)) && row.bytes;) {
+        const struct table_def *def = &tables[row.table];
+        ok = batcher_add(batcher, &(struct wire_rows){def, def->column_count, .date = row.date},
+                         row.bytes, row.size, err);
+    }
+    ok = ok && batcher_flush(batcher, err) && write_out(log, err);
+    batcher_free(batcher);
+    return ok;
+}
+
+static bool export_day(struct tplog_export *job, struct stored_day *day, struct error *err)
+{
+    struct date_text date = date_format(stored_day_date(day), '.');
+    g_autofree char *path = g_strdup_printf("%s/sym%s", job->out, date.text);
+    g_autofree char *scratch = g_strdup_printf("%s/.sym%s.%d.new", job->out, date.text, getpid());
+    struct log_file log = {.job = job};
+    bool ok = fs_make_directory(job->out, err) &&
+              file_open(&log.file, scratch, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, err) &&
+              write_rows(&log, day, err) && file_sync(&log.file, err) &&
+              fs_rename(scratch, path, 0, err);
+    file_close(&log.file);
+    output_free(&log.out);
+    if (!ok)
+        fs_calls.remove(scratch);
+    job->files += ok;
+    job->bytes += log.size;
+    return ok;
+}
+
+bool export_tplogs(struct tplog_export *job, struct error *err)
+{
+    bool ok = true;
+    for (int32_t next = job->first_date; ok && next <= job->last_date;) {
+        struct stored_day *day = stored_day_open_whole(job->db, next, job->last_date, job->table, err);
+        if (!day)
+            return job->files && err->system_code == ENODATA;
+        ok = export_day(job, day, err);
+        next = stored_day_date(day) + 1;
+        stored_day_close(day);
+    }
+    return ok;
+}

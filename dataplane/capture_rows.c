@@ -1,0 +1,106 @@
+#include "dataplane/capture_rows.h"
+
+#include <glib.h>
+
+#include "dataplane/intake.h"
+
+struct capture_rows {
+    const struct schema *_Atomic schema;
+    bool (*take)(void *context, const struct wire_rows *like, const uint8_t *row, size_t size,
+                 struct error *err);
+    void *context;
+    struct calendar *calendar;
+    struct region ledger;
+    struct ring ring;
+    struct intake *intake;
+    struct source *sources[PROTOCOL_COUNT];
+    GHashTable *flows; /* From a group and port to its source. */
+    struct tally tally;
+};
+
+struct capture_rows *capture_rows_new(const struct schema *schema,
+                                      bool (*take)(void *context, const struct wire_rows *like,
+                                                   const uint8_t *row, size_t size,
+                                                   struct error *err),
+                                      void *context, struct error *err)
+{
+    struct capture_rows *decoding = g_new(struct capture_rows, 1);
+    *decoding = (struct capture_rows){schema, take, context, .flows = g_hash_table_new(NULL, NULL)};
+    if (!(decoding->calendar = calendar_new(CALENDAR_ZONE_DEFAULT, 0, err)) ||
+        !ledger_create(&decoding->ledger, err)) {
+        capture_rows_free(decoding);
+        return NULL;
+    }
+    decoding->ring = (struct ring){g_aligned_alloc0(1, sizeof(struct ring_header), CACHE_LINE),
+                                   g_aligned_alloc(1, FRAME_MAX, CACHE_LINE), .size = FRAME_MAX};
+    decoding->intake =
+        intake_new(&decoding->schema, decoding->calendar, decoding->ledger.base, &decoding->ring);
+    for (size_t p = 0; p < PROTOCOL_COUNT; p++)
+        decoding->sources[p] = intake_source(decoding->intake, p, protocols[p], &decoding->tally);
+    return decoding;
+}
+
+void capture_rows_free(struct capture_rows *decoding)
+{
+    if (!decoding)
+        return;
+    intake_free(decoding->intake);
+    g_aligned_free(decoding->ring.header);
+    g_aligned_free(decoding->ring.bytes);
+    region_close(&decoding->ledger);
+    calendar_free(decoding->calendar);
+    g_hash_table_unref(decoding->flows);
+    g_free(decoding);
+}
+
+uint64_t capture_rows_rejected(const struct capture_rows *decoding)
+{
+    return tally_of(&decoding->tally, FATE_REJECTED);
+}
+
+static bool hand_over(const struct capture_rows *decoding, const struct record *record,
+                      struct error *err)
+{
+    struct row_block block = record_block(record);
+    const struct table_def *def = &decoding->schema->tables[block.table];
+    struct column_set columns = {0};
+    memcpy(columns.words, block.columns, block.word_count * sizeof *columns.words);
+    /* The plant that takes the rows stamps them itself. */
+    bool is_stamped = strcmp(def->columns[def->column_count - 1].name, RECV_TIME_NAME) == 0;
+    struct wire_rows like = {def, def->column_count - is_stamped, &columns, .date = block.date};
+    const uint8_t *row = block.rows, *end = (const uint8_t *)record_next(record);
+    for (size_t left = block.count; left; left--, row += block.stride)
+        if (!decoding->take(decoding->context, &like, row, left > 1 ? block.stride : end - row, err))
+            return false;
+    return true;
+}
+
+static struct source *source_of(struct capture_rows *decoding, const struct datagram *datagram)
+{
+    void *flow = GSIZE_TO_POINTER((size_t)datagram->to.port << 32 | datagram->to.address);
+    struct source *source = g_hash_table_lookup(decoding->flows, flow);
+    const struct protocol *protocol =
+        source ? NULL : protocol_recognise(datagram->payload, datagram->size);
+    for (size_t p = 0; protocol && p < PROTOCOL_COUNT; p++)
+        if (protocols[p] == protocol)
+            g_hash_table_insert(decoding->flows, flow, source = decoding->sources[p]);
+    return source;
+}
+
+bool capture_rows_add(struct capture_rows *decoding, const struct packet *packet, struct error *err)
+{
+    struct datagram datagram;
+    struct source *source =
+        packet_parse(packet, &datagram) == NOT_FOREIGN ? source_of(decoding, &datagram) : NULL;
+    if (!source)
+        return true;
+    struct ring *ring = &decoding->ring;
+    ring->header->reserved = 0;
+    intake_add(decoding->intake, source, LINE_LOAD, packet, &datagram);
+    bool ok = intake_commit(decoding->intake);
+    assert(ok); /* The ring is as large as the builder. */
+    for (uint64_t at = 0; at < ring->header->reserved; at += ring_frame(ring, at)->size)
+        FOR_EACH_RECORD (record, ring_frame(ring, at))
+            ok = ok && (record->kind != RECORD_ROWS || hand_over(decoding, record, err));
+    return ok;
+}
