@@ -302,6 +302,24 @@ static void keep_raw(struct intake *intake, const struct source *source,
     memcpy(raw->bytes, packet->bytes, length);
 }
 
+/* Follows a sequenced message that was stored. Gives how many more were, and moves `*at`. */
+static size_t take_alike(struct source *source, const uint8_t **at, size_t count)
+{
+    struct span_record *span = &source->span;
+    struct stretch stretch = {*at, .count = MIN(count, source->verdict.last - span->to)};
+    source->decoder->protocol->decode_alike(source->decoder, &stretch);
+    if (!stretch.count)
+        return 0;
+    *at = stretch.at;
+    source->counts[COUNT_STORED] += stretch.count;
+    source->sequence.next += stretch.count;
+    source->time_max = MAX(source->time_max, stretch.time_max);
+    span->to += stretch.count;
+    span->time_min = MIN(span->time_min, stretch.time_min);
+    span->time_max = MAX(span->time_max, stretch.time_max);
+    return stretch.count;
+}
+
 /* Gives the reason for a message that was rejected, else COUNT_STORED. */
 ALWAYS_INLINE enum count take_messages(struct intake *intake, struct source *source,
                                        const struct envelope *envelope, bool big_endian)
@@ -317,6 +335,8 @@ ALWAYS_INLINE enum count take_messages(struct intake *intake, struct source *sou
         source->counts[fate]++;
         fault = UNLIKELY(count_info[fate].fate == FATE_REJECTED) ? fate : fault;
         at += 2 + size;
+        if (i + 1 < envelope->count && fate == COUNT_STORED && seq && source->decoder->protocol->decode_alike)
+            i += take_alike(source, &at, envelope->count - i - 1);
     }
     return fault;
 }

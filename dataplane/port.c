@@ -65,7 +65,8 @@ static char *device_arguments(const struct port *port, size_t queue_count, bool 
                                made++, options->device, MAX(frame, 4096), frame,
                                sending ? 1024 : AF_PACKET_RING / frame);
     case DRIVER_AF_XDP:
-        return g_strdup_printf("net_af_xdp%u,iface=%s,queue_count=%zu", made++, options->device,
+        /* Busy polling makes a system call of every empty poll. */
+        return g_strdup_printf("net_af_xdp%u,iface=%s,queue_count=%zu,busy_budget=0", made++, options->device,
                                queue_count);
     case DRIVER_MEMIF:
         return g_strdup_printf("net_memif%u,role=%s,socket=%s,socket-abstract=no,rsize=12", made++,

@@ -10,7 +10,7 @@
 #define ROUTE_BITS 12
 #define HANDOVER_SIZE 2048
 #define LOAD_BURST 256
-#define PREFETCH 4
+#define PREFETCH 2
 
 static_assert(FEEDS_MAX * LINES_MAX * 2 <= 1 << ROUTE_BITS, "the routes stay half empty");
 
@@ -180,15 +180,22 @@ ALWAYS_INLINE bool take_packet(struct receiver *receiver, const struct queue *qu
     return true;
 }
 
+/* All of it: following a packet's lengths would otherwise wait for one line after another. */
+ALWAYS_INLINE void prefetch_packet(const struct rte_mbuf *mbuf)
+{
+    for (size_t at = 0; at < mbuf->data_len; at += CACHE_LINE)
+        rte_prefetch0(rte_pktmbuf_mtod_offset(mbuf, void *, at));
+}
+
 /* Works through a burst and journals it. Gives false if some of it has to wait. */
 static bool take_burst(struct receiver *receiver, struct burst *burst)
 {
     size_t i = burst->done;
     for (size_t ahead = i; ahead < MIN(i + PREFETCH, burst->count); ahead++)
-        rte_prefetch0(rte_pktmbuf_mtod(burst->mbufs[ahead], void *));
+        prefetch_packet(burst->mbufs[ahead]);
     for (; i < burst->count && !intake_is_full(receiver->intake); i++) {
         if (i + PREFETCH < burst->count)
-            rte_prefetch0(rte_pktmbuf_mtod(burst->mbufs[i + PREFETCH], void *));
+            prefetch_packet(burst->mbufs[i + PREFETCH]);
         if (!take_packet(receiver, burst->queue, &burst->mbufs[i], burst->time))
             break;
     }

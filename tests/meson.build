@@ -10,13 +10,21 @@ support = static_library('support', files(
   'support/history.c',
   'support/model_plant.c',
   'support/sliced_table.c',
+  'support/packets.c',
   'support/plant.c',
+  'support/tops.c',
   'support/support.c',
 ), c_args: test_args, dependencies: test_needs, build_by_default: false)
 
 foreach name : [
   'atom_text',
   'calendar',
+  'capture',
+  'config',
+  'intake',
+  'journal',
+  'load',
+  'native',
   'executor',
   'hdb_command',
   'hdb_merge',

@@ -5,7 +5,7 @@
 #include "tp/frame.h"
 
 /* Empty the builder once it holds this much. What is left of FRAME_MAX holds any one packet. */
-#define BUILDER_FULL (64 * KIB)
+#define BUILDER_FULL (24 * KIB)
 /* A shard needs a chunk for each table and date in a frame, so a frame's dates are few. */
 #define DATE_CHANGES_MAX 2
 
@@ -44,6 +44,20 @@ ALWAYS_INLINE void builder_keep_row(struct builder *builder, size_t size)
     builder->end += size;
     if (UNLIKELY(++builder->block->count == UINT16_MAX || size != builder->block->stride))
         builder_close_block(builder);
+}
+
+/* How many more rows with no tail could follow the last, at builder->end, and keeping them. */
+static inline size_t builder_block_room(const struct builder *builder)
+{
+    return builder->block ? UINT16_MAX - 1 - builder->block->count : 0;
+}
+
+static inline void builder_keep_rows(struct builder *builder, size_t count)
+{
+    if (count) {
+        builder->end += count * builder->block->stride;
+        builder->block->count += count;
+    }
 }
 
 /* Room for any other record, with its header filled in. */

@@ -17,6 +17,7 @@
 
 #define RING_MAGIC "tickdrng"
 #define RING_LINK "run/ring"
+#define NEXT_FRAME_GUESS 256 /* A frame of one packet. The ring is too large to stay in a cache. */
 #define TMPFS "/dev/shm"
 
 /* Survives a rename of the directory, but not a copy. */
@@ -201,6 +202,8 @@ uint64_t ring_append(struct ring *ring, const struct frame *frame)
     struct frame *slot = ring_frame(ring, position);
     memcpy(&slot->crc, &frame->crc, frame->size - offsetof(struct frame, crc));
     __atomic_store_n(&slot->stamp, position ^ ring->plant_id, __ATOMIC_RELEASE); /* FINISHED */
+    for (size_t ahead = 0; ahead < NEXT_FRAME_GUESS; ahead += CACHE_LINE)
+        __builtin_prefetch((uint8_t *)slot + frame->size + NEXT_FRAME_GUESS + ahead, 1);
     return position + frame->size;
 }
 

@@ -29,6 +29,7 @@ struct plan {
 struct state {
     const struct plan *plan; /* For the message in hand, unless `fault` says why there is none. */
     enum count fault;
+    const uint8_t *stored; /* The last message that was. */
     struct plan *recent[256];
     struct plan plans[SCHEMA_TABLES_MAX];
 };
@@ -225,42 +226,93 @@ ALWAYS_INLINE enum count read_list(struct reading *reading, uint8_t *cell, enum 
     return result;
 }
 
+/* `reading` is at the first value. */
+ALWAYS_INLINE enum count read_row(const struct step *steps, size_t step_count, struct reading *reading)
+{
+    uint8_t *row = reading->row;
+    store_u64(row + ROW_TIME_OFFSET, load_u64(reading->at));
+    reading->at += sizeof(int64_t);
+    enum count result = read_symbol(reading, row + ROW_SYM_OFFSET);
+    for (size_t s = COLUMN_SYM + 1; s < step_count && LIKELY(result == COUNT_STORED); s++) {
+        struct step step = steps[s];
+        if (LIKELY(step.kind <= STEP_BOOLEAN)) {
+            if (!has_bytes(reading, step.size))
+                return COUNT_BAD_MESSAGE;
+            if (step.kind == STEP_BOOLEAN && *reading->at > 1)
+                return COUNT_BAD_VALUE;
+            copy_short(row + step.offset, reading->at, step.size);
+            reading->at += step.size;
+        } else if (step.kind == STEP_SYMBOL) {
+            result = read_symbol(reading, row + step.offset);
+        } else {
+            result = read_list(reading, row + step.offset, step.type);
+        }
+    }
+    return result == COUNT_STORED && UNLIKELY(reading->at != reading->end) ? COUNT_BAD_MESSAGE : result;
+}
+
 static enum count decode(struct decoder *decoder, const uint8_t *message, size_t size)
 {
-    const struct state *state = decoder->state;
+    struct state *state = decoder->state;
     const struct plan *plan = state->plan;
     if (UNLIKELY(decoder->instant == NULL_LONG))
         return plan ? COUNT_BAD_TIME : state->fault;
 
     uint8_t *row = builder_row(decoder->builder, &plan->shape, decoder->day.date,
                                decoder->late && !plan->keyed);
-    struct reading reading = {message + sizeof(struct native_head) + message[1], message + size,
-                              row, plan->shape.stride};
-    for (const struct step *next = plan->steps, *end = next + plan->step_count; next < end;
-         next++) {
-        struct step step = *next;
-        enum count result = COUNT_STORED;
-        if (step.kind == STEP_SYMBOL) {
-            result = read_symbol(&reading, row + step.offset);
-        } else if (UNLIKELY(step.kind == STEP_LIST)) {
-            result = read_list(&reading, row + step.offset, step.type);
-        } else {
-            if (!has_bytes(&reading, step.size))
-                return COUNT_BAD_MESSAGE;
-            if (step.kind == STEP_BOOLEAN && *reading.at > 1)
-                return COUNT_BAD_VALUE;
-            copy_short(row + step.offset, reading.at, step.size);
-            reading.at += step.size;
-        }
-        if (UNLIKELY(result != COUNT_STORED))
-            return result;
-    }
-    if (UNLIKELY(reading.at != reading.end))
-        return COUNT_BAD_MESSAGE;
+    struct reading reading = {message + sizeof(struct native_head) + message[1], message + size, row,
+                              plan->shape.stride};
+    enum count result = read_row(plan->steps, plan->step_count, &reading);
+    if (UNLIKELY(result != COUNT_STORED))
+        return result;
     if (plan->recv_offset)
         store_i64(row + plan->recv_offset, decoder->recv_time);
     builder_keep_row(decoder->builder, reading.row_size);
+    state->stored = message;
     return COUNT_STORED;
+}
+
+/* `size` is over 8. */
+ALWAYS_INLINE bool begins_alike(const uint8_t *a, const uint8_t *b, size_t size)
+{
+    uint64_t difference = (load_u64(a) ^ load_u64(b)) | (load_u64(a + size - 8) ^ load_u64(b + size - 8));
+    for (size_t at = 8; at + 8 < size; at += 8)
+        difference |= load_u64(a + at) ^ load_u64(b + at);
+    return !difference;
+}
+
+static void decode_alike(struct decoder *decoder, struct stretch *stretch)
+{
+    const struct state *state = decoder->state;
+    const struct plan *plan = state->plan;
+    const uint8_t *model = state->stored, *at = stretch->at;
+    const size_t head = sizeof(struct native_head) + model[1], stride = plan->shape.stride;
+    const size_t step_count = plan->step_count, recv_offset = plan->recv_offset;
+    const size_t most = MIN(stretch->count, builder_block_room(decoder->builder));
+    const int64_t recv_time = decoder->recv_time, origin = plan->time_is_timestamp ? 0 : decoder->day.origin;
+    const int64_t begin = decoder->day.begin - origin, end = decoder->day.end - origin;
+    int64_t least = end, latest = begin;
+
+    uint8_t *row = decoder->builder->end;
+    size_t count = 0;
+    for (; count < most; count++, row += stride) {
+        const uint8_t *message = at + 2;
+        size_t size = load_be16(at);
+        if (size < head + sizeof(int64_t) || !begins_alike(message, model, head))
+            break;
+        int64_t time = load_i64(message + head);
+        struct reading reading = {message + head, message + size, row, stride};
+        if (time < begin || time >= end || read_row(plan->steps, step_count, &reading) != COUNT_STORED ||
+            reading.row_size != stride)
+            break;
+        if (recv_offset)
+            store_i64(row + recv_offset, recv_time);
+        least = MIN(least, time);
+        latest = MAX(latest, time);
+        at = message + size;
+    }
+    builder_keep_rows(decoder->builder, count);
+    *stretch = (struct stretch){at, count, least + origin, latest + origin};
 }
 
 const struct protocol native_protocol = {
@@ -272,5 +324,6 @@ const struct protocol native_protocol = {
     .open = mold_open,
     .stamp = stamp,
     .decode = decode,
+    .decode_alike = decode_alike,
     .renumber = mold_renumber,
 };

@@ -31,6 +31,13 @@ struct decoder {
     bool late;
 };
 
+/* Messages for decode_alike(), which moves `at` and says how many it took and their times. */
+struct stretch {
+    const uint8_t *at; /* The next one's length. */
+    size_t count;
+    int64_t time_min, time_max;
+};
+
 /* The functions that give an enum count give COUNT_STORED for success. */
 struct protocol {
     const char *name;
@@ -45,6 +52,9 @@ struct protocol {
     bool (*stamp)(struct decoder *decoder, const uint8_t *message, size_t size);
     /* Adds the message's row. It follows stamp(), and `instant` is null if that failed. */
     enum count (*decode)(struct decoder *decoder, const uint8_t *message, size_t size);
+    /* May be NULL. A shortcut after a message was stored: stores as many of the next ones as are
+     * plainly of the same table and date, and leaves any that is not to stamp() and decode(). */
+    void (*decode_alike)(struct decoder *decoder, struct stretch *stretch);
     /* For a packet that open() accepts: lets a capture be sent in a loop. */
     void (*renumber)(uint8_t *payload, uint64_t first_seq);
 };

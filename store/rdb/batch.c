@@ -174,6 +174,12 @@ static void store_keys(const struct batch *batch, size_t first, size_t count,
     bool fall = atomic_load_explicit(&entry->times_fall, RELAXED);
 
     for (size_t i = batch->done, row = first; row < first + count; i++, row++) {
+        if (row % 8 == 0) {
+            __builtin_prefetch(&times[row + SCATTER_AHEAD], 1);
+            __builtin_prefetch(&codes[row + SCATTER_AHEAD], 1);
+            __builtin_prefetch(&frames[row + SCATTER_AHEAD], 1);
+            __builtin_prefetch(&links[row + SCATTER_AHEAD], 1);
+        }
         int64_t time = times[row] = load_i64(batch->rows[i] + ROW_TIME_OFFSET);
         uint32_t code = codes[row] = batch->codes[i];
         uint16_t previous = links[row] = heads[code % CHUNK_BUCKETS];

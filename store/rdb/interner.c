@@ -4,7 +4,7 @@
 #include <xxhash.h>
 
 #define SLOTS_MAX (2 * (size_t)RDB_SYMBOLS_MAX)
-#define SLOT_BITS_AT_FIRST 16
+#define SLOT_BITS_AT_FIRST 12
 
 bool interner_open(struct interner *interner, struct rdb_dictionary *dictionary, struct error *err)
 {
@@ -14,7 +14,7 @@ bool interner_open(struct interner *interner, struct rdb_dictionary *dictionary,
     interner->shift = 64 - SLOT_BITS_AT_FIRST;
     interner->dictionary = dictionary;
     dictionary->count = 1;
-    return memory_prefault(interner->slots, sizeof *interner->slots << SLOT_BITS_AT_FIRST, NODE_ANY,
+    return memory_prefault(interner->slots, HUGEPAGE_SIZE, NODE_ANY,
                            err);
 }
 

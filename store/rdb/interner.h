@@ -28,6 +28,11 @@ ALWAYS_INLINE uint64_t interner_hash(uint64_t key)
     return (key ^ key >> 29) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
+ALWAYS_INLINE void interner_prefetch(const struct interner *interner, uint64_t cell)
+{
+    __builtin_prefetch(&interner->slots[interner_hash(cell) >> interner->shift]);
+}
+
 /* Adds the symbol if it is new. Gives SYMBOL_NONE when the dictionary is full. */
 ALWAYS_INLINE uint32_t interner_code(struct interner *interner, const uint8_t *row, uint64_t cell)
 {

@@ -5,8 +5,15 @@
 ALWAYS_INLINE void copy_cells(uint8_t *restrict column, const uint8_t *const *restrict rows,
                               size_t count, size_t offset, size_t width)
 {
-#pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++)
+    size_t i = 0;
+    for (; i + 8 <= count; i += 8) {
+        __builtin_prefetch(column + (i + SCATTER_AHEAD) * width, 1);
+#pragma GCC unroll 8
+        for (size_t k = i; k < i + 8; k++)
+            memcpy(column + k * width, rows[k] + offset, width);
+    }
+    __builtin_prefetch(column + i * width + 2 * CACHE_LINE, 1); /* For a trickle of rows. */
+    for (; i < count; i++)
         memcpy(column + i * width, rows[i] + offset, width);
 }
 
@@ -47,6 +54,7 @@ void scatter_bytes(uint8_t *const *columns, size_t run, const uint8_t *const *ro
                   _mm_unpacklo_epi32(high_ab, high_cd), _mm_unpackhi_epi32(high_ab, high_cd)}};
         for (size_t k = 0; k < run; k++)
             store_u64(columns[k] + i, out.columns[k]);
+        __builtin_prefetch(columns[i / 8 % 8 < run ? i / 8 % 8 : 0] + i + SCATTER_AHEAD, 1);
     }
     for (; i < count; i++)
         for (size_t k = 0; k < run; k++)

@@ -3,6 +3,10 @@
 
 #include "base/base.h"
 
+/* A chunk's memory is cold, and has too many columns for the CPU to see the pattern. So each is
+ * fetched this many rows before it is written. */
+#define SCATTER_AHEAD 192
+
 /* Copies the cell at `offset` of each row to consecutive values at `column`. */
 void scatter_column(uint8_t *column, const uint8_t *const *rows, size_t count, size_t offset,
                     size_t width);

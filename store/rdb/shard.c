@@ -239,6 +239,8 @@ static bool pick(struct shard *shard, struct lane *lane, const struct row_block 
         batch->ordinals[count] = ordinal++;
         count += alone || owner_of(shard, row) == shard->index; /* No branch to mispredict. */
     }
+    for (size_t i = batch->count; i < count; i++)
+        interner_prefetch(&shard->interner, load_u64(batch->rows[i] + ROW_SYM_OFFSET));
     for (size_t i = batch->count; i < count; i++) {
         const uint8_t *row = batch->rows[i];
         uint32_t code = interner_code(&shard->interner, row, load_u64(row + ROW_SYM_OFFSET));
