@@ -17,7 +17,7 @@ struct source {
 
     struct sequence sequence;
     struct verdict verdict; /* In force while sequence.next <= verdict.last. */
-    uint8_t skipped;        /* Why numbers before the verdict's first are missing. */
+    uint8_t skipped;        /* Why a recovery might find numbers missing before the next span. */
     bool spanning;
     struct span_record span;
 
@@ -140,6 +140,7 @@ static void open_span(struct source *source, enum range_state state, uint64_t fr
     };
     memcpy(source->span.session, source->sequence.session, SESSION_SIZE);
     source->spanning = true;
+    source->skipped = RANGE_DAMAGED;
 }
 
 static void record_counts(struct intake *intake, struct source *source)
@@ -192,7 +193,8 @@ static void adopt(struct source *source, struct verdict verdict, const uint8_t *
                   uint64_t seq)
 {
     bool first_since_start = !source->sequence.run && !source->report;
-    source->skipped = verdict.new_run     ? RANGE_JOINED
+    source->skipped = !verdict.jumps      ? RANGE_DAMAGED
+                      : verdict.new_run   ? RANGE_JOINED
                       : first_since_start ? RANGE_DOWNTIME
                                           : RANGE_LOST;
     source->verdict = verdict;
@@ -271,7 +273,10 @@ ALWAYS_INLINE enum count take_message(struct intake *intake, struct source *sour
     int64_t time = decoder->instant;
 
     if (LIKELY(seq)) {
-        if (UNLIKELY(seq != source->sequence.next || seq > source->verdict.last))
+        const struct verdict *verdict = &source->verdict;
+        if (UNLIKELY(seq != source->sequence.next || seq > verdict->last ||
+                     (seq == envelope->first_seq &&
+                      (time < verdict->time_min || time > verdict->time_max))))
             judge(intake, source, envelope->session, seq, time);
         source->sequence.next = seq + 1;
         if (source->verdict.duplicate)
@@ -335,7 +340,8 @@ ALWAYS_INLINE enum count take_messages(struct intake *intake, struct source *sou
         source->counts[fate]++;
         fault = UNLIKELY(count_info[fate].fate == FATE_REJECTED) ? fate : fault;
         at += 2 + size;
-        if (i + 1 < envelope->count && fate == COUNT_STORED && seq && source->decoder->protocol->decode_alike)
+        if (i + 1 < envelope->count && fate == COUNT_STORED && seq &&
+            source->decoder->protocol->decode_alike)
             i += take_alike(source, &at, envelope->count - i - 1);
     }
     return fault;

@@ -10,22 +10,28 @@ static bool is_of(const struct run *run, const uint8_t *session)
     return run && memcmp(run->session, session, SESSION_SIZE) == 0;
 }
 
-static struct verdict in_new_run(const struct feed_ledger *feed)
+static struct verdict in_new_run(const struct feed_ledger *feed, uint64_t seq, int64_t time)
 {
     uint32_t last = feed->run_count ? feed->runs[feed->run_count - 1].number : 0;
-    return (struct verdict){.run = last + 1, .last = UINT64_MAX, .new_run = true};
+    return (struct verdict){last + 1,  UINT64_MAX,       time,
+                            INT64_MAX, .jumps = seq > 1, .new_run = true};
 }
 
+/* `next_began` is when the run after it did. */
 static struct verdict in_run(const struct feed_ledger *feed, const struct run *run, uint64_t seq,
-                             int64_t time)
+                             int64_t time, int64_t next_began)
 {
+    struct verdict verdict = {run->number, UINT64_MAX, run->time_min, next_began,
+                              .jumps = seq > run->highest + 1};
     if (seq > run->highest)
-        return (struct verdict){.run = run->number, .last = UINT64_MAX};
+        return verdict;
     const struct range *range = ledger_range(feed, run->number, seq);
-    return (struct verdict){.run = run->number,
-                            .last = range->to,
-                            .duplicate = range->state == RANGE_HELD,
-                            .fills = time < run->time_max};
+    verdict.last = range->to;
+    verdict.duplicate = range->state == RANGE_HELD;
+    verdict.fills = time < run->time_max;
+    verdict.time_min = verdict.duplicate ? range->time_min : run->time_min;
+    verdict.time_max = verdict.duplicate ? range->time_max : run->time_max;
+    return verdict;
 }
 
 static bool holds_copy(const struct feed_ledger *feed, const struct run *run, uint64_t seq,
@@ -59,10 +65,11 @@ struct verdict sequence_judge(const struct feed_ledger *feed, const struct seque
     const struct run *current = ledger_run(feed, sequence->run);
     if (!is_of(current, session))
         current = NULL;
-    bool continues = current && seq == sequence->next;
+    bool continues = current && seq == sequence->next && seq > current->highest;
     if (current &&
-        ((continues && time >= current->time_min) || holds_copy(feed, current, seq, time)))
-        return in_run(feed, current, seq, time);
+        ((continues && time >= current->time_min && current == &feed->runs[feed->run_count - 1]) ||
+         holds_copy(feed, current, seq, time)))
+        return in_run(feed, current, seq, time, INT64_MAX);
 
     /* Runs follow one another, so the message is of the last to begin before it, or the next. */
     const struct run *before = NULL, *after = NULL;
@@ -70,21 +77,23 @@ struct verdict sequence_judge(const struct feed_ledger *feed, const struct seque
         if (!is_of(run, session))
             continue;
         if (holds_copy(feed, run, seq, time))
-            return in_run(feed, run, seq, time);
+            return in_run(feed, run, seq, time, INT64_MAX);
         bool began = time == NULL_LONG || run->time_min <= time;
         if (began && (!before || run->time_min > before->time_min))
             before = run;
         if (!began && (!after || run->time_min < after->time_min))
             after = run;
     }
-    if (continues)
-        return in_run(feed, current, seq, time);
-    if (before && has_place_for(feed, before, seq, time))
-        return in_run(feed, before, seq, time);
+    /* Just before a run's first known message is more likely that run than the one before. */
+    bool leads_in =
+        after && time >= after->time_min - DISORDER_NS && has_place_for(feed, after, seq, time);
+    if (before && has_place_for(feed, before, seq, time) &&
+        !(leads_in && time > before->time_max + DISORDER_NS))
+        return in_run(feed, before, seq, time, after ? after->time_min - 1 : INT64_MAX);
     if (after && has_place_for(feed, after, seq, time) &&
-        (seq <= after->highest + 1 || after == current || time >= after->time_min - DISORDER_NS))
-        return in_run(feed, after, seq, time);
-    return in_new_run(feed);
+        (leads_in || seq <= after->highest + 1 || after == current))
+        return in_run(feed, after, seq, time, INT64_MAX);
+    return continues ? in_run(feed, current, seq, time, INT64_MAX) : in_new_run(feed, seq, time);
 }
 
 struct verdict sequence_judge_heartbeat(const struct feed_ledger *feed,
@@ -93,13 +102,14 @@ struct verdict sequence_judge_heartbeat(const struct feed_ledger *feed,
 {
     const struct run *current = ledger_run(feed, sequence->run), *newest = NULL;
     if (is_of(current, session))
-        return (struct verdict){.run = current->number, .duplicate = highest <= current->highest};
+        return (struct verdict){
+            .run = current->number, .duplicate = highest <= current->highest, .jumps = true};
     for (const struct run *run = feed->runs; run < feed->runs + feed->run_count; run++) {
         if (is_of(run, session) && highest <= run->highest)
             return (struct verdict){.duplicate = true};
         newest = is_of(run, session) ? run : newest;
     }
     if (newest)
-        return (struct verdict){.run = newest->number};
-    return highest ? in_new_run(feed) : (struct verdict){.duplicate = true};
+        return (struct verdict){.run = newest->number, .jumps = true};
+    return highest ? in_new_run(feed, highest + 1, NULL_LONG) : (struct verdict){.duplicate = true};
 }

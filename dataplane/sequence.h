@@ -14,12 +14,14 @@ struct sequence {
     uint64_t next;
 };
 
-/* What holds for the numbers from the one asked about to `last`. */
+/* What holds for the numbers from the one asked about to `last`, at times within the bounds. */
 struct verdict {
     uint32_t run;
     uint64_t last;
+    int64_t time_min, time_max;
     bool duplicate;
     bool fills;   /* The run has higher numbers, and later times. */
+    bool jumps;   /* Numbers before this one are missing, and the ledger does not know yet. */
     bool new_run; /* The ledger does not have it yet. */
 };
 

@@ -103,6 +103,7 @@ static void replay_the_hour(const char *driver, int piece)
         size_t from = at;
         for (int p = 0; p < piece && at < size; p++, sent++)
             at += 16 + load_u32(bytes + at + 8);
+        unlink("piece.pcap");
         memmove(bytes + from - 24, bytes, 24);
         assert_true(g_file_set_contents_full("piece.pcap", bytes + from - 24, at - from + 24, 0,
                                              0600, NULL));
@@ -178,7 +179,8 @@ static void a_looped_replay_runs_the_numbers_on(void **state)
     pcap_end(&pcap);
     struct test_plant plant = plant_start("--protocol iex --memif feed.sock --group 239.255.9.9:9");
     run_ok("tickctl replay short --memif feed.sock --loop 3 --rate 1000 --to 239.255.9.9:9");
-    assert_string_equal(query_rows("\" \" sv string exec seq from bbo"), "1 2 3 4 5 6 7 8 9");
+    assert_string_equal(query_rows("enlist \" \" sv string exec seq from bbo"),
+                        "1 2 3 4 5 6 7 8 9");
     plant_stop(plant);
 }
 

@@ -102,7 +102,7 @@ static uint64_t replay(struct rig *rig, int stored[RUNS][RUN_LENGTH + 1])
 
 static void each_message_is_stored_once_or_is_in_a_gap(void **state)
 {
-    for (guint32 seed = 1; seed <= 60; seed++) {
+    for (guint32 seed = 1; seed <= 100; seed++) {
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
         struct rig rig;
         open_rig(&rig);

@@ -185,7 +185,7 @@ static void gaps_show_what_is_missing_until_it_is_loaded(void **state)
     pcap_end(&pcap);
     assert_contains(run_ok("tickctl load --db db repair"), "8 stored + 3 duplicate");
     assert_string_equal(query_rows(GAPS), "1,7,7,lost");
-    assert_string_equal(query_rows("\" \" sv string exec seq from bbo"),
+    assert_string_equal(query_rows("enlist \" \" sv string exec seq from bbo"),
                         "1 2 3 4 5 6 8 9 10 11 12");
 }
 
