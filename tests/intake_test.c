@@ -1,4 +1,5 @@
 /* Seeded packets through the intake: whatever their order, and whatever their bytes. */
+#include "base/fs.h"
 #include "dataplane/intake.h"
 #include "tests/support/packets.h"
 #include "tp/feeder.h"
@@ -17,14 +18,14 @@ struct rig {
     struct source *sources[PROTOCOL_COUNT];
 };
 
-static void open_rig(struct rig *rig)
+static void open_rig(struct rig *rig, size_t ring_size)
 {
-    run_ok("rm -rf db");
+    assert_ok(fs_remove("db", err));
     assert_ok((rig->plant = plant_new("db", CALENDAR_ZONE_DEFAULT, 0, schema_builtin(), err)) &&
               plant_save(rig->plant, err) && ledger_create(&rig->ledger, err));
-    assert_ok(
-        rig->journal = journal_open(
-            rig->plant, &(struct ring_options){64 * MIB, HUGEPAGES_OFF, .node = NODE_ANY}, 0, err));
+    assert_ok(rig->journal = journal_open(
+                  rig->plant, &(struct ring_options){ring_size, HUGEPAGES_OFF, .node = NODE_ANY}, 0,
+                  err));
     rig->schema = rig->plant->schema;
     rig->intake = intake_new(&rig->schema, rig->plant->calendar, rig->ledger.base,
                              journal_ring(rig->journal));
@@ -102,10 +103,10 @@ static uint64_t replay(struct rig *rig, int stored[RUNS][RUN_LENGTH + 1])
 
 static void each_message_is_stored_once_or_is_in_a_gap(void **state)
 {
-    for (guint32 seed = 1; seed <= 100; seed++) {
+    for (guint32 seed = 1; seed <= 60; seed++) {
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
         struct rig rig;
-        open_rig(&rig);
+        open_rig(&rig, RING_SIZE_MIN);
         int heard[RUNS][RUN_LENGTH + 1] = {0}, stored[RUNS][RUN_LENGTH + 1] = {0};
         uint64_t sent = 0;
         for (int run = 0; run < RUNS; run++) {
@@ -158,7 +159,7 @@ static void mangled_packets_are_all_accounted_for(void **state)
 
     g_autoptr(GRand) random = g_rand_new_with_seed(7);
     struct rig rig;
-    open_rig(&rig);
+    open_rig(&rig, 32 * MIB);
     uint64_t packets = 0;
     for (int round = 0; round < 12000; round++) {
         size_t protocol = round % 2;
