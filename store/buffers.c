@@ -24,7 +24,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 size_t buffer_size(size_t bytes)
 {
     if (bytes <= 128 || LARGE == SIZE_MAX)
- return align_up(bytes, 16);
+        return align_up(bytes, 16);
     /* Four sizes to each power of two. */
     return align_up(bytes, (size_t)1 << (61 - __builtin_clzll(bytes)));
 }

@@ -598,6 +598,21 @@ struct parser parser_start(const char *text, size_t length, symbol_id context)
                            .origin = atomic_fetch_add(&origins, 1) + 1};
 }
 
+static bool is_name(const struct node *node, void *unused)
+{
+    (void)unused;
+    return node->kind == NODE_NAME;
+}
+
+/* As a whole statement, a::b+1 would follow b. A plain assignment would go stale unnoticed. */
+static struct node *unless_view(struct node *node)
+{
+    if (node->kind == NODE_ASSIGN && node->is_global && !node->head && !node->count &&
+        node_any(node->source, is_name, NULL))
+        raise_at(node->offset, "nyi", "views are not supported; use a function, or : to assign");
+    return node;
+}
+
 struct node *parse_statement(struct parser *parser)
 {
     parser->token += parser->token->kind == TOKEN_BREAK;
@@ -613,7 +628,7 @@ struct node *parse_statement(struct parser *parser)
     if (parser->token->kind != TOKEN_BREAK && parser->token->kind != TOKEN_END)
         raise_at(parser->token->offset, "parse", "%.*s is out of place",
                  MIN(parser->token->length, 40), parser->text + parser->token->offset);
-    return items.count == 1 ? items.items[0] : node_with(NODE_SEQUENCE, offset, items);
+    return items.count == 1 ? unless_view(items.items[0]) : node_with(NODE_SEQUENCE, offset, items);
 }
 
 struct node *parse_text(const char *text, size_t length, symbol_id context)

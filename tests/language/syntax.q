@@ -219,6 +219,8 @@ value"\\l x.q" ==> 'nyi \l
 value"k)1" ==> 'nyi k)
 .Q.nothing 1 ==> 'nyi .Q.nothing
 .z.ts:{} ==> 'nyi timers
+follower::price+1 ==> 'nyi views
+fixed::1
 `sym$`a ==> 'nyi enumerations
 {$[x;1+.z.s x-1;0]}1990 ==> 1990
 {select from t where .z.s v}1 ==> 'stack
