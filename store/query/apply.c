@@ -3,6 +3,7 @@
 
 #include "store/query/builtins.h"
 #include "store/query/index.h"
+#include "store/query/kernels/aggregates.h"
 #include "store/query/lists.h"
 #include "store/query/parser.h"
 #include "store/query/run.h"
@@ -135,6 +136,9 @@ static struct value *call_on_columns(const struct builtin *builtin, struct value
             inner[a] = inner[a] == shape ? widened(builtin, shape) : inner[a];
         return is_uniform && !shape->count ? shape : call_builtin(builtin, inner, count);
     }
+    struct value *folded = is_nested && count == 1 ? fold_vectors(builtin, shape) : NULL;
+    if (folded)
+        return folded;
     struct value *across = is_nested ? flip(shape) : shape->columns;
     for (size_t a = first; a < count; a++)
         inner[a] = inner[a] == shape               ? across

@@ -46,6 +46,7 @@ sum 1e16 1 -1e16 ==> 1f
 (2 3 4 wsum 1 2 4;2 wsum 1 2;all 1 2 0;any 0 0 1) ==> (24f;6f;0b;1b)
 (med 10 34 23 123 5 56;med 3 1 2f;med 0N 1;med 0N 0N 5;med 0#0) ==> 28.5 2 1 0n 0n
 x:1e-3*(7919*til 99999)mod 100003;(med x;med 1_x)~(asc[x]49999;avg asc[1_x]49998 49999) ==> 1b
+(min(1 2;0N 4);sum(2#0Wi;1 2i;1);all(10b;2 2);any(00b;0 .5)) ==> (0N 2;2147483649 2147483650;10b;01b)
 sum`a`b ==> 'type sum does not take
 / Running and moving
 (sums 1 0N 2i;prds 2 0n 3;mins 0N 5 1;maxs 1 0N 3;avgs 0N 2 4) ==> (1 1 3;2 2 6f;0W 5 1;1 1 3;0n 2 3)

@@ -61,6 +61,10 @@ struct builtin;
 /* AGGREGATE_NONE for any other builtin, and for NULL. */
 enum aggregate_code aggregate_of(const struct builtin *builtin);
 
+/* sum, prd, min, max, all or any of a list of vectors, a whole vector at a time. As in q, nulls are
+ * not skipped here. NULL for other builtins and other lists. */
+struct value *fold_vectors(const struct builtin *builtin, struct value *list);
+
 /* A sum and its error. */
 struct exact {
     double high, low;

@@ -6,6 +6,7 @@
 #include "store/query/kernels.h"
 #include "store/query/kernels/aggregates.h"
 #include "store/query/kernels/keys.h"
+#include "store/query/kernels/operators.h"
 
 struct folding {
     struct aggregate aggregate;
@@ -73,6 +74,31 @@ static struct value *call_aggregate(const struct builtin *self, struct value **a
 enum aggregate_code aggregate_of(const struct builtin *builtin)
 {
     return builtin && builtin->call == call_aggregate ? builtin->code : AGGREGATE_NONE;
+}
+
+struct value *fold_vectors(const struct builtin *builtin, struct value *list)
+{
+    static const enum operator_code STEPS[] = {
+        [AGGREGATE_SUM] = OP_ADD,     [AGGREGATE_PRD] = OP_MULTIPLY, [AGGREGATE_MIN] = OP_LESSER,
+        [AGGREGATE_MAX] = OP_GREATER, [AGGREGATE_ALL] = OP_LESSER,   [AGGREGATE_ANY] = OP_GREATER};
+    enum aggregate_code code = aggregate_of(builtin);
+    if (!code || code >= COUNT_OF(STEPS))
+        return NULL;
+    for (int64_t i = 0; i < list->count; i++)
+        if (!is_numeric(item_type(list->items[i])))
+            return NULL;
+    struct value *folded = NULL;
+    size_t mark = pool_mark();
+    for (int64_t i = 0; i < list->count; i++) {
+        struct value *x = list->items[i];
+        if (code >= AGGREGATE_ALL)
+            x = convert(TYPE_BOOLEAN, x);
+        else if (code <= AGGREGATE_PRD && (x->type == TYPE_INT || x->type == TYPE_REAL))
+            x = convert(x->type == TYPE_INT ? TYPE_LONG : TYPE_FLOAT, x);
+        statement_check();
+        folded = pool_keep(mark, folded ? operate(STEPS[code], folded, x) : x);
+    }
+    return folded;
 }
 
 #define DIGIT_BITS 11
