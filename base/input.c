@@ -6,8 +6,11 @@
 #include <glib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
+/* zlib comes first, and passes on what is not gzip, because libarchive skips gzip's checksum. */
 struct input {
+    gzFile gzip;
     struct archive *archive;
     char *path;
     int fd;
@@ -15,6 +18,7 @@ struct input {
     bool ended, failed;
     size_t head_size, head_used;
     uint8_t head[INPUT_PEEK_MAX];
+    uint8_t block[256 * KIB];
 };
 
 static size_t read_some(struct input *input, uint8_t *buffer, size_t size)
@@ -30,11 +34,34 @@ static size_t read_some(struct input *input, uint8_t *buffer, size_t size)
     return done;
 }
 
-static bool explain(const struct input *input, struct error *err)
+static la_ssize_t read_block(struct archive *archive, void *context, const void **block)
 {
-    const char *cause = archive_error_string(input->archive);
-    return error_set(err, "cannot read %s: %s", input->path,
-                     cause ? cause : "its compressed data is cut short or damaged");
+    (void)archive;
+    struct input *input = context;
+    *block = input->block;
+    int size = gzread(input->gzip, input->block, sizeof input->block);
+    return MAX(size, 0); /* ended_well() finds any error. */
+}
+
+/* Gives false if the stream ended for any reason but its end. */
+static bool ended_well(const struct input *input, struct error *err)
+{
+    int code;
+    const char *cause = gzerror(input->gzip, &code);
+    if (code == Z_OK && !input->failed)
+        return true;
+    if (code != Z_OK)
+        cause = strrchr(cause, ':') ? strrchr(cause, ':') + 2 : cause;
+    else if (!(cause = archive_error_string(input->archive)))
+        cause = "truncated";
+    bool cut =
+        code == Z_BUF_ERROR || strcasestr(cause, "truncated") || strstr(cause, "No progress");
+    error_format(err, cut ? ENODATA : EBADMSG, "%s %s: %s", input->path,
+                 cut               ? "is cut short"
+                 : code == Z_ERRNO ? "cannot be read"
+                                   : "is damaged",
+                 cause);
+    return false;
 }
 
 static bool start(struct input *input, struct error *err)
@@ -47,20 +74,21 @@ static bool start(struct input *input, struct error *err)
         return error_set(err, "%s is a directory; name the files in it", input->path);
     input->file_size = info.st_size;
 
-    archive_read_support_filter_gzip(input->archive);
+    if (!(input->gzip = gzdopen(dup(input->fd), "rb")))
+        return error_system(err, "cannot read %s", input->path);
+    gzbuffer(input->gzip, 64 * KIB);
     archive_read_support_filter_xz(input->archive);
     archive_read_support_filter_zstd(input->archive);
     archive_read_support_format_empty(input->archive);
     archive_read_support_format_raw(input->archive);
     struct archive_entry *entry;
-    int status = archive_read_open_fd(input->archive, input->fd, 256 * KIB);
+    int status = archive_read_open(input->archive, input, NULL, read_block, NULL);
     if (status == ARCHIVE_OK)
         status = archive_read_next_header(input->archive, &entry);
-    if (status < ARCHIVE_OK)
-        return explain(input, err);
-    input->ended = status == ARCHIVE_EOF;
+    input->failed = status < ARCHIVE_OK;
+    input->ended = status != ARCHIVE_OK;
     input->head_size = read_some(input, input->head, sizeof input->head);
-    return true;
+    return input->head_size || ended_well(input, err);
 }
 
 struct input *input_open(const char *path, struct error *err)
@@ -79,6 +107,8 @@ void input_close(struct input *input)
     if (!input)
         return;
     archive_read_free(input->archive);
+    if (input->gzip)
+        gzclose(input->gzip);
     if (input->fd >= 0)
         close(input->fd);
     g_free(input->path);
@@ -97,10 +127,20 @@ ssize_t input_read(struct input *input, void *buffer, size_t size, struct error 
     memcpy(buffer, input->head + input->head_used, done);
     input->head_used += done;
     done += read_some(input, (uint8_t *)buffer + done, size - done);
-    if (done || !input->failed)
-        return done;
-    explain(input, err);
-    return -1;
+    return done || !input->ended || ended_well(input, err) ? (ssize_t)done : -1;
+}
+
+bool input_verify(const struct input *input, struct error *err)
+{
+    bool plain = gzdirect(input->gzip) && archive_filter_count(input->archive) == 1;
+    if (plain || !input->file_size || strcmp(input->path, "-") == 0)
+        return true;
+    struct input *again = input_open(input->path, err);
+    ssize_t size = again ? 1 : -1;
+    for (char skipped[16 * KIB]; size > 0;)
+        size = input_read(again, skipped, sizeof skipped, err);
+    input_close(again);
+    return size == 0 || err->system_code == ENODATA;
 }
 
 const char *input_path(const struct input *input)
@@ -110,6 +150,5 @@ const char *input_path(const struct input *input)
 
 double input_progress(const struct input *input)
 {
-    return input->file_size ? (double)archive_filter_bytes(input->archive, -1) / input->file_size
-                            : 0;
+    return input->file_size ? (double)gzoffset(input->gzip) / input->file_size : 0;
 }

@@ -6,6 +6,7 @@ base_needs = [
   dependency('libisal'),
   dependency('numa'),
   dependency('threads'),
+  dependency('zlib'),
   cc.find_library('m'),
 ]
 base_sources = files(

@@ -91,7 +91,7 @@ struct kdb_client *kdb_connect(const char *address, struct error *err)
         error_set(err, "an address is HOST:PORT, such as localhost:5010");
         return NULL;
     }
-    const char *host = *fields[1] ? fields[1] : "localhost";
+    const char *host = *fields[1] ? fields[1] : "127.0.0.1";
     g_autofree char *bare = *host == '[' ? g_strndup(host + 1, strlen(host) - 2) : g_strdup(host);
     struct kdb_client *client = g_new0(struct kdb_client, 1);
     client->name = g_strconcat(host, ":", fields[2], NULL);
@@ -150,7 +150,8 @@ const uint8_t *kdb_receive(struct kdb_client *client, struct ipc_header *header)
 
 bool kdb_has_input(struct kdb_client *client, int timeout_ms)
 {
-    return client->first < client->end || poll(&(struct pollfd){client->fd, POLLIN, 0}, 1, timeout_ms) > 0;
+    return client->first < client->end ||
+           poll(&(struct pollfd){client->fd, POLLIN, 0}, 1, timeout_ms) > 0;
 }
 
 struct value *kdb_reply(struct kdb_client *client)
@@ -204,7 +205,8 @@ static void inquire(void *context)
         return;
     struct kdb_identity *identity = inquiry->identity;
     identity->id = items[0]->longs[0];
-    memcpy(identity->zone, items[1]->chars, MIN((size_t)items[1]->count, sizeof identity->zone - 1));
+    memcpy(identity->zone, items[1]->chars,
+           MIN((size_t)items[1]->count, sizeof identity->zone - 1));
     inquiry->schema = g_strndup(items[2]->chars, items[2]->count);
 }
 

@@ -1,6 +1,8 @@
 #include "dataplane/capture.h"
 
 #include <glib.h>
+#include <signal.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -68,6 +70,11 @@ static void *catch_up_until_stopped(void *context)
         for (size_t s = 0; ok && s < capture->context.options->shard_count; s++) {
             ok = shard_task_catch_up(&capture->tasks[s], &worked, &err);
             any |= worked;
+            if (capture->tasks[s].broken) {
+                log_error("%s; starting again without them", err.text);
+                kill(getpid(), SIGTERM);
+                return NULL;
+            }
         }
         post(&capture->context.board->replay_failure, ok ? NULL : &err,
              "the journal can be read again");

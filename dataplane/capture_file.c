@@ -66,7 +66,8 @@ struct capture_file *capture_file_open(struct input *input, struct error *err)
 {
     struct capture_file *file = g_new0(struct capture_file, 1);
     file->input = input;
-    if ((is_capture(input) && !has_pcap_magic(input)) || open_pcap(file, err))
+    if (input_verify(input, err) &&
+        ((is_capture(input) && !has_pcap_magic(input)) || open_pcap(file, err)))
         return file;
     capture_file_close(file);
     return NULL;

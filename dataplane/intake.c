@@ -92,7 +92,7 @@ void intake_free(struct intake *intake)
 
 void source_restart(struct source *source)
 {
-    source->sequence = (struct sequence){0};
+    source->sequence = (struct sequence){.is_load = source->report != NULL};
     source->date = source->judged_date = NULL_INT;
 }
 

@@ -117,9 +117,6 @@ static bool attach(struct loader *loader, struct error *err)
     for (size_t f = 0; f < loader->plant->feed_count; f++)
         loader->inlet_of[f] =
             json_integer_value(json_array_get(json_object_get(reply, "inlets"), f));
-    for (size_t i = 0; i < loader->inlet_count; i++)
-        if (!push(loader, i, INLET_NEW_LOAD, 0, &(struct packet){0}, err))
-            return false;
     return true;
 }
 
@@ -314,6 +311,9 @@ bool loader_load(struct loader *loader, struct input *input, struct load_report 
     g_hash_table_remove_all(loader->flows);
     loader->last_flow = NULL;
     loader->held_bytes = 0;
+    for (size_t i = 0; i < loader->inlet_count; i++)
+        if (!push(loader, i, INLET_NEW_LOAD, 0, &(struct packet){0}, err))
+            return false;
     struct tally before;
     struct capture_file *file = settle(loader, &before, err) ? capture_file_open(input, err) : NULL;
     bool ok = file != NULL;

@@ -1,4 +1,4 @@
-dataplane_needs = [tp, dependency('libpcap'), dependency('zlib')]
+dataplane_needs = [tp, dependency('libpcap')]
 dataplane_sources = files(
   'capture_file.c',
   'capture_rows.c',

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <glib.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <rte_ethdev.h>
@@ -15,7 +17,7 @@
 
 #define DESCRIPTORS 4096
 #define POOL_CACHE 256
-#define LINK_OVERHEAD 32          /* Ethernet, two VLAN tags and an FCS. */
+#define LOOK_EVERY_NS (100 * NS_PER_MS)
 #define AF_PACKET_RING (64 * MIB) /* Its default loses packets, and does not count them. */
 #define JOINS_PER_SOCKET 16       /* The kernel allows 20. */
 
@@ -24,21 +26,48 @@ static bool kernel_sees(const struct port_options *options)
     return options->driver == DRIVER_AF_PACKET || options->driver == DRIVER_AF_XDP;
 }
 
+static bool ask_kernel(const struct port_options *options, unsigned long question,
+                       struct ifreq *request)
+{
+    if (!kernel_sees(options))
+        return false;
+    g_strlcpy(request->ifr_name, options->device, sizeof request->ifr_name);
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    bool answered = ioctl(fd, question, request) == 0;
+    close(fd);
+    return answered;
+}
+
+static bool has_flag(const struct port_options *options, int flag)
+{
+    struct ifreq request = {0};
+    return ask_kernel(options, SIOCGIFFLAGS, &request) && request.ifr_flags & flag;
+}
+
+size_t port_kernel_queues(const struct port_options *options)
+{
+    struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};
+    ask_kernel(options, SIOCETHTOOL, &(struct ifreq){.ifr_data = (void *)&channels});
+    return CLAMP(channels.combined_count + channels.rx_count, 1, QUEUES_MAX);
+}
+
 static size_t mtu_of(const struct port_options *options)
 {
-    if (options->mtu || !kernel_sees(options))
-        return options->mtu ? options->mtu : RTE_ETHER_MTU;
-    struct ifreq request = {0};
-    g_strlcpy(request.ifr_name, options->device, sizeof request.ifr_name);
-    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    int status = ioctl(fd, SIOCGIFMTU, &request);
-    close(fd);
-    return status == 0 ? CLAMP(request.ifr_mtu, RTE_ETHER_MTU, 9216) : RTE_ETHER_MTU;
+    struct ifreq request = {.ifr_mtu = options->mtu};
+    if (!options->mtu)
+        ask_kernel(options, SIOCGIFMTU, &request);
+    return CLAMP(request.ifr_mtu, RTE_ETHER_MTU, 9216);
+}
+
+/* A power of two, as af_packet's frames are, with room for its header and VLAN tags. */
+static size_t frame_room(const struct port_options *options)
+{
+    return (size_t)1 << g_bit_storage(mtu_of(options) + 128);
 }
 
 static size_t mbuf_room(const struct port_options *options)
 {
-    return RTE_PKTMBUF_HEADROOM + align_up(mtu_of(options) + LINK_OVERHEAD, 1024);
+    return RTE_PKTMBUF_HEADROOM + frame_room(options);
 }
 
 /* Only drivers that keep mbufs in their rings need many. */
@@ -58,7 +87,7 @@ static char *device_arguments(const struct port *port, size_t queue_count, bool 
 {
     static unsigned made;
     const struct port_options *options = port->options;
-    size_t frame = (size_t)1 << g_bit_storage(mtu_of(options) + 128);
+    size_t frame = frame_room(options);
     switch (options->driver) {
     case DRIVER_AF_PACKET:
         return g_strdup_printf("net_af_packet%u,iface=%s,blocksz=%zu,framesz=%zu,framecnt=%zu",
@@ -66,8 +95,8 @@ static char *device_arguments(const struct port *port, size_t queue_count, bool 
                                sending ? 1024 : AF_PACKET_RING / frame);
     case DRIVER_AF_XDP:
         /* Busy polling makes a system call of every empty poll. */
-        return g_strdup_printf("net_af_xdp%u,iface=%s,queue_count=%zu,busy_budget=0", made++, options->device,
-                               queue_count);
+        return g_strdup_printf("net_af_xdp%u,iface=%s,queue_count=%zu,busy_budget=0", made++,
+                               options->device, queue_count);
     case DRIVER_MEMIF:
         return g_strdup_printf("net_memif%u,role=%s,socket=%s,socket-abstract=no,rsize=12", made++,
                                sending ? "client" : "server", port->driver_socket);
@@ -94,7 +123,8 @@ static bool probe(struct port *port, size_t queue_count, bool sending, struct er
     }
     static const char *const needs[] = {
         [DRIVER_AF_PACKET] = " (af_packet needs CAP_NET_RAW and CAP_NET_ADMIN)",
-        [DRIVER_AF_XDP] = " (af_xdp needs root, and as many queues as the interface has)",
+        [DRIVER_AF_XDP] = " (af_xdp needs root, an MTU of 1500, and one queue or only combined "
+                          "ones, as 'ethtool -L' sets)",
         [DRIVER_MEMIF] = "",
         [DRIVER_PCI] = " (it must be bound to vfio-pci, or be an mlx5)",
         [DRIVER_VDEV] = "",
@@ -141,6 +171,9 @@ static bool configure(struct port *port, size_t queue_count, struct error *err)
 
 static bool start(struct port *port, struct error *err)
 {
+    /* Starting would otherwise turn the host's own setting off. */
+    if (has_flag(port->options, IFF_PROMISC))
+        rte_eth_promiscuous_enable(port->id);
     int status = rte_eth_dev_start(port->id);
     return !status || eal_error(err, status, "cannot start %s", port->options->device);
 }
@@ -334,8 +367,14 @@ void port_tend(struct port *port, struct port_counters *counters)
         counters->link = port->state != PORT_DOWN;
         return;
     }
+    int64_t now = clock_steady_ns();
+    if (now - port->looked_ns < LOOK_EVERY_NS)
+        return;
+    port->looked_ns = now;
     struct rte_eth_stats stats;
-    counters->link = link_is_up(port);
+    /* Drivers for the kernel's interfaces always say up. */
+    counters->link =
+        kernel_sees(port->options) ? has_flag(port->options, IFF_RUNNING) : link_is_up(port);
     if (rte_eth_stats_get(port->id, &stats) != 0)
         return;
     uint64_t missed = stats.imissed + stats.rx_nombuf + stats.ierrors;

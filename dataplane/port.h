@@ -29,6 +29,7 @@ struct port {
     size_t frame_max;
     _Atomic enum port_state state; /* Only the poller takes it from DRAINING to DOWN. */
     uint64_t missed;               /* As last reported. */
+    int64_t looked_ns;
 
     struct memif_relay relay;
     int listener;
@@ -37,6 +38,8 @@ struct port {
     struct _GArray *memberships; /* Sockets that keep the kernel's joins alive. */
 };
 
+/* How many receive queues the kernel's interface spreads its packets over. */
+size_t port_kernel_queues(const struct port_options *options);
 /* What eal_start() has to reserve for such a port. */
 size_t port_memory(const struct port_options *options, size_t queue_count);
 

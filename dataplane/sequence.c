@@ -59,6 +59,22 @@ static bool has_place_for(const struct feed_ledger *feed, const struct run *run,
            (!after || after->time_max == NULL_LONG || time <= after->time_max + DISORDER_NS);
 }
 
+/* A sender that restarted unseen can have left some of this run's numbers in another. So this ends
+ * the verdict where another run has a held range begin, and gives that run if it is for certain. */
+static const struct run *meet_other_runs(const struct feed_ledger *feed, const struct run *current,
+                                         uint64_t seq, int64_t time, struct verdict *verdict)
+{
+    for (const struct run *run = feed->runs; run < feed->runs + feed->run_count; run++) {
+        if (run == current || seq > run->highest || !is_of(run, current->session))
+            continue;
+        const struct range *range = ledger_range(feed, run->number, seq);
+        if (range->state == RANGE_HELD && range->from == seq && range->first_time == time)
+            return run;
+        verdict->last = MIN(verdict->last, range->to);
+    }
+    return NULL;
+}
+
 struct verdict sequence_judge(const struct feed_ledger *feed, const struct sequence *sequence,
                               const uint8_t *session, uint64_t seq, int64_t time)
 {
@@ -66,10 +82,17 @@ struct verdict sequence_judge(const struct feed_ledger *feed, const struct seque
     if (!is_of(current, session))
         current = NULL;
     bool continues = current && seq == sequence->next && seq > current->highest;
-    if (current &&
-        ((continues && time >= current->time_min && current == &feed->runs[feed->run_count - 1]) ||
-         holds_copy(feed, current, seq, time)))
+    if (current && holds_copy(feed, current, seq, time))
         return in_run(feed, current, seq, time, INT64_MAX);
+    /* The newest run comes before an older one, whose times one wild stamp may have stretched. */
+    if (current && current == &feed->runs[feed->run_count - 1] && current->time_min != NULL_LONG &&
+        time >= current->time_min && has_place_for(feed, current, seq, time)) {
+        struct verdict verdict = in_run(feed, current, seq, time, INT64_MAX);
+        const struct run *other = continues && !sequence->is_load
+                                      ? NULL
+                                      : meet_other_runs(feed, current, seq, time, &verdict);
+        return other ? in_run(feed, other, seq, time, INT64_MAX) : verdict;
+    }
 
     /* Runs follow one another, so the message is of the last to begin before it, or the next. */
     const struct run *before = NULL, *after = NULL;
@@ -93,7 +116,11 @@ struct verdict sequence_judge(const struct feed_ledger *feed, const struct seque
     if (after && has_place_for(feed, after, seq, time) &&
         (leads_in || seq <= after->highest + 1 || after == current))
         return in_run(feed, after, seq, time, INT64_MAX);
-    return continues ? in_run(feed, current, seq, time, INT64_MAX) : in_new_run(feed, seq, time);
+    if (continues)
+        return in_run(feed, current, seq, time, INT64_MAX);
+    struct verdict verdict = in_new_run(feed, seq, time);
+    verdict.last = seq; /* The rest is judged once the ledger has the run. */
+    return verdict;
 }
 
 struct verdict sequence_judge_heartbeat(const struct feed_ledger *feed,

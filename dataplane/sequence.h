@@ -12,6 +12,7 @@ struct sequence {
     uint32_t run; /* 0 before the first packet. */
     uint8_t session[SESSION_SIZE];
     uint64_t next;
+    bool is_load; /* It may bring again what any run holds. */
 };
 
 /* What holds for the numbers from the one asked about to `last`, at times within the bounds. */

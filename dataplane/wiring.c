@@ -41,6 +41,8 @@ static size_t queues_for(const struct capture_options *options, size_t port)
     const struct port_options *given = &options->ports[port];
     if (given->queues)
         return given->queues;
+    if (given->driver == DRIVER_AF_XDP)
+        return port_kernel_queues(given);
     return given->driver == DRIVER_PCI ? users_of(options, port).count : 1;
 }
 

@@ -57,7 +57,7 @@ struct wire {
     char *send; /* A prefix that runs a command at the sending end. */
 };
 
-static struct wire lay_wire(void)
+static struct wire lay_wire(int queue_count)
 {
     if (run("unshare --net true").status != 0) {
         print_message("skipped: private network namespaces need root\n");
@@ -68,9 +68,10 @@ static struct wire lay_wire(void)
                         NULL};
     wait_until(strstr(read_file("near.log"), "held") && strstr(read_file("far.log"), "held"));
     wire.send = text_of("nsenter -n -t %d", wire.far);
-    run_ok("%s sh -ec 'ip link add a0 type veth peer name b0 netns %d; ip link set a0 up'; "
+    const char *queues = text_of("numtxqueues %d numrxqueues %d", queue_count, queue_count);
+    run_ok("%s sh -ec 'ip link add a0 %s type veth peer name b0 %s netns %d; ip link set a0 up'; "
            "nsenter -n -t %d sh -ec 'ip link set b0 up; ip link set lo up'",
-           wire.send, wire.near, wire.near);
+           wire.send, queues, queues, wire.near, wire.near);
     return wire;
 }
 
@@ -89,7 +90,7 @@ static GPid start_on_wire(const struct wire *wire, const char *arguments)
 static void replay_the_hour(const char *driver, int piece)
 {
     const char *capture = reference_path(TOPS_HOUR);
-    struct wire wire = lay_wire();
+    struct wire wire = lay_wire(1);
     GPid plant = start_on_wire(
         &wire, text_of("--protocol iex --group 239.255.0.7:10377 --driver %s", driver));
     run_ok("zstd -dc %s > real.pcap; tcprewrite -i real.pcap -o private.pcap -C "
@@ -124,10 +125,24 @@ static void the_real_hour_arrives_through_af_xdp(void **state)
     replay_the_hour("af_xdp", 2000);
 }
 
-static void the_generator_sends_on_an_interface(void **state)
+static void af_xdp_refuses_an_interface_whose_queues_it_cannot_all_read(void **state)
 {
-    struct wire wire = lay_wire();
+    write_file("small.yaml", SMALL_MEMORY);
+    struct outcome outcome =
+        run("nsenter -n -t %d tickd -c small.yaml --protocol iex --iface b0 --driver af_xdp "
+            "--group 239.255.0.1:1",
+            lay_wire(3).near);
+    assert_contains(outcome.err, "ethtool -L");
+    assert_int_equal(outcome.status, 1);
+}
+
+static void a_jumbo_interface_is_joined_left_as_it_was_and_watched(void **state)
+{
+    struct wire wire = lay_wire(1);
+    run_ok("%s ip link set a0 mtu 9000; nsenter -n -t %d ip link set b0 mtu 9000 promisc on",
+           wire.send, wire.near);
     GPid plant = start_on_wire(&wire, "--protocol native --group 239.255.0.1:30001");
+    assert_contains(run_ok("nsenter -n -t %d ip link show b0", wire.near), "PROMISC");
     assert_contains(run_ok("nsenter -n -t %d ip maddress show b0", wire.near), "239.255.0.1");
     run_ok("%s tickctl gen --iface a0 --to 239.255.0.2:30001 --seconds 1 --bbo 10 --trades 0 "
            "--speedup 0",
@@ -135,6 +150,8 @@ static void the_generator_sends_on_an_interface(void **state)
     run_ok("%s tickctl gen --iface a0 --seconds 2 --bbo 10000 --trades 0 --speedup 0", wire.send);
     wait_until(status_number("feeds.native.stored") == 20000);
     assert_int_equal(status_number("ports.0.foreign.otherGroup"), 2);
+    run_ok("%s ip link set a0 down", wire.send);
+    wait_until(strstr(status_string("problems.0"), "the link of port native is down"));
     assert_int_equal(process_stop(plant, SIGTERM), 0);
 }
 
@@ -168,6 +185,20 @@ static void feeds_on_two_cores_share_a_port_with_no_flow_rules(void **state)
     assert_int_equal(status_number("ports.p.foreign.otherGroup"), 3000);
     assert_string_equal(query_rows("(count bbo;count gaps)"), "6200\n0");
     assert_contains(run_ok("tickctl load --db db mixed"), "3,000 stored + 6,200 duplicate");
+    plant_stop(plant);
+}
+
+static void a_wild_date_does_not_set_the_feeds_clock(void **state)
+{
+    struct pcap_writer pcap = pcap_begin("wild", (struct pcap_style){0});
+    pcap_add(&pcap, numbered_quotes(1, 1, 1, 3 * TEN_O_CLOCK));
+    pcap_add(&pcap, numbered_quotes(1, 2, 1, TEN_O_CLOCK));
+    pcap_add(&pcap, numbered_quotes(1, 3, 1, 2 * TEN_O_CLOCK));
+    pcap_end(&pcap);
+    struct test_plant plant = plant_start("--protocol iex --memif feed.sock --clock feed");
+    run_ok("tickctl replay wild --memif feed.sock --speedup 0");
+    assert_string_equal(status_string("date"), "2026-07-13");
+    assert_string_equal(query_rows("(count bbo;count gaps)"), "3\n0");
     plant_stop(plant);
 }
 
@@ -237,7 +268,7 @@ static void the_demo_runs_and_leaves_nothing_behind(void **state)
 {
     const char *shown =
         run_ok("mkdir tmp; TMPDIR=$PWD/tmp tickctl demo --port 0 --seconds 2 --speedup 4");
-    assert_contains(shown, "tickctl query --connect localhost:");
+    assert_contains(shown, "tickctl query --connect 127.0.0.1:");
     assert_contains(shown, "42,000");
     assert_contains(shown, "AAPL|");
     assert_string_equal(run_ok("ls -A tmp"), "");
@@ -250,8 +281,10 @@ int main(void)
         scratch_test(the_real_hour_arrives_with_the_journal_on_hugetlbfs),
         scratch_test(the_real_hour_arrives_through_af_packet),
         scratch_test(the_real_hour_arrives_through_af_xdp),
-        scratch_test(the_generator_sends_on_an_interface),
+        scratch_test(af_xdp_refuses_an_interface_whose_queues_it_cannot_all_read),
+        scratch_test(a_jumbo_interface_is_joined_left_as_it_was_and_watched),
         scratch_test(feeds_on_two_cores_share_a_port_with_no_flow_rules),
+        scratch_test(a_wild_date_does_not_set_the_feeds_clock),
         scratch_test(a_looped_replay_runs_the_numbers_on),
         scratch_test(killed_processes_lose_only_what_gaps_lists),
         scratch_test(the_demo_runs_and_leaves_nothing_behind),

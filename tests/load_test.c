@@ -204,6 +204,55 @@ static void a_sender_that_restarts_under_one_session_loses_nothing(void **state)
     assert_string_equal(query_rows("(count bbo;count gaps)"), "18\n0");
 }
 
+static void add_run(struct pcap_writer *pcap, uint64_t from, uint64_t to, int minute)
+{
+    for (uint64_t seq = from; seq <= to; seq++)
+        pcap_add(pcap, numbered_quotes(1, seq, 1, TEN_O_CLOCK + minute * 60000000000));
+}
+
+static void one_wild_time_does_not_make_the_next_run_look_like_copies(void **state)
+{
+    struct pcap_writer pcap = begin("wild");
+    add_run(&pcap, 1, 4, 0);
+    add_run(&pcap, 5, 5, 300);
+    add_run(&pcap, 6, 10, 0);
+    add_run(&pcap, 1, 2, 10);
+    add_run(&pcap, 4, 10, 10);
+    pcap_end(&pcap);
+    assert_contains(run_ok("tickctl load --db db wild"), "19 stored + 0 duplicate");
+    assert_string_equal(query_rows(GAPS), "2,3,3,lost");
+}
+
+static void a_backfill_doubles_nothing_after_a_restart_that_went_unseen(void **state)
+{
+    struct pcap_writer seen = begin("seen"), whole = begin("whole");
+    add_run(&seen, 1, 10, 0);
+    add_run(&seen, 15, 30, 10);
+    add_run(&whole, 1, 10, 0);
+    add_run(&whole, 1, 30, 10);
+    pcap_end(&seen);
+    pcap_end(&whole);
+    assert_contains(run_ok("tickctl load --db db seen whole"), "14 stored + 26 duplicate");
+    assert_contains(run_ok("tickctl load --db db seen whole | tail -1"), "0 stored + 40 duplicate");
+}
+
+static void a_compressed_file_is_refused_if_damaged_and_loaded_if_cut(void **state)
+{
+    run_ok("tickctl gen --pcap whole --seconds 1 --bbo 20000 --trades 0");
+    static const char *const programs[] = {"gzip -1", "zstd -q", "xz -0"};
+    for (size_t p = 0; p < COUNT_OF(programs); p++) {
+        run_ok("rm -rf db; %s < whole > good; head -c 400000 good > cut; cp good bad; "
+               "printf 1234 | dd of=bad bs=1 seek=300000 conv=notrunc",
+               programs[p]);
+        struct outcome bad = run("tickctl load --db db bad");
+        assert_contains(bad.err, "bad is damaged");
+        assert_int_equal(bad.status, 1);
+        assert_string_equal(query_rows("count bbo"), "0");
+        assert_contains(run_ok("tickctl load --db db cut 2>&1"), "cut short after packet");
+        assert_string_equal(query_rows("(count bbo) within 5000 19999"), "1");
+    }
+}
+
 static void a_users_schema_gets_the_columns_that_it_names(void **state)
 {
     write_file(
@@ -252,6 +301,9 @@ int main(void)
         scratch_test(bad_packets_are_counted_kept_and_make_no_row),
         scratch_test(gaps_show_what_is_missing_until_it_is_loaded),
         scratch_test(a_sender_that_restarts_under_one_session_loses_nothing),
+        scratch_test(one_wild_time_does_not_make_the_next_run_look_like_copies),
+        scratch_test(a_backfill_doubles_nothing_after_a_restart_that_went_unseen),
+        scratch_test(a_compressed_file_is_refused_if_damaged_and_loaded_if_cut),
         scratch_test(a_users_schema_gets_the_columns_that_it_names),
         scratch_test(a_load_into_a_running_plant_leaves_its_clock_alone),
     };

@@ -212,7 +212,7 @@ static void follow_clock(struct feed_ledger *feed, int32_t date, int32_t today)
 {
     if (LIKELY(feed->heard && date <= feed->live_date))
         return;
-    if (feed->heard && date > MAX(feed->live_date, today) + CLOCK_LEAP_DAYS)
+    if (date > MAX(feed->heard ? feed->live_date : today, today) + CLOCK_LEAP_DAYS)
         return;
     feed->live_date = date;
     feed->heard = true;

@@ -37,6 +37,10 @@ bool shard_task_catch_up(struct shard_task *task, bool *worked, struct error *er
         enum cursor_result result = cursor_read(feeder->cursor, &frames, err);
         if (result == CURSOR_FAILED)
             return false;
+        if (result == CURSOR_LOST && frames.from >= ring->header->base) {
+            task->broken = true;
+            return false;
+        }
         feeder_give(feeder, result == CURSOR_FRAMES ? &frames : &(struct frames){0});
     }
     shard_reclaim(feeder->shard);

@@ -10,6 +10,9 @@ struct shard_task {
     struct feeder feeder;
     const struct ring *ring;
     _Atomic bool behind; /* Whose turn it is. */
+    /* It met damage in a file written since capture started, so it would differ from the other
+     * shards and the ledger. Only a new start puts that right. */
+    bool broken;
 };
 
 size_t shard_task_step(void *task);

@@ -163,7 +163,7 @@ static bool start_plant(struct demo *demo, struct error *err)
         return false;
     json_auto_t *status = fetch_status(demo, err);
     json_int_t port = json_integer_value(json_array_get(json_object_get(status, "listeners"), 0));
-    demo->address = g_strdup_printf("localhost:%lld", port);
+    demo->address = g_strdup_printf("127.0.0.1:%lld", port);
     printf("ready port=%lld\n\n"
            "A plant is taking `%s` packets through DPDK. Meanwhile, from another terminal:\n"
            "  tickctl query --connect %s\n"

@@ -45,7 +45,8 @@ enum {
 
 static const struct argp_option options[] = {
     {"db", KEY_DB, "DIR", 0, "The plant's directory, which is made if need be", 0},
-    {"protocol", KEY_PROTOCOL, "P", 0, "iex, native, taq, csv or tplog (default: as the file shows)", 0},
+    {"protocol", KEY_PROTOCOL, "P", 0,
+     "iex, native, taq, csv or tplog (default: as the file shows)", 0},
     {"feed", KEY_FEED, "NAME", 0, "The feed that a capture is of (default: by its addresses)", 0},
     {"schema", KEY_SCHEMA, "FILE", 0, "A sym.q (default: the directory's, or bbo and trade)", 0},
     {"table", KEY_TABLE, "T", 0, "The table for a CSV file, or the only one to take from a log", 0},
@@ -72,7 +73,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
                                                         : TEXT_ANY;
         arguments->is_tplog = !strcmp(text, "tplog");
         if (!arguments->captures.protocol && !arguments->text.format && !arguments->is_tplog)
-            argp_error(state, "--protocol takes taq, csv, tplog, " PROTOCOL_NAMES ", not '%s'", text);
+            argp_error(state, "--protocol takes taq, csv, tplog, " PROTOCOL_NAMES ", not '%s'",
+                       text);
         break;
     case KEY_FEED:
         arguments->captures.feed = text;
@@ -137,6 +139,11 @@ static bool load_capture(struct job *job, struct input *input, struct error *err
                     " messages were rejected; 'tickctl journal dump' shows their packets",
                     input_path(input), rejected);
 
+    if (loaded.tally.counts[COUNT_NO_TABLE])
+        log_warning("%s: %" PRIu64
+                    " messages are for a table that the schema lacks, and are ignored for good",
+                    input_path(input), loaded.tally.counts[COUNT_NO_TABLE]);
+
     json_t *foreign = json_object();
     for (size_t k = 0; k < FOREIGN_COUNT; k++)
         json_object_set_new(foreign, foreign_names[k], json_integer(loaded.foreign[k]));
@@ -188,7 +195,8 @@ static bool load_file(struct job *job, const char *path, struct error *err)
     if (!input)
         return false;
     bool ok;
-    if (arguments->is_tplog || (!arguments->captures.protocol && !arguments->text.format && is_tplog(input)))
+    if (arguments->is_tplog ||
+        (!arguments->captures.protocol && !arguments->text.format && is_tplog(input)))
         ok = load_log(job, path, err);
     else if (arguments->captures.protocol || (!arguments->text.format && is_capture(input)))
         ok = load_capture(job, input, err);
@@ -242,9 +250,10 @@ static bool load_all(struct job *job, bool is_private, struct error *err)
     if (job->text && !commit_text(job, err))
         return false;
     /* A private plant's RDB goes with it, so leave later queries nothing to replay. */
-    return (!job->loader && !job->link) || (is_private ? call(arguments->db, WRITER_ROLE,
-                                              json_pack("{ss}", "command", "writedown"), err)
-                                       : wait_until_queryable(arguments->db, err));
+    return (!job->loader && !job->link) ||
+           (is_private
+                ? call(arguments->db, WRITER_ROLE, json_pack("{ss}", "command", "writedown"), err)
+                : wait_until_queryable(arguments->db, err));
 }
 
 /* Before anything is made or changed. */
@@ -262,12 +271,13 @@ static bool check_files(const struct arguments *arguments, struct error *err)
 int command_load(int argc, char **argv)
 {
     static const struct argp_child children[] = {{&text_argp, 0, "For text files:", 0}, {0}};
-    static const struct argp argp = {options, parse_option, "FILE...",
-                                     "Load pcap and pcapng captures, tickerplant logs, Daily TAQ or CSV files, plain "
-                                     "or compressed, whether or not "
-                                     "a plant is running. Loading a file again adds nothing.\v"
-                                     "Example:\n  tickctl load --db db tops.pcap.zst",
-                                     .children = children};
+    static const struct argp argp = {
+        options, parse_option, "FILE...",
+        "Load pcap and pcapng captures, tickerplant logs, Daily TAQ or CSV files, plain "
+        "or compressed, whether or not "
+        "a plant is running. Loading a file again adds nothing.\v"
+        "Example:\n  tickctl load --db db tops.pcap.zst",
+        .children = children};
     struct arguments arguments = {.captures.progress = show_progress, .text.date = NULL_INT};
     argp_parse(&argp, argc, argv, 0, NULL, &arguments);
 

@@ -95,6 +95,9 @@ bool site_extend_schema(struct site *site, struct schema *wanted, struct error *
     site->plant->schema = next;
     size_t size;
     bool ok = config_rdb_size(site->config, next->table_count, &size, err) &&
+              (!site->rdb.pool.base || size <= site->rdb.pool.size ||
+               error_set(err, "%zu tables need a larger RDB; restart tickd with this schema",
+                         next->table_count)) &&
               plant_save(site->plant, err);
     site->plant->schema = ok ? next : old;
     schema_free(ok ? old : next);
