@@ -1,6 +1,6 @@
 """Times ingest with writedown on, the plant's memory meanwhile, and a restart at the end of it.
 
-Usage: ./dev bench store [MILLIONS_OF_ROWS]
+Usage: ./dev bench store [MILLIONS_OF_ROWS [DIRECTORY]]
 
 `tickctl gen` sends 23-column quotes over memif as fast as a plant with the default settings takes
 them, and shares its cores. The clock stops when every row is durable and a query has counted them.
@@ -142,6 +142,6 @@ def measure(millions: int) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(dir=BUILD) as scratch:
+    with tempfile.TemporaryDirectory(dir=sys.argv[2] if len(sys.argv) > 2 else BUILD) as scratch:
         os.chdir(scratch)
         measure(int(sys.argv[1]) if len(sys.argv) > 1 else 100)
