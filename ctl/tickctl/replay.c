@@ -182,8 +182,7 @@ int command_replay(int argc, char **argv)
     stop_on_signals();
 
     struct error err;
-    static struct playback only_playback;
-    struct playback *playback = &only_playback;
+    g_autofree struct playback *playback = g_new0(struct playback, 1);
     playback->arguments = &arguments;
     playback->replayer.to = arguments.outlet.to;
     struct day_replay day = {arguments.db,      arguments.date, arguments.outlet,

@@ -293,19 +293,20 @@ static void *hand_on(void *context)
     struct text_slice *all = (struct text_slice *)slices->data;
     round->date_min = slices->len ? all[0].date : INT32_MAX;
     round->date_max = slices->len ? all[slices->len - 1].date : INT32_MIN;
-    g_autofree struct slice **list = g_new(struct slice *, slices->len);
-    for (size_t i = 0; i < slices->len;) {
+    struct slice **list = g_new(struct slice *, slices->len);
+    bool ok = true;
+    for (size_t i = 0; ok && i < slices->len;) {
         int32_t date = all[i].date;
         struct partition rows = {.slices = list, .in_order = true};
         for (; i < slices->len && all[i].date == date; i++) {
             list[rows.slice_count++] = &all[i].slice;
             rows.rows += all[i].slice.rows;
         }
-        if (!r->sink->take(r->sink->context, round->order, r->layout.table, date, &rows,
-                           &round->err))
-            return &round->err;
+        ok = r->sink->take(r->sink->context, round->order, r->layout.table, date, &rows,
+                           &round->err);
     }
-    return NULL;
+    g_free(list);
+    return ok ? NULL : &round->err;
 }
 
 /* Waits until the round is free. Gives `ok`, unless that is true and handing it on failed. */
