@@ -27,7 +27,7 @@ RESTARTS = 3
 
 
 def tickctl(words: str, check: bool = True) -> str:
-    command = [BUILD / "tickctl", *words.split()]
+    command = [str(BUILD / "tickctl"), *words.split()]
     return subprocess.run(command, check=check, capture_output=True, text=True).stdout
 
 
