@@ -91,7 +91,8 @@ struct kdb_client *kdb_connect(const char *address, struct error *err)
         error_set(err, "an address is HOST:PORT, such as localhost:5010");
         return NULL;
     }
-    const char *host = *fields[1] ? fields[1] : "127.0.0.1";
+    /* A bare system has no /etc/hosts. */
+    const char *host = *fields[1] && strcmp(fields[1], "localhost") != 0 ? fields[1] : "127.0.0.1";
     g_autofree char *bare = *host == '[' ? g_strndup(host + 1, strlen(host) - 2) : g_strdup(host);
     struct kdb_client *client = g_new0(struct kdb_client, 1);
     client->name = g_strconcat(host, ":", fields[2], NULL);

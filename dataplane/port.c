@@ -123,8 +123,7 @@ static bool probe(struct port *port, size_t queue_count, bool sending, struct er
     }
     static const char *const needs[] = {
         [DRIVER_AF_PACKET] = " (af_packet needs CAP_NET_RAW and CAP_NET_ADMIN)",
-        [DRIVER_AF_XDP] = " (af_xdp needs root, an MTU of 1500, and one queue or only combined "
-                          "ones, as 'ethtool -L' sets)",
+        [DRIVER_AF_XDP] = " (af_xdp needs root, and one queue or combined ones: see ethtool -L)",
         [DRIVER_MEMIF] = "",
         [DRIVER_PCI] = " (it must be bound to vfio-pci, or be an mlx5)",
         [DRIVER_VDEV] = "",

@@ -202,18 +202,28 @@ static const char *journal_thirty_quotes(void)
     return g_strchomp(run_ok("ls db/journal/*"));
 }
 
+/* In the first file, a frame's position is also its offset. */
+static long frame_of_quotes(int nth)
+{
+    return strtol(
+        run_ok("tickctl journal dump --db db | grep -B1 table=bbo | grep data | sed -n %dp", nth),
+        NULL, 10);
+}
+
 static void a_plant_starts_on_a_damaged_journal_and_names_what_it_lost(void **state)
 {
     const char *file = journal_thirty_quotes();
-    flip_byte(file, DISK_BLOCK + 1000);
+    long second = frame_of_quotes(2), third = frame_of_quotes(3);
+    flip_byte(file, second + 200);
     run_ok("cp %s damaged", file);
     struct test_plant plant = plant_start("--mode basic");
-    assert_contains(read_file(plant.log), "journal positions 4864 to 5632 are lost");
+    assert_contains(read_file(plant.log),
+                    text_of("journal positions %ld to %ld are lost", second, third));
     assert_string_equal(query_rows("exec (count i;first seq;last seq) from bbo"), "20\n1\n30");
     assert_string_equal(query_rows("select fromSeq, toSeq, reason from gaps"), "11,20,damaged");
     struct outcome check = run("tickctl journal check --db db");
     assert_int_equal(check.status, 1);
-    assert_contains(check.err, "is damaged at byte 4864");
+    assert_contains(check.err, text_of("is damaged at byte %ld", second));
 
     assert_contains(run_ok("tickctl load --db db part1"), "10 stored");
     assert_string_equal(query_rows("(til 30)~-1+exec seq from bbo"), "1");
@@ -224,11 +234,13 @@ static void a_plant_starts_on_a_damaged_journal_and_names_what_it_lost(void **st
 
 static void a_plant_starts_on_a_journal_cut_in_mid_frame(void **state)
 {
-    run_ok("truncate -s -200 %s", journal_thirty_quotes());
+    const char *file = journal_thirty_quotes();
+    long third = frame_of_quotes(3);
+    run_ok("truncate -s %ld %s", third + 200, file);
     assert_contains(run("tickctl query --db db 'count bbo'").err,
-                    "journal positions from 5632 on are lost");
+                    text_of("journal positions from %ld on are lost", third));
     struct test_plant plant = plant_start("--mode basic");
-    assert_contains(read_file(plant.log), "is cut short at byte 5632");
+    assert_contains(read_file(plant.log), text_of("is cut short at byte %ld", third));
     assert_string_equal(query_rows("count bbo"), "20");
     assert_contains(run_ok("tickctl load --db db part1 part2"), "10 stored");
     assert_string_equal(query_rows("count bbo"), "30");

@@ -61,7 +61,8 @@ static bool resume(struct journal *journal, uint64_t last, const struct ring_opt
                    struct error *err)
 {
     struct ring *ring = &journal->ring;
-    uint64_t durable = ring->header->base = ring->header->durable;
+    uint64_t durable = ring->header->durable;
+    ring->header->base = durable;
     cover_unfinished(ring);
     if (options->prefault && !memory_prefault(ring->bytes, ring->size, NODE_ANY, err))
         return false;

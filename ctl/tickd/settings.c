@@ -140,7 +140,8 @@ static bool read_scalar(struct settings *settings, const struct setting *setting
     switch (setting->kind) {
     case SETTING_PATH:
         directory = g_path_get_dirname(settings->path);
-        text = path = g_canonicalize_filename(text, directory);
+        path = g_canonicalize_filename(text, directory);
+        text = path;
         /* fallthrough */
     case SETTING_TEXT:
     case SETTING_NAME:

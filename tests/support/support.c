@@ -39,6 +39,8 @@ int scratch_enter(void **state)
 {
     (void)state;
     if (!process_logs) {
+        g_setenv("LSAN_OPTIONS",
+                 "print_suppressions=0:suppressions=" SOURCE_DIR "/tests/support/leaks.txt", true);
         process_logs = g_hash_table_new(NULL, NULL);
         g_setenv("PATH", text_of("%s:%s:/usr/sbin:/sbin", BUILD_DIR, g_getenv("PATH")), true);
     }
