@@ -1,0 +1,371 @@
+/* Publishing and subscribing through a real tickd over loopback TCP, beside a bare server that only
+ * reads the same bytes, or passes them on to a second socket. The argument scales the rows. */
+#include <arpa/inet.h>
+#include <glib.h>
+#include <netinet/tcp.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/control.h"
+#include "base/fs.h"
+#include "store/formats/ipc.h"
+
+#define SCHEMA "trade:([]time:`timespan$();sym:`g#`symbol$();price:`float$();size:`long$())\n"
+#define SYMBOLS 1000
+#define SUBSCRIBERS 100
+#define ROUNDS 5
+#define WRITE_BYTES (64 * KIB)
+#define INBOX_BYTES (4 * MIB)
+
+static double scale = 1;
+static char *directory;
+static GPid plant;
+
+static void require(bool ok, const char *what)
+{
+    if (ok)
+        return;
+    fprintf(stderr, "failed: %s\n", what);
+    if (plant)
+        kill(plant, SIGTERM);
+    exit(1);
+}
+
+/* Servers */
+
+static int start_plant(void)
+{
+    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL),
+                    *perf = g_path_get_dirname(self);
+    g_autofree char *tickd = g_build_filename(perf, "..", "tickd", NULL);
+    g_autofree char *schema = g_build_filename(directory, "sym.q", NULL);
+    require(g_file_set_contents(schema, SCHEMA, -1, NULL), "write the schema");
+    char *words[] = {tickd, "--db", "db", "--schema", "sym.q", "--port", "0", NULL}, line[256] = "";
+    int out;
+    require(g_spawn_async_with_pipes(directory, words, NULL, G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL,
+                                     &plant, NULL, &out, NULL, NULL) &&
+                read(out, line, sizeof line - 1) > 0 && strstr(line, "port="),
+            "start tickd");
+    return strtol(strstr(line, "port=") + strlen("port="), NULL, 10);
+}
+
+static int dial(int port)
+{
+    struct sockaddr_in address = {AF_INET, htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    require(connect(fd, &address, sizeof address) == 0, "connect");
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    return fd;
+}
+
+static int dial_plant(int port)
+{
+    int fd = dial(port);
+    char capability;
+    require(send(fd, "bench\3", 7, 0) == 7 && recv(fd, &capability, 1, 0) == 1, "handshake");
+    return fd;
+}
+
+/* Passes what `*in` is sent on to `*out`, or with no `out` drops it. Ends when `*in` is shut. */
+static pid_t start_bare(int *in, int *out)
+{
+    struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+    require(!bind(listener, &address, sizeof address) && !listen(listener, 2) &&
+                !getsockname(listener, &address, &(socklen_t){sizeof address}),
+            "listen");
+    pid_t pid = fork();
+    if (!pid) {
+        int from = accept(listener, NULL, NULL), to = out ? accept(listener, NULL, NULL) : -1;
+        setsockopt(to, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        static char bytes[WRITE_BYTES];
+        for (ssize_t size; (size = recv(from, bytes, sizeof bytes, 0)) > 0;)
+            if (out)
+                send(to, bytes, size, 0);
+        _exit(0);
+    }
+    close(listener);
+    *in = dial(ntohs(address.sin_port));
+    if (out)
+        *out = dial(ntohs(address.sin_port));
+    return pid;
+}
+
+static void stop_bare(pid_t pid, int in)
+{
+    shutdown(in, SHUT_WR);
+    waitpid(pid, NULL, 0);
+    close(in);
+}
+
+/* Messages */
+
+static void send_all(int fd, const void *bytes, size_t size)
+{
+    require(send(fd, bytes, size, 0) == (ssize_t)size, "send");
+}
+
+static size_t read_message(int fd, uint8_t *inbox)
+{
+    size_t size = 0;
+    for (ssize_t got; size < IPC_HEADER_SIZE || size < load_u32(inbox + 4); size += got)
+        require((got = recv(fd, inbox + size, INBOX_BYTES - size, 0)) > 0, "receive");
+    return size;
+}
+
+static struct value *ask(int fd, struct value *request)
+{
+    static uint8_t inbox[INBOX_BYTES];
+    struct value *bytes = ipc_to_bytes(request);
+    bytes->bytes[1] = IPC_SYNC;
+    send_all(fd, bytes->data, bytes->count);
+    size_t size = read_message(fd, inbox);
+    return ipc_decode_message(inbox, size, size);
+}
+
+static symbol_id symbol_number(int64_t number)
+{
+    char text[8];
+    snprintf(text, sizeof text, "S%03d", (int)(number % SYMBOLS));
+    return symbol_of(text);
+}
+
+/* A row of atoms, or columns, with no time. Every message of `rows` rows has the same size. */
+static struct value *update_of(int64_t first, int64_t rows)
+{
+    struct value *columns[] = {vector_new(TYPE_SYMBOL, rows), vector_new(TYPE_FLOAT, rows),
+                               vector_new(TYPE_LONG, rows)};
+    for (int64_t i = 0; i < rows; i++) {
+        columns[0]->symbols[i] = symbol_number((first + i) * 7919);
+        columns[1]->floats[i] = 100 + (first + i) % 977 / 100.0;
+        columns[2]->longs[i] = first + i;
+    }
+    for (size_t c = 0; rows == 1 && c < COUNT_OF(columns); c++)
+        columns[c] = value_item(columns[c], 0);
+    return list_of(string_from(".u.upd"), atom_symbol(symbol_of("trade")),
+                   list_from(columns, COUNT_OF(columns)));
+}
+
+/* Enough messages for every symbol ten times. */
+static struct output *script_of(int64_t batch)
+{
+    struct output *script = output_in_memory();
+    for (int64_t first = 0; first < 10 * SYMBOLS; first += batch)
+        ipc_encode_message(script, IPC_ASYNC, update_of(first, batch));
+    return script;
+}
+
+static int by_value(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double quantile(double *samples, size_t count, double share)
+{
+    qsort(samples, count, sizeof *samples, by_value);
+    return samples[(size_t)(share * count)];
+}
+
+/* Publishing */
+
+static void pour(int fd, const struct output *script, int64_t laps, size_t piece)
+{
+    for (size_t size = output_held(script); laps; laps--)
+        for (size_t at = 0; at < size; at += piece)
+            send_all(fd, script->start + at, MIN(piece, size - at));
+}
+
+/* Until the rows are durable. */
+static void time_publishing(int port, const char *name, int64_t batch, bool one_by_one, double rows)
+{
+    struct output *script = script_of(batch);
+    int64_t laps = MAX(1, rows * scale / (10 * SYMBOLS));
+    size_t piece = one_by_one ? load_u32(script->start + 4) : WRITE_BYTES;
+    double rates[2][ROUNDS];
+    int fd = dial_plant(port), bare;
+    int64_t before = integer_at(ask(fd, string_from("count trade")), 0);
+    for (int round = 0; round < ROUNDS; round++) {
+        int64_t began = clock_steady_ns();
+        pour(fd, script, laps, piece);
+        ask(fd, update_of(0, 0));
+        rates[0][round] = laps * 10.0 * SYMBOLS / (clock_steady_ns() - began) * 1e3;
+        require(integer_at(ask(fd, string_from("count trade")), 0) - before ==
+                    (round + 1) * laps * 10 * SYMBOLS,
+                "every row is stored");
+        struct error err;
+        g_autofree char *db = g_build_filename(directory, "db", NULL);
+        json_auto_t *quiet =
+            control_call(db, "writer", json_pack("{ss}", "command", "writedown"), NULL, &err);
+        require(quiet, err.text);
+
+        pid_t pid = start_bare(&bare, NULL);
+        began = clock_steady_ns();
+        pour(bare, script, laps, piece);
+        stop_bare(pid, bare);
+        rates[1][round] = laps * 10.0 * SYMBOLS / (clock_steady_ns() - began) * 1e3;
+    }
+    close(fd);
+    printf("%-52s %7.2fM rows/s   bare %7.2fM\n", name, quantile(rates[0], ROUNDS, 0.5),
+           quantile(rates[1], ROUNDS, 0.5));
+}
+
+/* Latency */
+
+static void time_latency(int port, const char *name, int64_t pause_ns, size_t count)
+{
+    static uint8_t inbox[INBOX_BYTES];
+    struct value *row = ipc_to_bytes(update_of(0, 1));
+    int ends[2][2] = {{dial_plant(port), dial_plant(port)}};
+    ask(ends[0][1], string_from(".u.sub[`trade;`]"));
+    pid_t pid = start_bare(&ends[1][0], &ends[1][1]);
+    g_autofree double *samples = g_new(double, 2 * count);
+    for (size_t server = 0; server < 2; server++) {
+        for (size_t i = 0; i < count; i++) {
+            if (pause_ns)
+                clock_sleep_ns(pause_ns);
+            int64_t began = clock_steady_ns();
+            send_all(ends[server][0], row->data, row->count);
+            read_message(ends[server][1], inbox);
+            samples[server * count + i] = (clock_steady_ns() - began) / 1e3;
+        }
+    }
+    stop_bare(pid, ends[1][0]);
+    close(ends[1][1]);
+    close(ends[0][0]);
+    close(ends[0][1]);
+    printf("%-52s %7.1f us (p99 %.0f)   bare %.1f us (p99 %.0f)\n", name,
+           quantile(samples, count, 0.5), quantile(samples, count, 0.99),
+           quantile(samples + count, count, 0.5), quantile(samples + count, count, 0.99));
+}
+
+/* Many subscribers */
+
+struct subscriber {
+    int fd;
+    int64_t rows;
+    size_t held;
+    uint8_t *inbox;
+};
+
+static void take_rows(struct subscriber *subscriber)
+{
+    static const char before_count[] = "size\0\0\0\4\0\0\0\x10";
+    ssize_t got = recv(subscriber->fd, subscriber->inbox + subscriber->held,
+                       INBOX_BYTES - subscriber->held, 0);
+    require(got > 0, "a subscriber is served");
+    uint8_t *at = subscriber->inbox, *end = at + subscriber->held + got;
+    for (; end - at >= IPC_HEADER_SIZE && end - at >= load_u32(at + 4); at += load_u32(at + 4)) {
+        const char *found = memmem(at, load_u32(at + 4), before_count, sizeof before_count);
+        subscriber->rows += found ? load_u32(found + sizeof before_count) : 0;
+    }
+    memmove(subscriber->inbox, at, subscriber->held = end - at);
+}
+
+static struct subscriber subscribers[SUBSCRIBERS];
+static int64_t rows_each;
+
+/* All but the first. */
+static void *listen_to_all(void *unused)
+{
+    int events = epoll_create1(0);
+    for (int s = 1; s < SUBSCRIBERS; s++)
+        epoll_ctl(events, EPOLL_CTL_ADD, subscribers[s].fd,
+                  &(struct epoll_event){EPOLLIN, {.ptr = &subscribers[s]}});
+    struct epoll_event ready[SUBSCRIBERS];
+    for (int left = SUBSCRIBERS - 1, count; left;) {
+        require((count = epoll_wait(events, ready, SUBSCRIBERS, 10000)) > 0, "no row is lost");
+        while (count--) {
+            struct subscriber *subscriber = ready[count].data.ptr;
+            take_rows(subscriber);
+            left -= subscriber->rows == rows_each;
+        }
+    }
+    close(events);
+    return unused;
+}
+
+static double gateway_megabytes(void)
+{
+    struct error err;
+    g_autofree char *db = g_build_filename(directory, "db", NULL), *text = NULL;
+    json_auto_t *status =
+        control_call(db, "tickd", json_pack("{ss}", "command", "status"), NULL, &err);
+    json_t *process;
+    size_t i;
+    json_array_foreach(json_object_get(status, "processes"), i, process)
+    {
+        g_autofree char *path = g_strdup_printf(
+            "/proc/%d/status", (int)json_integer_value(json_object_get(process, "pid")));
+        if (!text && !g_strcmp0(json_string_value(json_object_get(process, "role")), "gateway"))
+            g_file_get_contents(path, &text, NULL, NULL);
+    }
+    require(text, "find the gateway");
+    return strtod(strstr(text, "RssAnon:") + strlen("RssAnon:"), NULL) / 1024;
+}
+
+/* `rate` is in rows a second, or 0 for as fast as they go. */
+static void time_fan_out(int port, double rate)
+{
+    struct output *script = script_of(100);
+    int64_t laps = MAX(4, 1000 * scale), each = SYMBOLS / SUBSCRIBERS;
+    rows_each = laps * 10 * each;
+    for (int s = 0; s < SUBSCRIBERS; s++) {
+        struct value *symbols = vector_new(TYPE_SYMBOL, each);
+        for (int64_t i = 0; i < each; i++)
+            symbols->symbols[i] = symbol_number(s * each + i);
+        subscribers[s] = (struct subscriber){dial_plant(port), .inbox = g_malloc(INBOX_BYTES)};
+        if (!s) /* So that it is the plant, and not the kernel, that keeps its place. */
+            setsockopt(subscribers[s].fd, SOL_SOCKET, SO_RCVBUF, &(int){64 * KIB}, sizeof(int));
+        ask(subscribers[s].fd, list_of(string_from(".u.sub"), atom_symbol(symbol_of("trade")),
+                                       s ? symbols : atom_symbol(SYMBOL_NULL)));
+    }
+    GThread *listener = g_thread_new("listener", listen_to_all, NULL);
+    int fd = dial_plant(port);
+    double early = 0;
+    size_t tenth = output_held(script) / 10;
+    int64_t began = clock_steady_ns();
+    for (int64_t sent = 0; sent < laps * 10; sent++) {
+        int64_t wait_ns = rate ? began + sent * SYMBOLS / rate * 1e9 - clock_steady_ns() : 0;
+        if (wait_ns > 0)
+            clock_sleep_ns(wait_ns);
+        send_all(fd, script->start + sent % 10 * tenth, tenth);
+        early = sent == laps * 10 / 4 ? gateway_megabytes() : early;
+    }
+    g_thread_join(listener);
+    double seconds = (clock_steady_ns() - began) / 1e9, late = gateway_megabytes();
+    while (subscribers[0].rows < rows_each * SUBSCRIBERS)
+        take_rows(&subscribers[0]);
+    require(subscribers[0].rows == rows_each * SUBSCRIBERS, "no row is doubled");
+    printf("%-52s %7.2fM rows/s   none lost; gateway %.1f MB a quarter in, %.1f at the end\n",
+           rate ? "100 subscribers, one stalled, paced" : "100 subscribers, one stalled, unpaced",
+           laps * 10 * SYMBOLS / seconds / 1e6, early, late);
+    close(fd);
+    for (int s = 0; s < SUBSCRIBERS; s++) {
+        close(subscribers[s].fd);
+        g_free(subscribers[s].inbox);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    scale = argc > 1 ? strtod(argv[1], NULL) : 1;
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    require((directory = g_dir_make_tmp("tickerplant-XXXXXX", NULL)), "make a directory");
+    int port = start_plant();
+    time_latency(port, "publisher to subscriber, one row after another", 0, 50000 * scale);
+    time_latency(port, "publisher to subscriber, a row each millisecond", NS_PER_MS, 2000 * scale);
+    time_fan_out(port, 1e6);
+    time_fan_out(port, 0);
+    time_publishing(port, "async .u.upd, a row to a message and to a send", 1, true, 2e5);
+    time_publishing(port, "async .u.upd, a row to a message, 64 KB sends", 1, false, 3e6);
+    time_publishing(port, "async .u.upd, 100 rows to a message, 64 KB sends", 100, false, 1e7);
+    kill(plant, SIGTERM);
+    waitpid(plant, NULL, 0);
+    struct error err;
+    require(fs_remove(directory, &err), err.text);
+    return 0;
+}

@@ -1,0 +1,458 @@
+/* Publishing and subscribing, through a real plant's port. */
+#include <signal.h>
+
+#include "base/clock.h"
+#include "store/formats/ipc.h"
+#include "tests/support/peer.h"
+#include "tests/support/plant.h"
+#include "tp/cursor.h"
+#include "tp/tplog.h"
+
+#define NOTE_SCHEMA "note:([]time:`timestamp$();sym:`symbol$();text:();levels:();n:`int$())\n"
+
+/* In a zone where it is now about noon, so that no test meets midnight. */
+static struct test_plant start(const char *more_config)
+{
+    int hour = clock_now() / NS_PER_HOUR % 24;
+    write_file("sym.q", TICK_SCHEMA NOTE_SCHEMA);
+    write_file("tickd.yaml", text_of(SMALL_MEMORY "zone: Etc/GMT%+d\n%s", hour - 12, more_config));
+    return plant_start("-c tickd.yaml --schema sym.q");
+}
+
+static void assert_numbered(int64_t rows)
+{
+    assert_string_equal(query_rows("exec size~til count size from trade"), "1");
+    assert_int_equal(atol(query_rows("count select from trade")), rows);
+}
+
+static void a_row_columns_a_table_and_a_dictionary_are_all_taken(void **state)
+{
+    struct test_plant plant = start("");
+    struct kdb_client *peer = peer_connect(plant.port);
+    peer_post(peer, "(\".u.upd\";`trade;(`A;1.5;1))");
+    peer_post(peer, "(`upd;`trade;(0D11:00 0D11:01;`B`LONGER.THAN.EIGHT;2.5 0n;2 0N))");
+    peer_post(peer, "(`.u.upd;\"trade\";([]size:4 5i;sym:`EIGHT678`;time:11:02 11:03))");
+    peer_post(peer, "(`.u.upd;`trade;`sym`price`size!(`C;6e;6h))");
+    peer_post(peer, "(`.u.upd;`trade;(`D;7 8;9))");
+    peer_post(peer, "\".u.upd[`trade;(`E;9f;10)]\"");
+    assert_string_equal(peer_ask(peer, "value exec sym,price,size from trade"),
+                        "(`A`B`LONGER.THAN.EIGHT`EIGHT678``C`D`D`E;1.5 2.5 0n 0n 0n 6 7 8 9;"
+                        "1 2 0N 4 5 6 9 9 10)");
+    assert_string_equal(peer_ask(peer, "(exec time from trade)[1 2 3 4]~0D11:00+0D00:01*til 4"),
+                        "1b");
+    assert_string_equal(peer_ask(peer, "0D00:01>.z.N-exec last time from trade"), "1b");
+
+    assert_string_equal(peer_call(peer, "(`upd;`note;(`A;\"hello\";1.5 2.5;1i))"), "::");
+    peer_post(peer, "(`upd;`note;(`B`C;(\"x\";\"\");(`a`a_very_long_one;());2 3h))");
+    assert_string_equal(peer_ask(peer, "(exec text from note)~(\"hello\";enlist\"x\";\"\")"), "1b");
+    assert_string_equal(peer_ask(peer, "2#exec levels from note"), "(1.5 2.5;`a`a_very_long_one)");
+    assert_int_equal(status_number("feeds.published.rows"), 12);
+    assert_int_equal(status_number("feeds.published.stored"), 8);
+    run_ok("tickctl verify --db db");
+    kdb_close(peer);
+    plant_stop(plant);
+}
+
+static void a_bare_time_is_the_nearest_such_and_a_date_can_be_given(void **state)
+{
+    struct test_plant plant = start("");
+    struct kdb_client *peer = peer_connect(plant.port);
+    peer_post(peer, "(`upd;`trade;(0D13:00 1D13:00 -0D11:00;`A;1f;0 1 2))");
+    assert_string_equal(peer_ask(peer, "exec time from trade"), peer_ask(peer, "3#0D13:00"));
+    peer_post(peer, "(`upd;`trade;([]date:2020.01.01+til 9;time:0D10:00;sym:`A;size:til 9))");
+    peer_post(peer, "(`upd;`note;([]time:2020.02.01D12:00+1D*til 9;sym:`A))");
+    assert_string_equal(peer_ask(peer, "exec date-2020.01.01 from trade where date<2021.01.01"),
+                        "0 1 2 3 4 5 6 7 8i");
+    assert_string_equal(peer_ask(peer, "count select count i by date from note"), "9");
+    kdb_close(peer);
+    plant_stop(plant);
+}
+
+static size_t count_raw_calls(void)
+{
+    struct plant *plant;
+    struct ring ring;
+    assert_ok(plant = plant_read("db", err));
+    assert_true(ring_attach(&ring, plant, false));
+    struct cursor *cursor = cursor_new(plant, &ring, false, JOURNAL_START);
+    size_t count = 0;
+    for (struct frames frames; cursor_poll(cursor, &frames) == CURSOR_FRAMES;)
+        FOR_EACH_FRAME (position, &frames)
+            FOR_EACH_RECORD (record, frames_at(&frames, position))
+                count += record->kind == RECORD_RAW && memmem(record, record->size, "upd", 3);
+    cursor_free(cursor);
+    ring_close(&ring);
+    plant_free(plant);
+    return count;
+}
+
+static void a_wrong_batch_is_refused_whole_by_its_column(void **state)
+{
+    static const char *const cases[][2] = {
+        {"`trade;(`A`B;`x`y;1 2)", "price of trade takes float, but got symbol"},
+        {"`trade;(`A`B;1 2f;1 2f)", "size of trade takes long, but got float"},
+        {"`trade;(`A`B;1 2f;1 2 3)", "size of trade has 3 rows, but sym has 2"},
+        {"`trade;(`A;1f)", "missing is size"},
+        {"`trade;(`A;1f;1;1)", "none after size"},
+        {"`trade;(`A;9007199254740993;1)", "price of trade takes float"},
+        {"`trade;(0W;`A;1f;1)", "time of trade takes timespan"},
+        {"`trade;(0Wn;`A;1f;1)", "time of trade is no time of day"},
+        {"`trade;([]sym:1#`A;prize:1f)", "no column prize"},
+        {"`trade;([]price:1#1f)", "sym of trade is missing"},
+        {"`trade;([]date:0Nd;sym:1#`A)", "column date is null"},
+        {"`trade;42", "takes a row, a list of columns or a table"},
+        {"`note;(`A;\"\";();1)", "n of note takes int, but got long"},
+        {"`note;(`A`B;1 2;(();());1 2i)", "text of note takes lists"},
+        {"`note;(`A;600000#\"x\";();1i)", "text of note takes a row's lists past"},
+        {"`note;(`A;\"\";enlist enlist 1 2;1i)", "column 3 of the batch"},
+        {"`quote;(`A;1f;1)", "no table quote"},
+    };
+    struct test_plant plant = start("");
+    struct kdb_client *peer = peer_connect(plant.port);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_contains(peer_call(peer, "(`.u.upd;%s)", cases[i][0]), cases[i][1]);
+        peer_post(peer, "(`.u.upd;%s)", cases[i][0]);
+        assert_true(peer_publish(peer, IPC_ASYNC, i, 1));
+    }
+    assert_string_equal(peer_ask(peer, "count note"), "0");
+    assert_numbered(COUNT_OF(cases));
+    assert_int_equal(status_number("feeds.published.rejected"), 2 * COUNT_OF(cases));
+    assert_int_equal(count_raw_calls(), COUNT_OF(cases));
+    assert_contains(read_file(plant.log), cases[0][1]);
+    kdb_close(peer);
+    plant_stop(plant);
+}
+
+static void send_mutations(void *peer)
+{
+    struct value *columns = list_of(
+        vector_from(TYPE_SYMBOL, (symbol_id[]){symbol_of("A"), symbol_of("RATHER.LONG")}, 2),
+        list_of(string_from("one"), string_from("")),
+        list_of(vector_from(TYPE_SYMBOL, (symbol_id[]){symbol_of("NINE.LONG")}, 1), list_new(0)),
+        vector_from(TYPE_INT, (int32_t[]){1, 2}, 2));
+    struct value *good = ipc_to_bytes(list_of(string_from("upd"), string_from("note"), columns));
+    const int32_t head = IPC_HEADER_SIZE + 6 + 9 + 10;
+    g_autoptr(GRand) random = g_rand_new_with_seed(5);
+    for (int turn = 0; turn < 5000; turn++) {
+        int32_t size = turn % 4 ? good->count : g_rand_int_range(random, head, good->count);
+        uint8_t *bytes = memcpy(scratch_new(good->count, 1), good->data, good->count);
+        bytes[g_rand_int_range(random, head, good->count)] =
+            turn % 2 ? g_rand_int_range(random, -20, 20) : (int32_t)g_rand_int(random);
+        ipc_header_write(bytes, IPC_ASYNC, size);
+        kdb_send(peer, bytes, size);
+    }
+}
+
+static void every_mangled_batch_is_stored_or_rejected(void **state)
+{
+    struct test_plant plant = start("");
+    struct kdb_client *peer = peer_connect(plant.port);
+    assert_ok(kdb_try(send_mutations, peer, err));
+    assert_int_equal(atol(peer_ask(peer, "count select from note")),
+                     status_number("feeds.published.rows"));
+    assert_int_equal(status_number("feeds.published.received"), 5000);
+    assert_true(status_number("feeds.published.stored") > 500);
+    assert_int_equal(status_number("processes.gateway.restarts"), 0);
+    assert_int_equal(status_number("processes.capture.restarts"), 0);
+    kdb_close(peer);
+    plant_stop(plant);
+}
+
+static void every_acknowledged_row_outlives_a_kill(void **state)
+{
+    struct test_plant plant = start("");
+    struct flood *flood = flood_start(plant.port, IPC_SYNC);
+    wait_until(flood_rows(flood) > 1000);
+    plant_kill(plant);
+    int64_t acknowledged = flood_stop(flood);
+    run_ok("rm $(readlink db/run/ring)"); /* As a power cut would. */
+    plant = start("");
+    assert_string_equal(query_rows("exec size~til count size from trade"), "1");
+    assert_in_range(atol(query_rows("count select from trade")), acknowledged, acknowledged + 20);
+    plant_stop(plant);
+}
+
+static void restarts_of_capture_neither_lose_nor_double_a_row(void **state)
+{
+    struct test_plant plant = start("");
+    struct kdb_client *subscriber = peer_connect(plant.port);
+    peer_ask(subscriber, ".u.sub[`trade;`]");
+    struct flood *flood = flood_start(plant.port, IPC_ASYNC);
+    for (int round = 0; round < 4; round++) {
+        int64_t rows = status_number("feeds.published.rows");
+        wait_until(status_number("feeds.published.rows") > MAX(rows, 0));
+        kill(status_number("processes.capture.pid"), round == 2 ? SIGTERM : SIGKILL);
+        wait_until(status_number("processes.capture.restarts") > round &&
+                   status_number("processes.capture.ready") == 1);
+    }
+    int64_t rows = flood_stop(flood);
+    assert_numbered(rows);
+    for (int64_t next = 0; next < rows;) {
+        struct value *message = peer_receive(subscriber);
+        assert_true(peer_check_rows(message, &next));
+        value_release(message);
+    }
+    kdb_close(subscriber);
+    plant_stop(plant);
+}
+
+static void a_subscriber_gets_its_tables_and_symbols_of_the_current_date(void **state)
+{
+    struct test_plant plant = start("");
+    struct kdb_client *feed = peer_connect(plant.port), *some = peer_connect(plant.port);
+    struct kdb_client *all = peer_connect(plant.port);
+    assert_string_equal(
+        peer_ask(some, ".u.sub[`trade;`A`LONGER.THAN.EIGHT]"),
+        "(`trade;+`time`sym`price`size!(`timespan$();`g#`symbol$();`float$();`long$()))");
+    assert_contains(peer_ask(some, ".u.sub[`quote;`]"), "'quote");
+    assert_contains(peer_ask(some, ".u.sub[`trade;1]"), "'type");
+    assert_string_equal(peer_ask(all, "first each .u.sub[`;`]"), "`trade`note");
+
+    peer_post(feed, "(`upd;`trade;([]date:2020.01.01;time:0D10:00;sym:1#`A))");
+    peer_call(feed, "(`upd;`trade;(`A`B`LONGER.THAN.EIGHT`LONGER.THAN.EIGHT2;1f;til 4))");
+    assert_string_equal(peer_hear(some, "(2#x),enlist x[2]`size"), "(`upd;`trade;0 2)");
+    assert_string_equal(peer_hear(all, "x[2]`size"), "0 1 2 3");
+    peer_call(feed, "(`upd;`note;([]sym:1#`A;text:enlist\"hi\"))");
+    assert_string_equal(peer_hear(all, "x[2][0]`text`levels`n"), "(\"hi\";\"\";0Ni)");
+
+    peer_ask(some, ".u.sub[`trade;`B]");
+    peer_call(feed, "(`upd;`trade;(`A`B;1f;4 5))");
+    assert_string_equal(peer_hear(some, "x[2]`size"), ",5");
+    run_ok("tickctl eod --db db");
+    assert_string_equal(peer_hear(some, "x"), text_of("(`.u.end;%s)", peer_ask(feed, ".u.d")));
+    assert_string_equal(peer_ask(feed, "\\l ."), "::");
+    kdb_close(feed);
+    kdb_close(some);
+    kdb_close(all);
+    plant_stop(plant);
+}
+
+static void the_day_ends_between_its_last_row_and_the_next_days_first(void **state)
+{
+    struct test_plant plant = start("clock: feed\n");
+    struct kdb_client *feed = peer_connect(plant.port), *subscriber = peer_connect(plant.port);
+    peer_ask(subscriber, ".u.sub[`trade;`]");
+    const char *row = "(`upd;`trade;([]date:2020.01.0%d;time:0D10:00;sym:1#`A;size:%d))";
+    peer_call(feed, row, 1, 1);
+    assert_string_equal(peer_hear(subscriber, "x[2]`size"), ",1");
+    peer_call(feed, "(`upd;`trade;([]date:2020.01.01 2020.01.02 2020.01.01;sym:`A;size:2 3 4))");
+    peer_call(feed, row, 2, 5);
+    assert_string_equal(peer_hear(subscriber, "x[2]`size"), ",2");
+    assert_string_equal(peer_hear(subscriber, "x"), "(`.u.end;2020.01.01)");
+    assert_string_equal(peer_hear(subscriber, "first x[2]`size"), "3");
+    kdb_close(feed);
+    kdb_close(subscriber);
+    plant_stop(plant);
+}
+
+static void a_timer_holds_rows_until_it_fires_or_enough_wait(void **state)
+{
+    struct test_plant plant = start("publish: {every: 1h, rows: 5}\n");
+    struct kdb_client *feed = peer_connect(plant.port), *subscriber = peer_connect(plant.port);
+    peer_ask(subscriber, ".u.sub[`;`]");
+    for (int i = 0; i < 2; i++) {
+        assert_true(peer_publish(feed, IPC_SYNC, i, 1));
+        peer_call(feed, "(`upd;`note;([]sym:1#`A))");
+    }
+    assert_false(kdb_has_input(subscriber, 100));
+    assert_true(peer_publish(feed, IPC_SYNC, 2, 1));
+    assert_string_equal(peer_hear(subscriber, "x[2]`size"), "0 1 2");
+    assert_string_equal(peer_hear(subscriber, "(x 1;count x 2)"), "(`note;2)");
+    kdb_close(feed);
+    kdb_close(subscriber);
+    plant_stop(plant);
+
+    plant = start("publish: {every: 50ms}\n");
+    feed = peer_connect(plant.port);
+    peer_ask(feed, ".u.sub[`;`]");
+    assert_true(peer_publish(feed, IPC_ASYNC, 3, 1));
+    assert_string_equal(peer_hear(feed, "x[2]`size"), ",3");
+    kdb_close(feed);
+    plant_stop(plant);
+}
+
+/* Runs `tickctl sub`, checks that its rows carry on from `*next`, and gives where to resume. */
+static char *watch(int port, const char *from, int count, int64_t *next)
+{
+    struct outcome outcome = run(
+        "tickctl sub --connect %d trade --format csv --from '%s' --count %d", port, from, count);
+    assert_int_equal(outcome.status, 0);
+    g_auto(GStrv) lines = g_strsplit(outcome.out, "\n", -1);
+    assert_string_equal(lines[0], "date,time,sym,price,size");
+    assert_int_equal(g_strv_length(lines), count + 2);
+    for (int i = 1; i <= count; i++)
+        assert_int_equal(atol(strrchr(lines[i], ',') + 1), (*next)++);
+    char *resume = strstr(outcome.err, "--from ") + strlen("--from ");
+    return g_strstrip(g_strdelimit(resume, "'", ' '));
+}
+
+static void history_runs_into_live_rows_and_can_be_resumed(void **state)
+{
+    struct test_plant plant = start("");
+    struct flood *flood = flood_start(plant.port, IPC_ASYNC);
+    wait_until(flood_rows(flood) > 2000);
+    run_ok("tickctl writedown --db db");
+    int64_t next = 0;
+    const char *from = "0";
+    for (int round = 0; round < 3; round++)
+        from = watch(plant.port, from, round == 1 ? flood_rows(flood) + 3333 : 777, &next);
+    flood_stop(flood);
+
+    from = query_rows("exec first time from trade where size=1000");
+    next = atol(query_rows("exec first size from trade where time>=%s", from));
+    watch(plant.port, watch(plant.port, from, 5, &next), 50, &next);
+    assert_contains(
+        run_ok("tickctl sub --connect %d trade S3 --from 0 --count 2 --format json", plant.port),
+        "\"size\":13}]");
+    assert_contains(run("tickctl sub --connect %d trade --from 4160", plant.port).err, "position");
+    assert_contains(run("tickctl sub --connect %d trade --from 64000000000", plant.port).err,
+                    "no position of this journal");
+    plant_stop(plant);
+}
+
+struct entry {
+    const uint8_t *bytes;
+    size_t size;
+    int64_t next;
+};
+
+static void decode_entry(void *context)
+{
+    struct entry *entry = context;
+    assert_true(
+        peer_check_rows(ipc_decode(entry->bytes, entry->size, false, &entry->size), &entry->next));
+}
+
+static void r_q_gets_each_row_once_from_the_log_and_then_live(void **state)
+{
+    struct test_plant plant = start("");
+    struct flood *flood = flood_start(plant.port, IPC_ASYNC);
+    for (int round = 1; round <= 3; round++) {
+        wait_until(flood_rows(flood) > round * 3000);
+        run_ok("tickctl writedown --db db");
+        struct kdb_client *rdb = peer_connect(plant.port);
+        char *reply = peer_ask(rdb, "last(.u.sub[`;`];`.u `i`L)"), *path = strchr(reply, ':') + 1;
+        path[strlen(path) - 1] = 0;
+        assert_true(g_file_test(text_of("%.*s", (int)strlen(path) - 10, path), G_FILE_TEST_IS_DIR));
+        assert_contains(path, "/db/tplog/sym2");
+
+        struct entry entry = {0};
+        struct tplog *log;
+        assert_ok(log = tplog_open(path, err));
+        for (long left = atol(reply + 1); left; left--)
+            assert_ok((entry.bytes = tplog_next(log, &entry.size, err)) &&
+                      kdb_try(decode_entry, &entry, err));
+        tplog_close(log);
+        assert_true(entry.next > round * 2000);
+        for (int64_t end = flood_rows(flood) + 500; entry.next < end;) {
+            struct value *message = peer_receive(rdb);
+            assert_true(peer_check_rows(message, &entry.next));
+            value_release(message);
+        }
+        kdb_close(rdb);
+    }
+    flood_stop(flood);
+    plant_stop(plant);
+}
+
+/* Gives the first message that is neither rows nor a position, or NULL at `end`. */
+static struct value *read_rows(struct kdb_client *peer, int64_t *next, int64_t end)
+{
+    while (*next < end) {
+        struct value *message = peer_receive(peer);
+        if (!peer_check_rows(message, next) && message->items[0]->symbols[0] != symbol_of(".u.pos"))
+            return message;
+        value_release(message);
+    }
+    return NULL;
+}
+
+/* Three times what the ring holds, while one subscriber keeps up and the other does not read. */
+#define LAPPING_ROWS 1500000
+
+static void outrun(struct test_plant plant)
+{
+    struct kdb_client *feed = peer_connect(plant.port), *prompt = peer_connect(plant.port);
+    peer_ask(prompt, ".u.sub[`trade;`]");
+    for (int64_t next = 0; next < LAPPING_ROWS;) {
+        assert_true(peer_publish(feed, IPC_ASYNC, next, 10000));
+        assert_null(read_rows(prompt, &next, next + 10000));
+    }
+    kdb_close(feed);
+    kdb_close(prompt);
+}
+
+static void a_stalled_subscriber_holds_nobody_back_and_loses_nothing(void **state)
+{
+    struct test_plant plant = start("");
+    struct kdb_client *stalled = peer_connect(plant.port);
+    peer_ask(stalled, ".u.sub[`trade;`]");
+    outrun(plant);
+    int64_t next = 0;
+    assert_null(read_rows(stalled, &next, LAPPING_ROWS));
+    assert_true(peer_publish(stalled, IPC_ASYNC, next, 1));
+    assert_null(read_rows(stalled, &next, next + 1));
+    kdb_close(stalled);
+    plant_stop(plant);
+}
+
+static void one_that_is_cut_off_is_told_why_and_where_to_resume(void **state)
+{
+    struct test_plant plant = start("publish: {max_lag: 8M}\n");
+    struct kdb_client *stalled = peer_connect(plant.port);
+    peer_ask(stalled, ".u.sub[`trade;`]");
+    outrun(plant);
+    wait_until(strstr(read_file(plant.log), "client 1 (127.0.0.1"));
+    assert_contains(read_file(plant.log), "more than publish.max_lag, 8 MB, behind");
+
+    int64_t next = 0;
+    struct value *cut = read_rows(stalled, &next, LAPPING_ROWS);
+    assert_non_null(cut);
+    assert_string_equal(symbol_text(cut->items[0]->symbols[0]), ".u.cut");
+    assert_null(peer_receive(stalled));
+    kdb_close(stalled);
+    stalled = peer_connect(plant.port);
+    peer_ask(stalled, ".u.subFrom[`trade;`;%ld]", cut->items[1]->longs[0]);
+    value_release(cut);
+    assert_null(read_rows(stalled, &next, LAPPING_ROWS));
+    kdb_close(stalled);
+    plant_stop(plant);
+}
+
+static void a_new_column_reaches_only_those_who_subscribe_after_it(void **state)
+{
+    struct test_plant plant = start("");
+    struct kdb_client *early = peer_connect(plant.port), *late = peer_connect(plant.port);
+    peer_ask(early, ".u.sub[`trade;`]");
+    run_ok("sed -i 's/size:`long$()/&;venue:`symbol$()/' sym.q && tickctl reload --db db");
+    peer_ask(late, ".u.sub[`trade;`]");
+    peer_post(late, "(`upd;`trade;(`A;1f;1;`X))");
+    assert_string_equal(peer_hear(early, "cols x 2"), "`time`sym`price`size");
+    assert_string_equal(peer_hear(late, "x[2]`venue"), ",`X");
+    kdb_close(early);
+    kdb_close(late);
+    plant_stop(plant);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        scratch_test(a_row_columns_a_table_and_a_dictionary_are_all_taken),
+        scratch_test(a_bare_time_is_the_nearest_such_and_a_date_can_be_given),
+        scratch_test(a_wrong_batch_is_refused_whole_by_its_column),
+        scratch_test(every_mangled_batch_is_stored_or_rejected),
+        scratch_test(every_acknowledged_row_outlives_a_kill),
+        scratch_test(restarts_of_capture_neither_lose_nor_double_a_row),
+        scratch_test(a_subscriber_gets_its_tables_and_symbols_of_the_current_date),
+        scratch_test(the_day_ends_between_its_last_row_and_the_next_days_first),
+        scratch_test(a_timer_holds_rows_until_it_fires_or_enough_wait),
+        scratch_test(history_runs_into_live_rows_and_can_be_resumed),
+        scratch_test(r_q_gets_each_row_once_from_the_log_and_then_live),
+        scratch_test(a_stalled_subscriber_holds_nobody_back_and_loses_nothing),
+        scratch_test(one_that_is_cut_off_is_told_why_and_where_to_resume),
+        scratch_test(a_new_column_reaches_only_those_who_subscribe_after_it),
+    };
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

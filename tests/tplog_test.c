@@ -1,0 +1,165 @@
+/* Tickerplant logs: loading real ones, and writing our own. */
+#include "store/types.h"
+#include "tests/support/plant.h"
+
+#define LOAD "tickctl load --schema sym.q --db"
+
+/* Most logs hold no names, so the columns after time and sym are c2, c3 and so on. */
+static const char *column_name(const json_t *table, size_t c)
+{
+    const char *name = json_string_value(json_array_get(json_object_get(table, "names"), c));
+    return name ? name : c == 0 ? "time" : c == 1 ? "sym" : text_of("c%zu", c);
+}
+
+static enum type column_type(const json_t *column)
+{
+    const char *letter = json_string_value(json_object_get(column, "type"));
+    return letter[1] ? TYPE_ANY : type_from_letter(*letter);
+}
+
+static void write_schema(json_t *expected)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    const char *file_name, *name;
+    json_t *file, *table, *column;
+    size_t c;
+    json_object_foreach(expected, file_name, file)
+    {
+        json_object_foreach(json_object_get(file, "tables"), name, table)
+        {
+            json_array_foreach(json_object_get(table, "columns"), c, column)
+            {
+                enum type type = column_type(column);
+                g_string_append_printf(text, "%s%s:%s", c ? ";" : text_of("%s:([]", name),
+                                       column_name(table, c),
+                                       type ? text_of("`%s$()", type_info[type].name) : "()");
+            }
+            g_string_append(text, ")\n");
+        }
+    }
+    write_file("sym.q", text->str);
+}
+
+/* Adds a statement that must give 1b. */
+static void check_column(GString *script, const char *table, const char *name, const json_t *column)
+{
+    const char *values = text_of("(exec %s from %s)", name, table);
+    const json_t *distinct = json_object_get(column, "distinct"),
+                 *sum = json_object_get(column, "sum");
+    const json_t *nulls = json_object_get(column, "nulls");
+    if (distinct)
+        g_string_append_printf(script, "%.0f=count distinct %s\n", json_number_value(distinct),
+                               values);
+    if (nulls)
+        g_string_append_printf(script, "%.0f=sum null %s\n", json_number_value(nulls), values);
+    if (json_is_number(sum))
+        g_string_append_printf(script,
+                               "{abs[x-y]<=1e-9*abs x}[%.17e;sum{x where 0w>abs x}`float$%s]\n",
+                               json_number_value(sum), values);
+}
+
+static void check_values(json_t *expected)
+{
+    g_autoptr(GString) script = g_string_new(NULL);
+    const char *file_name, *name;
+    json_t *file, *table, *column;
+    size_t c;
+    json_object_foreach(expected, file_name, file)
+    {
+        json_object_foreach(json_object_get(file, "tables"), name, table)
+        {
+            g_string_append_printf(script, "%.0f=count select from %s\n",
+                                   json_number_value(json_object_get(table, "rows")), name);
+            json_array_foreach(json_object_get(table, "columns"), c, column)
+                check_column(script, name, column_name(table, c), column);
+        }
+    }
+    write_file("check.q", script->str);
+    g_auto(GStrv) checks = g_strsplit(script->str, "\n", -1);
+    g_auto(GStrv) answers = g_strsplit(run_ok("tickctl query --db db <check.q"), "\n", -1);
+    assert_int_equal(g_strv_length(answers), g_strv_length(checks));
+    for (size_t i = 0; *checks[i]; i++)
+        if (strcmp(answers[i], "1b") != 0)
+            fail_msg("%s gives %s", checks[i], answers[i]);
+}
+
+static const char *prepare(const char *name, json_t **expected)
+{
+    const char *folder = reference_path(text_of("kdb/tplog/%s", name));
+    *expected = json_load_file(text_of("%s.expected.json", folder), JSON_DECODE_INT_AS_REAL, NULL);
+    write_schema(*expected);
+    return folder;
+}
+
+static void real_logs_load_to_their_values_and_survive_export(void **state)
+{
+    static const char *const names[] = {"bhawna-rows", "dunny",    "haseeb-eod",
+                                        "luke-tables", "torq-stp", "uasif-strings"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        json_auto_t *expected = NULL;
+        const char *folder = prepare(names[i], &expected);
+        run_ok(LOAD " db %s/* %s/*", folder, folder);
+        check_values(expected);
+        run_ok("tickctl export --db db --format tplog --out out && " LOAD " again out/*");
+        assert_contains(run_ok("tickctl diff db again && tickctl verify --db db"), "the same");
+        run_ok("rm -r db again out");
+    }
+}
+
+static void a_log_equals_the_date_that_kdb_saved_from_it(void **state)
+{
+    const char *log = reference_path("kdb/tplog/haseeb-eod/sym2021.05.16");
+    const char *hdb = reference_path("kdb/hdb/haseeb-eod");
+    write_file(
+        "sym.q",
+        text_of("trade:([]time:`timespan$();sym:`symbol$();price:`float$();%s:`long$())",
+                g_strstrip(run_ok("tickctl query --db %s --format csv 'last cols trade' | tail -1",
+                                  hdb))));
+    assert_contains(run(LOAD " db %s", log).err, "which the schema lacks");
+    run_ok(LOAD " db --table trade %s", log);
+    assert_contains(run_ok("tickctl diff db %s --table trade --date 2021.05.16", hdb),
+                    "the same: 466 rows");
+}
+
+static void a_log_without_times_is_refused_for_that(void **state)
+{
+    write_file("sym.q", "trade:([]time:`timespan$();sym:`symbol$();price:`float$();size:`long$())\n"
+                        "quote:([]time:`timespan$();sym:`symbol$();bid:`float$();size:`long$())\n");
+    struct outcome outcome = run(LOAD " db %s/*", reference_path("kdb/tplog/calvin-otherfn"));
+    assert_int_equal(outcome.status, 1);
+    assert_contains(outcome.err, "have no times");
+    assert_string_equal(query_rows("count select from trade"), "0");
+}
+
+static void a_torn_log_loads_up_to_the_tear_and_the_rest_later(void **state)
+{
+    run_ok("tickctl gen --pcap m.pcap --seconds 3 --bbo 900 --trades 100 --date 2026-07-13 && "
+           "tickctl load --db whole m.pcap && tickctl export --db whole --format tplog --out out");
+    struct test_plant plant = plant_start("%s", "");
+    struct outcome torn = run("head -c 100001 out/sym2026.07.13 >torn2026.07.13 && "
+                              "tickctl load --db db torn2026.07.13");
+    assert_int_equal(torn.status, 0);
+    assert_contains(torn.err, "is cut short at byte");
+    int64_t rows = status_number("feeds.tplog.rows");
+    assert_in_range(rows, 100, 2999);
+
+    run_ok("(head -c 8 out/sym2026.07.13; head -c 4096 /dev/zero) >zeros2026.07.13");
+    assert_contains(run("tickctl load --db db zeros2026.07.13").err, "is damaged at byte 8");
+    run_ok("gzip <out/sym2026.07.13 >log.gz");
+    assert_contains(run("tickctl load --db db log.gz").err, "give --date");
+    run_ok("tickctl load --db db log.gz --date 2026-07-13 && tickctl load --db db torn2026.07.13");
+    assert_int_equal(status_number("feeds.tplog.rows"), 3000);
+    assert_contains(run_ok("tickctl diff whole db --recv-time"), "the same: 3000 rows");
+    plant_stop(plant);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        scratch_test(real_logs_load_to_their_values_and_survive_export),
+        scratch_test(a_log_equals_the_date_that_kdb_saved_from_it),
+        scratch_test(a_log_without_times_is_refused_for_that),
+        scratch_test(a_torn_log_loads_up_to_the_tear_and_the_rest_later),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
