@@ -245,6 +245,23 @@ static void the_day_ends_between_its_last_row_and_the_next_days_first(void **sta
     plant_stop(plant);
 }
 
+static void the_wall_clock_ends_a_day_that_has_no_rows(void **state)
+{
+    time_t soon = time(NULL) + 4;
+    char rollover[16];
+    strftime(rollover, sizeof rollover, "%T", gmtime(&soon));
+    write_file("tickd.yaml", text_of(SMALL_MEMORY "zone: UTC\nrollover: '%s'\n", rollover));
+    struct test_plant plant = plant_start("-c tickd.yaml");
+    struct kdb_client *subscriber = peer_connect(plant.port);
+    char *date = peer_ask(subscriber, "first(.u.d;.u.sub[`;`])");
+    if (time(NULL) >= soon)
+        skip();
+    assert_string_equal(peer_hear(subscriber, "x"), text_of("(`.u.end;%s)", date));
+    assert_string_equal(peer_ask(subscriber, ".u.d-1"), date);
+    kdb_close(subscriber);
+    plant_stop(plant);
+}
+
 static void a_timer_holds_rows_until_it_fires_or_enough_wait(void **state)
 {
     struct test_plant plant = start("publish: {every: 1h, rows: 5}\n");
@@ -445,6 +462,7 @@ int main(int argc, char **argv)
         scratch_test(restarts_of_capture_neither_lose_nor_double_a_row),
         scratch_test(a_subscriber_gets_its_tables_and_symbols_of_the_current_date),
         scratch_test(the_day_ends_between_its_last_row_and_the_next_days_first),
+        scratch_test(the_wall_clock_ends_a_day_that_has_no_rows),
         scratch_test(a_timer_holds_rows_until_it_fires_or_enough_wait),
         scratch_test(history_runs_into_live_rows_and_can_be_resumed),
         scratch_test(r_q_gets_each_row_once_from_the_log_and_then_live),

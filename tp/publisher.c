@@ -185,6 +185,7 @@ static void push_frame(struct publisher *publisher)
 bool publisher_commit(struct publisher *publisher, struct error *err)
 {
     push_frame(publisher);
+    publisher->date = NULL_INT;
     if (!publisher->failed)
         return true;
     *err = publisher->failure;

@@ -21,7 +21,8 @@ struct strand {
     GArray *candidates;     /* The runs that begin as it does. */
     const struct run *same; /* The longest of them that it is known to continue. */
     int64_t first_time;
-    struct error refusal;
+    struct error refusal; /* The first, and where it was. */
+    uint64_t refused_at;
     struct numbering numbering;
     struct placing placing;
 };
@@ -92,7 +93,10 @@ static bool survey_message(struct load *load, const struct tplog *log, const uin
     struct strand *strand = &load->strands[update->table];
     if (fate != COUNT_STORED) {
         error_format_prefix(err, "%s, byte %" PRIu64, load->path, tplog_offset(log));
-        strand->refusal = *strand->refusal.text ? strand->refusal : *err;
+        if (!strand->refused_at) {
+            strand->refusal = *err;
+            strand->refused_at = tplog_offset(log);
+        }
         load->report->refusal = *load->report->refusal.text ? load->report->refusal : *err;
         return true;
     }
@@ -157,18 +161,31 @@ static bool is_backfill(const struct load *load, const struct strand *strand)
     if (!calendar_day_at(load->plant->calendar, strand->first_time, &day))
         return false;
     int64_t latest = ledger_time_max(load->ledger, day.date), ours = NULL_LONG;
-    for (const struct strand *each = load->strands; each < load->strands + SCHEMA_TABLES_MAX; each++)
+    for (const struct strand *each = load->strands; each < load->strands + SCHEMA_TABLES_MAX;
+         each++)
         ours = each->same ? MAX(ours, each->same->time_max) : ours;
     return strand->first_time < latest && ours < latest;
 }
 
-static bool plan(struct load *load, struct error *err)
+static bool check_fit(const struct load *load, struct error *err)
 {
-    uint32_t last_run = load->feed->run_count ? load->feed->runs[load->feed->run_count - 1].number : 0;
+    const struct strand *first = NULL;
+    for (const struct strand *each = load->strands; each < load->strands + SCHEMA_TABLES_MAX;
+         each++)
+        if (!each->candidates && each->refused_at &&
+            (!first || each->refused_at < first->refused_at))
+            first = each;
+    if (first)
+        *err = first->refusal;
+    return !first;
+}
+
+static void plan(struct load *load)
+{
+    uint32_t last_run =
+        load->feed->run_count ? load->feed->runs[load->feed->run_count - 1].number : 0;
     for (size_t t = 0; t < load->plant->schema->table_count; t++) {
         struct strand *strand = &load->strands[t];
-        if (!strand->candidates && *strand->refusal.text)
-            return *err = strand->refusal, false;
         /* A run that goes on past the log's end is of a fuller copy. */
         for (guint i = 0; strand->candidates && i < strand->candidates->len; i++)
             if (g_array_index(strand->candidates, struct run, i).mark[1] > strand->mark[1])
@@ -179,11 +196,11 @@ static bool plan(struct load *load, struct error *err)
         if (!strand->candidates)
             continue;
         numbering_begin(&strand->numbering, strand->same, strand->session, &last_run);
-        strand->placing = (struct placing){load->date, is_backfill(load, strand), true, false,
-                                           strand->numbering.held, .numbering = &strand->numbering};
+        strand->placing = (struct placing){
+            load->date, is_backfill(load, strand), true,
+            false,      strand->numbering.held,    .numbering = &strand->numbering};
         memset(strand->mark, 0, sizeof strand->mark);
     }
-    return true;
 }
 
 static bool survey(struct load *load, struct link *link, int feed, struct error *err)
@@ -194,7 +211,8 @@ static bool survey(struct load *load, struct link *link, int feed, struct error 
     if (live) {
         load->ledger = live->ledger;
         load->feed = &live->ledger->feeds[feed];
-        ok = read_log(load, true, err) && plan(load, err);
+        if ((ok = read_log(load, true, err) && check_fit(load, err)))
+            plan(load);
         live_release(source, live);
     }
     live_source_free(source);

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Has two real kdb+ clients query a running plant, and compares their answers with the generator's
-# own record. './dev interop' runs it from the top of the checkout.
+# own record. Then they publish to another, subscribe and see its day end. './dev interop' runs it
+# from the top of the checkout.
 set -euo pipefail
 clients=$PWD/build/interop
 
@@ -22,13 +23,26 @@ trap '[[ -z $plant ]] || { kill "$plant"; wait "$plant"; }; rm -rf "$scratch"' E
 build/tickctl gen --pcap "$scratch/day.pcap" --record "$scratch/sent" --date 2026-07-13 \
     --bbo 20000 --trades 2000 --seconds 5 --speedup 0
 build/tickctl load --db "$scratch/db" "$scratch/day.pcap"
-build/tickd --db "$scratch/db" --port 0 >"$scratch/log" &
-plant=$!
-for _ in {1..300}; do
-    grep -q ready "$scratch/log" && break
-    sleep 0.1
-done
-port=$(grep -oP 'ready\D*\K\d+' "$scratch/log")
 
-NODE_PATH=$clients/node_modules timeout 60 node tests/interop/node_q.js "$port" "$scratch/sent"
-timeout 60 "$clients/python/bin/python" -W ignore tests/interop/q_python.py "$port" "$scratch/sent"
+start() {
+    build/tickd --port 0 "$@" >"$scratch/log" &
+    plant=$!
+    for _ in {1..300}; do
+        grep -q ready "$scratch/log" && break
+        sleep 0.1
+    done
+    port=$(grep -oP 'ready\D*\K\d+' "$scratch/log")
+}
+node_client() { NODE_PATH=$clients/node_modules timeout 60 node "tests/interop/$1" "$port" "$2"; }
+python_client() { timeout 60 "$clients/python/bin/python" -W ignore "tests/interop/$1" "$port" "$2"; }
+
+start --db "$scratch/db"
+node_client node_q.js "$scratch/sent"
+python_client q_python.py "$scratch/sent"
+kill "$plant" && wait "$plant"
+: >"$scratch/log"
+
+start --db "$scratch/tick" --schema tests/interop/tick.q
+end_the_day="build/tickctl eod --db '$scratch/tick' >/dev/null"
+node_client node_q_tick.js "$end_the_day"
+python_client q_python_tick.py "$end_the_day"
