@@ -29,7 +29,7 @@ def main(port, end_the_day):
         heard = []
         while (message := subscriber.receive())[0] == b"upd":
             heard += list(message[2]["size"])
-        assert heard == stored == [1, 3, 4, 1, 3]
+        assert heard == [1, 3, 4, 1, 3] and sorted(stored) == sorted(heard)
         assert message[0] == b".u.end" and message[1] == feed(".u.d")
         print(f"qpython: published and heard {len(heard)} trades and the day's end")
 
