@@ -115,4 +115,5 @@ def main() -> None:
         compare_exports(text, scratch / "db")
 
 
-main()
+if __name__ == "__main__":
+    main()
