@@ -240,10 +240,10 @@ static struct symbol_run *runs_wanted(const struct value *symbols, const struct 
                                       struct slice *slice, size_t *count)
 {
     struct symbol_run *wanted = scratch_new(symbols->count, sizeof *wanted);
-    size_t all_count = SIZE_MAX;
+    size_t all_count = 0;
     const struct symbol_run *all = finder ? slice_runs(slice, &all_count) : NULL;
     *count = 0;
-    if (all_count / 32 <= (size_t)symbols->count) {
+    if (all && all_count / 32 <= (size_t)symbols->count) {
         for (size_t at = 0; at < all_count; at += BLOCK) {
             symbol_id ids[BLOCK];
             int64_t places[BLOCK];

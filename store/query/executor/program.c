@@ -157,18 +157,19 @@ static const void *read_column(struct runner *runner, const struct step *step, v
 /* Gives the items where they already lie, or else `out`. */
 static const void *compute(struct runner *runner, const struct step *step, void *out)
 {
-    const struct step *const *inputs = step->inputs;
-    const void *x = inputs[0] ? runner_read(runner, inputs[0]) : NULL;
-    const void *y = inputs[1] ? runner_read(runner, inputs[1]) : NULL;
     size_t count = runner->block.count, width = type_width(step->type);
-    switch (step->kind) {
-    case STEP_COLUMN:
+    if (step->kind == STEP_COLUMN)
         return read_column(runner, step, out);
-    case STEP_VECTOR:
+    if (step->kind == STEP_VECTOR)
         return step->value->bytes + runner->position * width;
-    case STEP_CONSTANT:
+    if (step->kind == STEP_CONSTANT) {
         fill_items(out, step->value->data, width, count);
-        break;
+        return out;
+    }
+    const struct step *const *inputs = step->inputs;
+    const void *x = runner_read(runner, inputs[0]);
+    const void *y = inputs[1] ? runner_read(runner, inputs[1]) : x;
+    switch (step->kind) {
     case STEP_CONVERT:
         if (converts_freely(step->type, inputs[0]->type))
             return x;
@@ -199,7 +200,7 @@ static const void *compute(struct runner *runner, const struct step *step, void 
     case STEP_INDEX:
         gather_or_null(out, step->value->data, step->value->count, x, step->type, count);
         break;
-    case STEP_BYTE_MAP:
+    default:
         map_bytes(out, step->value, x, count);
         break;
     }

@@ -25,6 +25,7 @@ void spans_add(struct spans *spans, struct span span)
         span.rows = LISTED;
     }
     struct span *all = growable_reserve(&spans->spans, (spans->count + 1) * sizeof span);
+    assert(all);
     struct span *last = spans->count ? &all[spans->count - 1] : NULL;
     if (last && last->piece == span.piece && last->symbol == span.symbol &&
         last->covered == span.covered && last->rows == span.rows &&

@@ -361,6 +361,7 @@ static struct value *list_at(const struct column *column, uint32_t row)
     enum type type = abs(cell->type);
     if (type == TYPE_ANY)
         return list_new(0);
+    assert(type != TYPE_SYMBOL || column->domain);
     const uint8_t *items = column->items + cell->offset;
     struct value *list = cell->type < 0 ? atom_from(type, items)
                          : cell->count  ? vector_from(type, items, cell->count)
