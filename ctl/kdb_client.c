@@ -6,6 +6,7 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "store/formats/ipc.h"
@@ -22,6 +23,25 @@ struct kdb_client {
     uint8_t ahead[READ_AHEAD];
 };
 
+static int dial_address(const struct sockaddr *address, socklen_t size, struct error *err)
+{
+    int fd = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    const struct timeval patience = {CONNECT_SECONDS, 0};
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    /* A subscriber sends nothing, and would wait for a vanished host for ever. */
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){CONNECT_SECONDS}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){2}, sizeof(int));
+    if (connect(fd, address, size) == 0)
+        return fd;
+    error_set(err, "%s; is tickd running there?",
+              strerror(errno == EINPROGRESS ? ETIMEDOUT : errno));
+    close(fd);
+    return -1;
+}
+
 static int dial(const char *host, const char *port, struct error *err)
 {
     struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
@@ -30,25 +50,25 @@ static int dial(const char *host, const char *port, struct error *err)
         error_set(err, "%s", gai_strerror(status));
         return -1;
     }
-    for (const struct addrinfo *at = found; at && fd < 0; at = at->ai_next) {
-        fd = socket(at->ai_family, at->ai_socktype | SOCK_CLOEXEC, 0);
-        const struct timeval patience = {CONNECT_SECONDS, 0};
-        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        /* A subscriber sends nothing, and would wait for a vanished host for ever. */
-        setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-        setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){CONNECT_SECONDS}, sizeof(int));
-        setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){2}, sizeof(int));
-        if (connect(fd, at->ai_addr, at->ai_addrlen) == 0)
-            break;
-        error_set(err, "%s; is tickd running there?",
-                  strerror(errno == EINPROGRESS ? ETIMEDOUT : errno));
-        close(fd);
-        fd = -1;
-    }
+    for (const struct addrinfo *at = found; at && fd < 0; at = at->ai_next)
+        fd = dial_address(at->ai_addr, at->ai_addrlen, err);
     freeaddrinfo(found);
     return fd;
+}
+
+/* q's unix://PORT is a name in the abstract namespace, which begins with a NUL. */
+static int dial_locally(const char *name, struct error *err)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    bool is_abstract = g_str_has_prefix(name, "unix://");
+    size_t length = is_abstract ? snprintf(address.sun_path + 1, sizeof address.sun_path - 1,
+                                           "/tmp/kx.%s", name + strlen("unix://"))
+                                : snprintf(address.sun_path, sizeof address.sun_path, "%s", name);
+    if (length < sizeof address.sun_path)
+        return dial_address((struct sockaddr *)&address,
+                            offsetof(struct sockaddr_un, sun_path) + length + 1, err);
+    error_set(err, "the socket's path is too long");
+    return -1;
 }
 
 static bool shake_hands(int fd, const char *credentials, struct error *err)
@@ -84,21 +104,24 @@ static void send_all(void *context, const void *data, size_t size)
 
 struct kdb_client *kdb_connect(const char *address, struct error *err)
 {
-    g_auto(GStrv) fields = g_regex_split_simple(
-        "^(?:`?:(?=.*:))?(?:(\\[[^]]*]|[^:]*):)?(\\d{1,5})(?::(.*))?$", address, 0, 0);
-    guint count = g_strv_length(fields);
-    if (count < 4 || !g_ascii_string_to_unsigned(fields[2], 10, 1, UINT16_MAX, NULL, NULL)) {
-        error_set(err, "an address is HOST:PORT, such as localhost:5010");
+    /* Gives the socket, the host, the port and the credentials, from 1. */
+    g_auto(GStrv) fields =
+        g_regex_split_simple("^(?:`?:(?=.*:))?(?:(unix://\\d+|[^:]*/"
+                             "[^:]*)|(?:(\\[[^]]*]|[^:]*):)?(\\d{1,5}))(?::|$)(.*)$",
+                             address, 0, 0);
+    if (g_strv_length(fields) < 5 ||
+        (!*fields[1] && !g_ascii_string_to_unsigned(fields[3], 10, 1, UINT16_MAX, NULL, NULL))) {
+        error_set(err, "an address is HOST:PORT, such as localhost:5010, or a socket's path");
         return NULL;
     }
     /* A bare system has no /etc/hosts. */
-    const char *host = *fields[1] && strcmp(fields[1], "localhost") != 0 ? fields[1] : "127.0.0.1";
+    const char *host = *fields[2] && strcmp(fields[2], "localhost") != 0 ? fields[2] : "127.0.0.1";
     g_autofree char *bare = *host == '[' ? g_strndup(host + 1, strlen(host) - 2) : g_strdup(host);
     struct kdb_client *client = g_new0(struct kdb_client, 1);
-    client->name = g_strconcat(host, ":", fields[2], NULL);
+    client->name = *fields[1] ? g_strdup(fields[1]) : g_strconcat(host, ":", fields[3], NULL);
     client->out = (struct output){.drain = send_all, .context = client};
-    client->fd = dial(bare, fields[2], err);
-    if (client->fd >= 0 && shake_hands(client->fd, *fields[3] ? fields[3] : g_get_user_name(), err))
+    client->fd = *fields[1] ? dial_locally(fields[1], err) : dial(bare, fields[3], err);
+    if (client->fd >= 0 && shake_hands(client->fd, *fields[4] ? fields[4] : g_get_user_name(), err))
         return client;
     error_prefix(err, "cannot connect to %s", client->name);
     kdb_close(client);

@@ -7,7 +7,7 @@
 
 struct kdb_client;
 
-/* `address` is PORT, HOST:PORT or HOST:PORT:USER:PASSWORD, as q's hopen takes it. */
+/* `address` is PORT, HOST:PORT, unix://PORT or a socket's path, and then maybe :USER:PASSWORD. */
 MUST_USE struct kdb_client *kdb_connect(const char *address, struct error *err);
 void kdb_close(struct kdb_client *client);
 

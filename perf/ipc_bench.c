@@ -51,7 +51,7 @@ static void serve_bare(int listener)
 static void serve_gateway(int listener)
 {
     struct error err;
-    struct gateway_options options = {&(struct gateway_listener){listener, VIEW_HISTORY}, 1,
+    struct gateway_options options = {&(struct gateway_listener){.fd = listener}, 1,
                                       .control_fd = -1};
     require(gateway_run(&options, &err), err.text);
 }

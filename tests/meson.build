@@ -18,6 +18,7 @@ support = static_library('support', files(
 ), c_args: test_args, dependencies: test_needs, build_by_default: false)
 
 foreach name : [
+  'access',
   'atom_text',
   'calendar',
   'capture',
@@ -28,11 +29,13 @@ foreach name : [
   'native',
   'chain',
   'executor',
+  'gateway_calls',
   'hdb_command',
   'hdb_merge',
   'hdb_read',
   'files',
   'gateway',
+  'http',
   'language',
   'ipc',
   'kill',

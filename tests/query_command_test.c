@@ -16,7 +16,7 @@ static void csv_equals_the_generators_record_from_a_directory_and_a_port(void **
     run_ok(compare, "--db db");
     struct test_plant plant = plant_start(" ");
     run_ok(compare, "--db db");
-    const char *connect = text_of("--connect localhost:%d", plant.port);
+    const char *connect = text_of("--connect 127.0.0.1:%d", plant.port);
     run_ok(compare, connect);
     struct outcome lines = run("printf 'a:2\\nb\\na+1\\n' | tickctl query %s", connect);
     assert_string_equal(lines.out, "3\n");

@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <event2/buffer.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "ctl/gateway/http.h"
 #include "store/formats/ipc.h"
 #include "store/formats/print.h"
 
@@ -24,11 +24,6 @@
 #define ABANDONED_NS (250 * NS_PER_MS)
 #define FAILURES_ALWAYS_LOGGED 20
 
-#define CLIENT "client %" PRIu64 " (%s)"
-#define CLIENT_OF(client) (client)->id, (client)->address
-
-enum step { STEP_DONE, STEP_WANTS_MORE, STEP_FAILED };
-
 static void note_stall(struct client *client, bool stalled)
 {
     atomic_store_explicit(&client->stalled_ns, stalled ? clock_steady_ns() : 0,
@@ -36,7 +31,7 @@ static void note_stall(struct client *client, bool stalled)
 }
 
 /* Small amounts are always granted, so that hoarders cannot starve ordinary clients. */
-static bool reserve_buffer(struct gateway *gateway, size_t size, size_t own_total)
+bool gateway_reserve(struct gateway *gateway, size_t size, size_t own_total)
 {
     size_t before = atomic_fetch_add(&gateway->buffered, size);
     if (before + size <= gateway->limits.buffer_memory || own_total <= INPUT_MIN)
@@ -49,11 +44,17 @@ static bool reserve_buffer(struct gateway *gateway, size_t size, size_t own_tota
 
 ssize_t client_send_some(struct client *client, const void *data, size_t size)
 {
-    ssize_t sent = send(client->fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ssize_t sent = client->tls ? tls_send(client->tls, data, size)
+                               : send(client->fd, data, size, MSG_DONTWAIT | MSG_NOSIGNAL);
     return sent < 0 && errno == EAGAIN ? 0 : sent;
 }
 
-static void send_or_keep(void *context, const void *data, size_t size)
+void client_begin_reply(struct client *client)
+{
+    client->patience_ns = PATIENCE_NS;
+}
+
+void client_write(void *context, const void *data, size_t size)
 {
     struct client *client = context;
     const char *at = data, *end = at + size;
@@ -69,7 +70,7 @@ static void send_or_keep(void *context, const void *data, size_t size)
         poll(&(struct pollfd){client->fd, POLLOUT, 0}, 1, 1 + client->patience_ns / NS_PER_MS);
         client->patience_ns -= clock_steady_ns() - before;
     }
-    if (!reserve_buffer(client->gateway, end - at, client->unsent_size + (end - at)))
+    if (!gateway_reserve(client->gateway, end - at, client->unsent_size + (end - at)))
         raise_error("limit", "it reads too slowly, and the %zu MB for waiting replies are full",
                     client->gateway->limits.buffer_memory / MIB);
     client->unsent_size += end - at;
@@ -130,22 +131,59 @@ static void set_running(struct client *client, const char *request, size_t lengt
     pthread_mutex_unlock(&client->lock);
 }
 
+void client_note_request(struct client *client, struct value *request)
+{
+    const char *text = request->chars;
+    size_t length = request->count;
+    if (request->type != TYPE_CHAR) {
+        struct output *literal = output_in_memory();
+        print_literal(literal, request, sizeof client->request);
+        text = literal->start;
+        length = output_held(literal);
+    }
+    set_running(client, text, length);
+    access_audit(client, "query", text, length, NULL);
+}
+
+void client_end_request(struct client *client)
+{
+    set_running(client, NULL, 0);
+    client->queries++;
+    client->gateway->queries++;
+}
+
+void client_count_failure(struct client *client, const char *cause)
+{
+    client->failures++;
+    client->gateway->failures++;
+    access_audit(client, "failure", NULL, 0, cause);
+}
+
+/* PyKX asks what a name is with a lambda in k. This is the same question in q. */
+static struct value *without_k(struct value *request)
+{
+    const struct value *text =
+        request->type == TYPE_ANY && request->count == 2 ? request->items[0] : NULL;
+    if (!text || text->type != TYPE_CHAR || text->count < 2 || memcmp(text->chars, "k)", 2) != 0 ||
+        !memmem(text->chars, text->count, "_pykx_ctx_marker", strlen("_pykx_ctx_marker")))
+        return request;
+    return list_of(
+        string_from("{name:$[10h=type x;x;string x];"
+                    "if[1=sum name=\".\";"
+                    "$[(name~\".q\")or count key`$name;:`$\"_pykx_ctx_marker\";name:1_name]];"
+                    "$[99h<type v:value name;`$\"_pykx_fn_marker\";v]}"),
+        request->items[1]);
+}
+
 static void decode_request(void *context)
 {
     struct exchange *exchange = context;
     struct client *client = exchange->client;
-    struct value *request =
+    exchange->request =
         ipc_decode_message(client->input + client->input_first, exchange->header.size,
                            client->gateway->limits.message_size);
-    if (request->type == TYPE_CHAR) {
-        set_running(client, request->chars, request->count);
-    } else {
-        struct output *text = output_in_memory();
-        bool is_call = request->type == TYPE_ANY && request->count;
-        print_literal(text, is_call ? request->items[0] : request, sizeof client->request);
-        set_running(client, text->start, output_held(text));
-    }
-    exchange->request = request;
+    client_note_request(client, exchange->request);
+    exchange->request = without_k(exchange->request);
 }
 
 static void send_result(void *context)
@@ -162,13 +200,19 @@ static void send_error(void *context)
     output_flush(exchange->out);
 }
 
-static bool within_limits(struct exchange *exchange, void (*body)(void *context))
+bool client_within_limits(struct client *client, void (*body)(void *context), void *context,
+                          struct query_error *error)
 {
-    const struct gateway_limits *limits = &exchange->client->gateway->limits;
+    const struct gateway_limits *limits = &client->gateway->limits;
     struct statement statement = {.time_limit_ns = limits->query_time_ns,
                                   .memory_limit = limits->query_memory,
-                                  .cancelled = &exchange->client->cancelled};
-    return statement_run(&statement, body, exchange, &exchange->error);
+                                  .cancelled = &client->cancelled};
+    return statement_run(&statement, body, context, error);
+}
+
+static bool within_limits(struct exchange *exchange, void (*body)(void *context))
+{
+    return client_within_limits(exchange->client, body, exchange, &exchange->error);
 }
 
 /* Nobody hears of an async failure but the log. A flood of them is logged once a second. */
@@ -188,8 +232,7 @@ static void log_async_failure(struct client *client, const char *cause)
 static bool report_failure(struct exchange *exchange)
 {
     struct client *client = exchange->client;
-    client->failures++;
-    client->gateway->failures++;
+    client_count_failure(client, exchange->error.text);
     if (exchange->header.kind != IPC_SYNC) {
         log_async_failure(client, exchange->error.text);
         return true;
@@ -218,9 +261,7 @@ static bool answer(struct exchange *exchange)
         value_release(exchange->result);
     }
     pool_drain(mark);
-    set_running(client, NULL, 0);
-    client->queries++;
-    client->gateway->queries++;
+    client_end_request(client);
     return ok || report_failure(exchange);
 }
 
@@ -254,7 +295,7 @@ static enum step take_request(struct client *client, struct output *out)
     exchange.client = client;
     exchange.out = out;
     out->drained = 0;
-    client->patience_ns = PATIENCE_NS;
+    client_begin_reply(client);
     client->input_to_skip = tick_take_updates(client, client->input + client->input_first, held,
                                               &exchange.header.kind, &exchange.error);
     if (client->input_to_skip)
@@ -281,6 +322,40 @@ static enum step take_request(struct client *client, struct output *out)
     return report_failure(&exchange) ? STEP_DONE : STEP_FAILED;
 }
 
+static bool may_read(void *client, const char *table)
+{
+    return client_may_read(client, table);
+}
+
+static void replace_session(struct client *client, struct session *session)
+{
+    pthread_mutex_lock(&client->lock);
+    struct session *old = client->session;
+    client->session = session;
+    pthread_mutex_unlock(&client->lock);
+    if (old)
+        session_free(old);
+}
+
+void client_open_session(struct client *client)
+{
+    const struct gateway *gateway = client->gateway;
+    struct session_options options = {
+        .database = gateway->options->database,
+        .view = client->view,
+        .time_limit_ns = gateway->limits.query_time_ns,
+        .memory_limit = gateway->limits.query_memory,
+        .library = gateway->library,
+        .user = client->user,
+        .functions = (const struct host_function *)gateway->functions->data,
+        .function_count = gateway->functions->len,
+        .may_read = may_read,
+        .host = client,
+    };
+    replace_session(client, session_new(&options));
+    note_stall(client, false);
+}
+
 /* "user:password", a capability byte that the oldest clients leave out, and a NUL. */
 static enum step take_handshake(struct client *client)
 {
@@ -299,23 +374,11 @@ static enum step take_handshake(struct client *client)
     uint8_t capability = MIN(text[length], CAPABILITY);
     client->input_first = nul + 1;
 
-    const struct gateway *gateway = client->gateway;
-    pthread_mutex_lock(&client->lock);
-    size_t name_length = MIN(length, strcspn((const char *)text, ":"));
-    memcpy(client->user, text, MIN(name_length, sizeof client->user - 1));
-    client->session = session_new(&(struct session_options){
-        .database = gateway->options->database,
-        .view = client->view,
-        .time_limit_ns = gateway->limits.query_time_ns,
-        .memory_limit = gateway->limits.query_memory,
-        .library = gateway->library,
-        .user = client->user,
-        .functions = tick_functions,
-        .function_count = tick_function_count,
-        .host = client,
-    });
-    pthread_mutex_unlock(&client->lock);
-    note_stall(client, false);
+    g_autofree char *credentials = g_strndup((const char *)text, length);
+    explicit_bzero(client->input, length);
+    if (!access_log_in(client, credentials))
+        return STEP_FAILED;
+    client_open_session(client);
     return client_send_some(client, &capability, 1) == 1 ? STEP_DONE : STEP_FAILED;
 }
 
@@ -342,7 +405,7 @@ static bool make_input_room(struct client *client)
     if (held < client->input_capacity)
         return true;
     size_t more = MAX(INPUT_MIN, held / 2);
-    if (!reserve_buffer(client->gateway, more, held + more))
+    if (!gateway_reserve(client->gateway, more, held + more))
         return false;
     client->input_capacity += more;
     uint8_t *input = realloc(client->input, client->input_capacity);
@@ -351,7 +414,21 @@ static bool make_input_room(struct client *client)
     return input;
 }
 
-/* The socket blocks for the moment that a worker stays. */
+/* Waits for the moment that a worker stays. A plain socket has that as its timeout. */
+static ssize_t receive_some(struct client *client, void *data, size_t size, bool may_wait)
+{
+    if (!client->tls)
+        return recv(client->fd, data, size, may_wait ? 0 : MSG_DONTWAIT);
+    ssize_t got = tls_receive(client->tls, data, size);
+    if (got < 0 && errno == EAGAIN && may_wait) {
+        poll(&(struct pollfd){client->fd, POLLIN, 0}, 1, WORKER_STAY_MS);
+        got = tls_receive(client->tls, data, size);
+    }
+    if (got < 0 && errno != EAGAIN && tls_failure(client->tls))
+        log_warning(CLIENT ": disconnected: TLS: %s", CLIENT_OF(client), tls_failure(client->tls));
+    return got;
+}
+
 static enum step receive(struct client *client, bool may_wait)
 {
     if (!make_input_room(client)) {
@@ -359,8 +436,8 @@ static enum step receive(struct client *client, bool may_wait)
                     CLIENT_OF(client), client->gateway->limits.buffer_memory / MIB);
         return STEP_FAILED;
     }
-    ssize_t size = recv(client->fd, client->input + client->input_end,
-                        client->input_capacity - client->input_end, may_wait ? 0 : MSG_DONTWAIT);
+    ssize_t size = receive_some(client, client->input + client->input_end,
+                                client->input_capacity - client->input_end, may_wait);
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
         return STEP_WANTS_MORE;
     if (size > 0) {
@@ -379,11 +456,15 @@ static enum client_need converse(struct client *client, struct output *out)
         enum step step = send_unsent(client);
         if (step != STEP_DONE)
             return step == STEP_FAILED ? NEED_CLOSE : NEED_ROOM;
+        if (client->is_closing)
+            return NEED_CLOSE;
         tick_resume(client);
         bool is_crowded = client->gateway->awake > WORKERS_MAX;
         if (client->finished || (is_crowded && steps >= 2))
             return client->finished ? NEED_CLOSE : NEED_TURN;
-        step = client->session ? take_request(client, out) : take_handshake(client);
+        step = client->http      ? http_take(client)
+               : client->session ? take_request(client, out)
+                                 : take_handshake(client);
         if (step == STEP_WANTS_MORE)
             step = receive(client, !is_crowded);
         if (step != STEP_DONE)
@@ -391,17 +472,22 @@ static enum client_need converse(struct client *client, struct output *out)
     }
 }
 
+static bool is_within_request(const struct client *client)
+{
+    return client->input || (client->http && client->http->url->len && !client->http->is_streaming);
+}
+
 enum client_need client_serve(struct client *client)
 {
-    struct output out = {.drain = send_or_keep, .context = client};
-    if (client->session)
+    struct output out = {.drain = client_write, .context = client};
+    if (client->has_logged_in)
         note_stall(client, false);
     enum client_need need = converse(client, &out);
     output_free(&out);
     if (client->input_first == client->input_end)
         drop_input(client);
-    if (client->session)
-        note_stall(client, need == NEED_ROOM || (need == NEED_INPUT && client->input));
+    if (client->has_logged_in)
+        note_stall(client, need == NEED_ROOM || (need == NEED_INPUT && is_within_request(client)));
     return need;
 }
 
@@ -411,11 +497,9 @@ void client_finish(struct client *client)
     if (client->async_failures > client->async_failures_logged)
         log_warning(CLIENT ": %" PRIu64 " async calls failed in all", CLIENT_OF(client),
                     client->async_failures);
-    pthread_mutex_lock(&client->lock);
-    struct session *session = g_steal_pointer(&client->session);
-    pthread_mutex_unlock(&client->lock);
-    if (session)
-        session_free(session);
+    replace_session(client, NULL);
+    http_free(client);
+    tls_free(client->tls);
     drop_input(client);
     client->gateway->buffered -= client->unsent_size;
     if (client->unsent)
@@ -452,7 +536,8 @@ static bool has_hung_up(const struct client *client)
 void client_check(struct client *client, int64_t now_ns)
 {
     pthread_mutex_lock(&client->lock);
-    int64_t running_ns = client->running_ns, stall_max = client->session ? STALL_NS : HANDSHAKE_NS;
+    int64_t running_ns = client->running_ns,
+            stall_max = client->has_logged_in ? STALL_NS : HANDSHAKE_NS;
     if (client->cancelled) /* Again, in case it came just before the statement began. */
         session_cancel(client->session);
     pthread_mutex_unlock(&client->lock);

@@ -1,4 +1,4 @@
-/* ctl/gateway/client.h - one kdb+ connection. For ctl/gateway/ only.
+/* ctl/gateway/client.h - one connection. For ctl/gateway/ only.
  *
  * The event loop watches a connection while it is quiet. When it stirs, a worker thread takes it
  * and reads, evaluates and replies by itself, staying for a moment in case more comes, so a busy
@@ -7,26 +7,38 @@
 
 #include <event2/event.h>
 #include <glib.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "ctl/gateway/access.h"
 #include "ctl/gateway/gateway.h"
 #include "ctl/gateway/tick.h"
+#include "ctl/gateway/tls.h"
 
 /* Queries that can run at once. More wait their turn. */
 #define WORKERS_MAX 256
+#define WORKER_STAY_MS 10
+
+/* For the log. */
+#define CLIENT "client %" PRIu64 " (%s)"
+#define CLIENT_OF(client) (client)->id, (client)->address
 
 struct gateway {
     const struct gateway_options *options;
     struct gateway_limits limits; /* With the defaults filled in. */
     struct library *library;
     struct subscriptions *subscriptions; /* NULL without a plant. */
+    struct monitor *monitor;             /* Likewise. */
+    GArray *functions;                   /* Of struct host_function. */
+    struct access *access;
+    struct ssl_ctx_st *identity;
     struct event_base *events;
     GThreadPool *workers;
     GPtrArray *ports;
     pthread_mutex_t lock; /* Only the loop changes `clients`; it and other readers hold this. */
     GQueue clients;
-    uint64_t last_id;
+    uint64_t accepted;
     int64_t next_refusal_logged_ns;
     bool stopping;
     _Atomic size_t awake; /* Clients that have a worker or wait for one. */
@@ -41,6 +53,9 @@ struct client {
     int fd; /* Only the loop closes it. Any thread may shut it down. */
     enum view view;
     char address[64];
+    struct in6_addr peer, local; /* Loopback, for a Unix socket. */
+    struct tls *tls;             /* NULL for plain TCP. */
+    bool is_http;
     int64_t connected_at;
     struct event *readable, *writable;
     _Atomic bool finished, cancelled;
@@ -48,13 +63,19 @@ struct client {
     _Atomic size_t unsent_size;
     _Atomic uint64_t queries, failures;
 
-    pthread_mutex_t lock;    /* For the worker to change the next four, and others to read them. */
+    pthread_mutex_t lock;    /* For the worker to change the next six, and others to read them. */
     struct session *session; /* NULL until the handshake. */
-    char user[64];
+    char user[USER_NAME_MAX + 1];
+    bool has_logged_in;
+    json_t *grant;      /* NULL allows everything. */
     char request[256];  /* How the latest one begins. */
     int64_t running_ns; /* Since when, or 0. */
 
     /* The worker's own. */
+    struct http *http;
+    void (*reword)(void *context, struct output *out, struct value *message); /* As a sink's. */
+    bool is_read_only;
+    bool is_closing; /* Once what is unsent has gone. */
     uint8_t *input;
     size_t input_first, input_end, input_capacity;
     size_t input_to_skip; /* The rest of a request that was refused. */
@@ -65,6 +86,7 @@ struct client {
     int64_t next_failure_logged_ns;
 };
 
+enum step { STEP_DONE, STEP_WANTS_MORE, STEP_FAILED };
 enum client_need { NEED_INPUT, NEED_ROOM, NEED_TURN, NEED_CLOSE };
 
 /* A worker's turn. */
@@ -76,18 +98,22 @@ void client_finish(struct client *client);
  * while that is not replying, the thread that pushes a subscription's rows. */
 ssize_t client_send_some(struct client *client, const void *data, size_t size);
 
-/* Every client of a loopback port may do both. */
-static inline bool client_may_read(const struct client *client, const char *table)
-{
-    (void)client, (void)table;
-    return true;
-}
+/* The steps of a request, for either protocol. A session replaces any before it. */
+void client_open_session(struct client *client);
+void client_note_request(struct client *client, struct value *request);
+MUST_USE bool client_within_limits(struct client *client, void (*body)(void *context),
+                                   void *context, struct query_error *error);
+void client_end_request(struct client *client);
+void client_count_failure(struct client *client, const char *cause);
+void client_begin_reply(struct client *client);
+/* An output's drain: sends the bytes or keeps them for later, or else raises. */
+void client_write(void *client, const void *data, size_t size);
 
-static inline bool client_may_publish(const struct client *client, const char *table)
-{
-    (void)client, (void)table;
-    return true;
-}
+/* Takes from the memory for buffers, for a client that then holds `own_total`. */
+bool gateway_reserve(struct gateway *gateway, size_t size, size_t own_total);
+
+bool client_may_read(const struct client *client, const char *table);
+bool client_may_publish(const struct client *client, const char *table);
 
 /* Any thread. Stops the running query, and gives whether there was one. */
 bool client_cancel(struct client *client);

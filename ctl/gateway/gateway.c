@@ -11,18 +11,18 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "ctl/gateway/client.h"
+#include "ctl/gateway/http.h"
+#include "ctl/gateway/monitor.h"
 #include "ctl/gateway/operator.h"
 
 #define WORKER_STACK_SIZE (8 * MIB)
 #define WORKERS_KEPT 16
-#define WORKER_STAY_US 10000
 #define CHECK_EVERY_US 100000
 
 struct port {
     struct gateway *gateway;
     struct evconnlistener *listener;
-    enum view view;
+    struct gateway_listener kind;
 };
 
 union address {
@@ -41,6 +41,7 @@ static void free_client(struct client *client)
     event_free(client->readable);
     event_free(client->writable);
     close(client->fd);
+    json_decref(client->grant);
     g_free(client);
     if (gateway->stopping && !gateway->clients.length)
         event_base_loopbreak(gateway->events);
@@ -88,6 +89,16 @@ static void describe_address(const union address *address, char *text, size_t si
         snprintf(text, size, "local");
 }
 
+static struct in6_addr host_of(const union address *address)
+{
+    if (address->any.sa_family == AF_INET6)
+        return address->v6.sin6_addr;
+    struct in6_addr mapped = {.s6_addr = {[10] = 0xff, 0xff, 127, 0, 0, 1}};
+    if (address->any.sa_family == AF_INET)
+        mapped.s6_addr32[3] = address->v4.sin_addr.s_addr;
+    return mapped;
+}
+
 static void log_refusal(struct gateway *gateway, const char *cause)
 {
     int64_t now = clock_steady_ns();
@@ -112,15 +123,23 @@ static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd, str
     }
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0, WORKER_STAY_US},
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0, WORKER_STAY_MS * 1000},
                sizeof(struct timeval));
+    union address local = {0};
+    getsockname(fd, &local.any, &(socklen_t){sizeof local});
+    const struct gateway_options *options = gateway->options;
     struct client *client = g_new(struct client, 1);
     *client = (struct client){
         .gateway = gateway,
         .link.data = client,
-        .id = ++gateway->last_id,
+        .id = gateway->accepted++ * (options->peer_count + 1) + options->index + 1,
         .fd = fd,
-        .view = port->view,
+        .view = port->kind.view,
+        .peer = host_of((const union address *)peer),
+        .local = host_of(&local),
+        .tls = port->kind.tls ? tls_accept(gateway->identity, fd) : NULL,
+        .is_http = port->kind.protocol == GATEWAY_HTTP,
+        .http = port->kind.protocol == GATEWAY_HTTP ? http_new() : NULL,
         .connected_at = clock_now(),
         .readable = event_new(gateway->events, fd, EV_READ, on_client_stirred, client),
         .writable = event_new(gateway->events, fd, EV_WRITE, on_client_stirred, client),
@@ -164,15 +183,6 @@ static void on_stop(evutil_socket_t signal, short what, void *context)
         event_base_loopbreak(gateway->events);
 }
 
-static bool is_local(const union address *address)
-{
-    if (address->any.sa_family == AF_INET)
-        return ntohl(address->v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-    if (address->any.sa_family == AF_INET6)
-        return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
-    return address->any.sa_family == AF_UNIX;
-}
-
 static void free_port(void *port)
 {
     evconnlistener_free(((struct port *)port)->listener);
@@ -187,11 +197,18 @@ static bool add_port(struct gateway *gateway, struct gateway_listener listener, 
         return error_system(err, "cannot use a listening socket");
     char name[64];
     describe_address(&address, name, sizeof name);
-    if (!is_local(&address))
-        return error_set(err, "will not serve %s, as clients are not authenticated; use 127.0.0.1",
-                         name);
+    struct in6_addr host = host_of(&address);
+    const struct gateway_options *options = gateway->options;
+    if (!address_is_loopback(&host) && !access_has_users(gateway->access))
+        return error_set(err,
+                         "%s is beyond loopback, which takes users: tickctl user --db %s add "
+                         "NAME --read",
+                         name, options->directory ?: "DIR");
+    if (listener.tls && !gateway->identity &&
+        !(gateway->identity = tls_identity_load(options->certificate, options->key, err)))
+        return false;
     struct port *port = g_new(struct port, 1);
-    *port = (struct port){gateway, NULL, listener.view};
+    *port = (struct port){gateway, NULL, listener};
     port->listener =
         evconnlistener_new(gateway->events, on_accepted, port,
                            LEV_OPT_LEAVE_SOCKETS_BLOCKING | LEV_OPT_CLOSE_ON_EXEC, 0, listener.fd);
@@ -235,6 +252,8 @@ static void prepare_threads(void)
 static bool serve(struct gateway *gateway, struct error *err)
 {
     const struct gateway_options *options = gateway->options;
+    if (!(gateway->access = access_open(options->directory, options->audit, err)))
+        return false;
     for (size_t i = 0; i < options->listener_count; i++)
         if (!add_port(gateway, options->listeners[i], err))
             return false;
@@ -249,6 +268,7 @@ static bool serve(struct gateway *gateway, struct error *err)
     };
     for (size_t i = 0; i < COUNT_OF(events); i++)
         event_add(events[i], i ? NULL : &(struct timeval){0, CHECK_EVERY_US});
+    signal(SIGPIPE, SIG_IGN);
     sigset_t none;
     sigemptyset(&none);
     pthread_sigmask(SIG_SETMASK, &none, NULL);
@@ -275,12 +295,22 @@ bool gateway_run(const struct gateway_options *options, struct error *err)
     gateway.library = library_new();
     gateway.subscriptions =
         options->link ? subscriptions_open(options->link, options->publish) : NULL;
+    gateway.functions = g_array_new(false, false, sizeof(struct host_function));
+    g_array_append_vals(gateway.functions, tick_functions, tick_function_count);
+    if (options->link) {
+        gateway.monitor = monitor_open(&gateway);
+        monitor_add_functions(link_plant(options->link)->schema, gateway.functions);
+    }
     gateway.ports = g_ptr_array_new_with_free_func(free_port);
     gateway.workers = g_thread_pool_new(take_turn, &gateway, WORKERS_MAX, false, NULL);
     bool ok = serve(&gateway, err);
     g_thread_pool_free(gateway.workers, false, true);
     g_ptr_array_unref(gateway.ports);
+    monitor_close(gateway.monitor);
+    g_array_unref(gateway.functions);
     subscriptions_close(gateway.subscriptions);
+    access_close(gateway.access);
+    tls_identity_free(gateway.identity);
     library_free(gateway.library);
     event_base_free(gateway.events);
     return ok;

@@ -1,18 +1,25 @@
-/* ctl/gateway/gateway.h - the process that answers kdb+ clients.
+/* ctl/gateway/gateway.h - the process that answers kdb+ and HTTP clients.
  *
  * Its control socket takes:
  *   {"command": "status"}                       -> counts of clients, queries and failures
  *   {"command": "clients"}                      -> {"clients": [...]}
- *   {"command": "kill", "id": N, "disconnect": B} -> {"stopped": B}
+ *   {"command": "kill", "id": N, "disconnect": B} -> {"stopped": B}, or {} if N is not its client
+ *   {"command": "users"}                        -> {}, having read the users file again
  *   {"command": "reload", "files": [PATH...]}   -> {"files": N}; without "files", the same again */
 #pragma once
 
 #include "store/query/query.h"
 #include "tp/subscription.h"
 
+struct sharding;
+
+enum gateway_protocol { GATEWAY_KDB, GATEWAY_HTTP };
+
 struct gateway_listener {
-    int fd; /* Listening already, on loopback or a Unix socket. */
+    int fd; /* Listening already. Beyond loopback and Unix sockets, the plant must have users. */
     enum view view;
+    enum gateway_protocol protocol;
+    bool tls;
 };
 
 /* Zero means the default. */
@@ -34,6 +41,13 @@ struct gateway_options {
     int control_fd; /* Listening already, or -1. It is first answered once the gateway is ready. */
     struct link *link; /* To the running plant, or NULL. */
     struct publish_options publish;
+    const char *directory;         /* The plant's, or NULL. */
+    const char *audit;             /* NULL: DIR/audit.log, once there are users. */
+    const char *certificate, *key; /* For the listeners with TLS. */
+    const char *const *hosts;      /* Further names by which HTTP clients know us. */
+    size_t host_count;
+    const struct sharding *sharding;
+    size_t index, peer_count; /* Which gateway this is, and how many others share its ports. */
 };
 
 /* Serves until SIGTERM or SIGINT, then stops every query. False if it could not start. */

@@ -1,8 +1,20 @@
-ctl_needs += [dependency('libevent_core'), dependency('libevent_pthreads')]
+ctl_needs += [
+  cc.find_library('http_parser'),
+  dependency('libevent_core'),
+  dependency('libevent_pthreads'),
+  dependency('libsodium'),
+  dependency('openssl'),
+]
 ctl_sources += files(
+  'access.c',
   'client.c',
   'gateway.c',
+  'http.c',
+  'http_routes.c',
+  'monitor.c',
+  'monitor_functions.c',
   'operator.c',
   'tick_functions.c',
   'tick_publish.c',
+  'tls.c',
 )

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/control.h"
 #include "base/log.h"
+#include "ctl/status.h"
 #include "store/formats/atom_text.h"
 
 struct operator_desk {
@@ -17,29 +18,29 @@ struct operator_desk {
     GThread *thread;
 };
 
-static json_t *any_string(const char *bytes)
-{
-    g_autofree char *text = g_utf8_make_valid(bytes, -1);
-    return json_string(text);
-}
-
 static json_t *describe_client(struct client *client)
 {
     char since[ATOM_TEXT_MAX];
     *atom_text_data(since, TYPE_TIMESTAMP, &client->connected_at) = 0;
     pthread_mutex_lock(&client->lock);
-    const char *state = client->running_ns    ? "running"
-                        : client->unsent_size ? "sending"
-                        : client->session     ? "idle"
-                                              : "connecting";
+    const char *state = client->running_ns          ? "running"
+                        : client->unsent_size       ? "sending"
+                        : client->tick.subscription ? "subscribed"
+                        : client->has_logged_in     ? "idle"
+                                                    : "connecting";
     int64_t running_ms = (clock_steady_ns() - client->running_ns) / NS_PER_MS;
     json_t *row = json_pack(
         "{sI so ss ss ss ss so sI sI sI so}", "id", (json_int_t)client->id, "user",
-        any_string(client->user), "address", client->address, "view",
+        status_text(client->user), "address", client->address, "view",
         client->view == VIEW_HISTORY ? "history" : "day", "connected", since, "state", state,
         "runningMs", client->running_ns ? json_integer(running_ms) : json_null(), "queries",
         (json_int_t)client->queries, "failures", (json_int_t)client->failures, "unsentBytes",
-        (json_int_t)client->unsent_size, "query", any_string(client->request));
+        (json_int_t)client->unsent_size, "query", status_text(client->request));
+    const struct subscription *subscription = client->tick.subscription;
+    json_object_update_new(
+        row, json_pack("{ss sb so}", "protocol", client->is_http ? "http" : "kdb", "tls",
+                       client->tls != NULL, "lagBytes",
+                       subscription ? json_integer(subscription_lag(subscription)) : json_null()));
     pthread_mutex_unlock(&client->lock);
     return row;
 }
@@ -66,7 +67,7 @@ static json_t *report_status(struct gateway *gateway)
                      (json_int_t)gateway->buffered);
 }
 
-static json_t *kill_client(struct gateway *gateway, const json_t *request, struct error *err)
+static json_t *kill_client(struct gateway *gateway, const json_t *request)
 {
     uint64_t id = json_integer_value(json_object_get(request, "id"));
     bool disconnect = json_is_true(json_object_get(request, "disconnect"));
@@ -82,12 +83,34 @@ static json_t *kill_client(struct gateway *gateway, const json_t *request, struc
         if (stopped || disconnect)
             log_info("client %" PRIu64 " (%s): the operator %s", id, client->address,
                      disconnect ? "disconnected it" : "stopped its query");
+        pthread_mutex_lock(&client->lock);
+        access_audit(client, "kill", NULL, 0, NULL);
+        pthread_mutex_unlock(&client->lock);
         reply = json_pack("{sb}", "stopped", stopped);
     }
     pthread_mutex_unlock(&gateway->lock);
-    if (!reply)
-        error_set(err, "there is no client %" PRIu64 "; tickctl clients lists them", id);
-    return reply;
+    return reply ?: json_object();
+}
+
+static json_t *reload_users(struct gateway *gateway, struct error *err)
+{
+    if (!access_reload(gateway->access, err))
+        return NULL;
+    pthread_mutex_lock(&gateway->lock);
+    for (GList *link = gateway->clients.head; link; link = link->next) {
+        struct client *client = link->data;
+        pthread_mutex_lock(&client->lock);
+        bool is_current = access_is_current(client);
+        if (!is_current)
+            access_audit(client, "revoke", NULL, 0, NULL);
+        pthread_mutex_unlock(&client->lock);
+        if (is_current)
+            continue;
+        log_info(CLIENT ": disconnected, as its access has changed", CLIENT_OF(client));
+        client_disconnect(client);
+    }
+    pthread_mutex_unlock(&gateway->lock);
+    return json_object();
 }
 
 static json_t *reload_functions(struct operator_desk *desk, const json_t *named, struct error *err)
@@ -113,7 +136,9 @@ static json_t *obey(struct operator_desk *desk, const json_t *request, struct er
     if (strcmp(command, "clients") == 0)
         return list_clients(desk->gateway);
     if (strcmp(command, "kill") == 0)
-        return kill_client(desk->gateway, request, err);
+        return kill_client(desk->gateway, request);
+    if (strcmp(command, "users") == 0)
+        return reload_users(desk->gateway, err);
     if (strcmp(command, "reload") == 0)
         return reload_functions(desk, json_object_get(request, "files"), err);
     error_set(err, "the gateway has no command '%s'", command);

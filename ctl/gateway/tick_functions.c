@@ -141,7 +141,8 @@ static struct value *subscribe_as(struct client *client, enum stream_kind kind,
     if (is_new) {
         g_autofree char *name =
             g_strdup_printf("client %" PRIu64 " (%s)", client->id, client->address);
-        struct sink sink = {send_to_client, hang_up, .context = client, .name = name};
+        struct sink sink = {send_to_client, hang_up, client->reword, .context = client,
+                            .name = name};
         swap_subscription(client, subscription_new(client->gateway->subscriptions, &sink, kind));
         tick->kind = kind;
     }

@@ -1,4 +1,4 @@
-#include "base/control.h"
+#include "ctl/gateways.h"
 #include "ctl/tickctl/command.h"
 #include "ctl/tickctl/report.h"
 #include "store/formats/print.h"
@@ -24,8 +24,9 @@ static struct value *column_of(const json_t *rows, const char *name)
 
 static void print_clients(const json_t *rows)
 {
-    static const char *const shown[] = {"id",      "user",     "address",     "state", "runningMs",
-                                        "queries", "failures", "unsentBytes", "query"};
+    static const char *const shown[] = {"id",        "user",    "address",  "state",
+                                        "runningMs", "queries", "failures", "unsentBytes",
+                                        "lagBytes",  "query"};
     size_t mark = pool_mark();
     struct value *names = vector_new(TYPE_SYMBOL, COUNT_OF(shown));
     struct value *columns = list_new(COUNT_OF(shown));
@@ -44,17 +45,17 @@ int command_clients(int argc, char **argv)
     struct report_flags options = {0};
     argp_parse(&parser, argc, argv, 0, NULL, &options);
     struct error err;
-    json_t *reply =
-        control_call(options.db, "gateway", json_pack("{ss}", "command", "clients"), NULL, &err);
-    if (!reply)
+    json_auto_t *replies = gateways_call(options.db, json_pack("{ss}", "command", "clients"), &err);
+    if (!replies)
         return command_fail(&err);
-    json_t *rows = json_object_get(reply, "clients");
+    json_auto_t *rows = json_array();
+    for (size_t i = 0; i < json_array_size(replies); i++)
+        json_array_extend(rows, json_object_get(json_array_get(replies, i), "clients"));
     if (options.json)
         command_print_json(json_incref(rows));
     else if (json_array_size(rows))
         print_clients(rows);
     else
         puts("No clients are connected.");
-    json_decref(reply);
     return EXIT_DONE;
 }

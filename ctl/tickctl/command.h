@@ -19,6 +19,7 @@
     X(query, "Run qSQL on a directory or a port") \
     X(sub, "Print a table's rows as they come") \
     X(clients, "List the connected clients and their queries") \
+    X(user, "Say who may connect, and to do what") \
     X(kill, "Stop a client's query") \
     X(export, "Write tables as Parquet, CSV or tickerplant logs") \
     X(writedown, "Write the RDB's rows down to disk") \

@@ -21,7 +21,7 @@
 
 struct arguments {
     struct generator_flags generator;
-    const char *db, *port, *pcap, *taq;
+    const char *db, *port, *http_port, *pcap, *taq;
     bool basic;
 };
 
@@ -32,7 +32,7 @@ struct demo {
     pid_t plant, feed;
 };
 
-enum { KEY_MODE = 0x100, KEY_PCAP, KEY_TAQ, KEY_DB, KEY_PORT };
+enum { KEY_MODE = 0x100, KEY_PCAP, KEY_TAQ, KEY_DB, KEY_HTTP_PORT, KEY_PORT };
 
 static const struct argp_option options[] = {
     {"mode", KEY_MODE, "sharded|basic", 0, "Two shards with writedown (default), or one without",
@@ -42,6 +42,7 @@ static const struct argp_option options[] = {
     {"taq", KEY_TAQ, "DIR", 0, "Or the Daily TAQ trade and quote files in this directory", 0},
     {"db", KEY_DB, "DIR", 0, "Keep the data here (default: a scratch directory)", 0},
     {"port", KEY_PORT, "N", 0, "The kdb+ port (default 5010 if it is free)", 0},
+    {"http-port", KEY_HTTP_PORT, "N", 0, "The HTTP port (default 8080 if it is free)", 0},
     {0},
 };
 
@@ -63,6 +64,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case KEY_DB:
         arguments->db = text;
+        break;
+    case KEY_HTTP_PORT:
+        option_count(state, "--http-port", arguments->http_port = text, 0, UINT16_MAX);
         break;
     case KEY_PORT:
         option_count(state, "--port", arguments->port = text, 0, UINT16_MAX);
@@ -155,21 +159,25 @@ static bool start_plant(struct demo *demo, struct error *err)
         g_strdup_printf("%s\nclock: feed\nmemory: {ring: 32M, hugepages: off}\n",
                         arguments->basic ? "mode: basic" : "shards: 2");
     if (!protocol || !fs_replace(config, text, strlen(text), err) ||
-        !(demo->plant =
-              tickd_start((const char *[]){"-c", config, "--db", demo->db, "--protocol",
-                                           protocol->name, "--memif", demo->socket, "--port",
-                                           arguments->port ? arguments->port : free_port(), NULL},
-                          err)))
+        !(demo->plant = tickd_start(
+              (const char *[]){
+                  "-c", config, "--db", demo->db, "--protocol", protocol->name, "--memif",
+                  demo->socket, "--port", arguments->port ? arguments->port : free_port(),
+                  arguments->http_port ? "--http-port" : NULL, arguments->http_port, NULL},
+              err)))
         return false;
     json_auto_t *status = fetch_status(demo, err);
     json_int_t port = json_integer_value(json_array_get(json_object_get(status, "listeners"), 0));
+    json_int_t http =
+        json_integer_value(json_array_get(json_object_get(status, "httpListeners"), 0));
     demo->address = g_strdup_printf("127.0.0.1:%lld", port);
-    printf("ready port=%lld\n\n"
+    printf("ready port=%lld http=%lld\n\n"
            "A plant is taking `%s` packets through DPDK. Meanwhile, from another terminal:\n"
            "  tickctl query --connect %s\n"
            "  tickctl status --db %s\n"
+           "  curl '127.0.0.1:%lld/query?q=-5%%23trade'\n"
            "Any kdb+ client can connect too; in q, h:hopen %lld\n\n",
-           port, protocol->name, demo->address, show_text(demo->db).text, port);
+           port, http, protocol->name, demo->address, show_text(demo->db).text, http, port);
     return status != NULL;
 }
 

@@ -1,4 +1,4 @@
-#include "base/control.h"
+#include "ctl/gateways.h"
 #include "ctl/tickctl/command.h"
 
 enum { KEY_DB = 256, KEY_DISCONNECT };
@@ -43,16 +43,20 @@ int command_kill(int argc, char **argv)
     struct error err;
     json_t *request = json_pack("{ss sI sb}", "command", "kill", "id", options.id, "disconnect",
                                 options.disconnect);
-    json_t *reply = control_call(options.db, "gateway", request, NULL, &err);
-    if (!reply)
+    json_auto_t *replies = gateways_call(options.db, request, &err);
+    const json_t *stopped = NULL;
+    for (size_t i = 0; !stopped && i < json_array_size(replies); i++)
+        stopped = json_object_get(json_array_get(replies, i), "stopped");
+    if (replies && !stopped)
+        error_set(&err, "there is no client %lld; tickctl clients lists them", options.id);
+    if (!stopped)
         return command_fail(&err);
     if (options.disconnect)
         printf("Disconnected client %lld.\n", options.id);
-    else if (json_is_true(json_object_get(reply, "stopped")))
+    else if (json_is_true(stopped))
         printf("Stopped the query of client %lld.\n", options.id);
     else
         printf("Client %lld is running no query; --disconnect closes its connection.\n",
                options.id);
-    json_decref(reply);
     return EXIT_DONE;
 }

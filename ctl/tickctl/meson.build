@@ -25,6 +25,7 @@ tickctl_sources = files(
   'load_text.c',
   'main.c',
   'stop.c',
+  'user.c',
   'verify.c',
   'writedown.c',
   'query.c',

@@ -4,6 +4,7 @@
 
 #include "base/control.h"
 #include "ctl/borrow.h"
+#include "ctl/gateways.h"
 #include "ctl/tickctl/command.h"
 #include "ctl/tickctl/report.h"
 
@@ -34,7 +35,7 @@ static json_t *reload_plant(const char *directory, struct error *err)
         return NULL;
     json_t *request =
         json_pack("{ss sO*}", "command", "reload", "files", json_object_get(reply, "functions"));
-    json_auto_t *loaded = control_call(directory, "gateway", request, NULL, err);
+    json_auto_t *loaded = gateways_call(directory, request, err);
     if (loaded ||
         (err->system_code == ECONNREFUSED && !json_array_size(json_object_get(reply, "functions"))))
         return json_incref(reply);

@@ -26,6 +26,17 @@
 static const struct setting listen_keys[] = {
     {"port", SETTING_INT, AT(listen_config, port), .most = UINT16_MAX, .required = true},
     {"view", SETTING_CHOICE, AT(listen_config, view), CHOICES([VIEW_HISTORY] = "history", [VIEW_CURRENT_DAY] = "day")},
+    {"protocol", SETTING_CHOICE, AT(listen_config, protocol), CHOICES([GATEWAY_KDB] = "kdb", [GATEWAY_HTTP] = "http")},
+    {"address", SETTING_TEXT, .offset = AT(listen_config, address)},
+    {"socket", SETTING_PATH, .offset = AT(listen_config, socket)},
+    {"unix", SETTING_BOOL, .offset = AT(listen_config, unix_as_q)},
+    {"tls", SETTING_BOOL, .offset = AT(listen_config, tls)},
+    {0},
+};
+
+static const struct setting tls_keys[] = {
+    {"certificate", SETTING_PATH, AT(config, certificate), .required = true},
+    {"key", SETTING_PATH, AT(config, key), .required = true},
     {0},
 };
 
@@ -122,6 +133,10 @@ static const struct setting keys[] = {
     {"storage", SETTING_MAP, .inner = storage_keys},
     {"listen", LIST(config, listeners, listener_count),
      .item_default = &(const struct listen_config){.view = VIEW_CURRENT_DAY}, OF_MAPS(listen_keys)},
+    {"gateways", SETTING_COUNT, AT(config, gateway_count), .least = 1, .most = GATEWAYS_MAX},
+    {"tls", SETTING_MAP, .inner = tls_keys},
+    {"hosts", LIST(config, hosts, host_count), .inner = &(const struct setting){.kind = SETTING_TEXT}},
+    {"audit", SETTING_PATH, .offset = AT(config, audit)},
     {"memory", SETTING_MAP, .inner = memory_keys},
     {"shards", LIST(config, shards, capture.shard_count), .least = 1, .countable = true,
      .item_default = &(const struct shard_config){.core = CORE_SHARED}, OF_MAPS(shard_keys)},
@@ -163,6 +178,26 @@ static bool add_flag_feed(struct config *config, struct error *err)
     return true;
 }
 
+/* Of the first listener of that protocol, which is added if there is none. */
+static bool set_port(struct config *config, enum gateway_protocol protocol, int port,
+                     struct error *err)
+{
+    if (port == UNSET)
+        return true;
+    size_t l = 0;
+    while (l < config->listener_count && config->listeners[l].protocol != protocol)
+        l++;
+    if (l == LISTENERS_MAX)
+        return error_set(err, "the config leaves no room for another port");
+    if (l == config->listener_count)
+        config->listeners[config->listener_count++] =
+            (struct listen_config){.view = VIEW_CURRENT_DAY, .protocol = protocol};
+    config->listeners[l].port = port;
+    config->listeners[l].may_move = false;
+    settings_forget(config->settings, &config->listeners[l].port);
+    return true;
+}
+
 static bool apply_flags(struct config *config, struct error *err)
 {
     const struct flags *flags = &config->flags;
@@ -170,11 +205,11 @@ static bool apply_flags(struct config *config, struct error *err)
     config->schema = flags->schema ? flags->schema : config->schema;
     config->clock = flags->clock != UNSET ? (enum clock_kind)flags->clock : config->clock;
     config->mode = flags->mode != UNSET ? (enum mode)flags->mode : config->mode;
-    if (flags->port != UNSET) {
-        config->listener_count = MAX(config->listener_count, 1);
-        config->listeners[0].port = flags->port;
-        settings_forget(config->settings, &config->listeners[0].port);
-    }
+    if (!set_port(config, GATEWAY_KDB, flags->port, err) ||
+        !set_port(config, GATEWAY_HTTP, flags->http_port, err))
+        return false;
+    if (flags->port == 0 && config->listeners[1].may_move)
+        config->listeners[1].port = 0;
     if (flags->shards != UNSET)
         set_shard_count(config, flags->shards);
     if (flags->is_private) {
@@ -329,6 +364,10 @@ static bool check(struct config *config, struct error *err)
             if (strcmp(config->upstreams[other].name, config->upstreams[u].name) == 0)
                 return refuse(config, &config->upstreams[u], err,
                               "two upstreams are named %s; rename one", config->upstreams[u].name);
+    for (size_t l = 0; l < config->listener_count; l++)
+        if (config->listeners[l].tls && !config->certificate)
+            return refuse(config, &config->listeners[l].tls, err,
+                          "TLS needs 'tls: {certificate: FILE, key: FILE}' at the top level");
     struct calendar *calendar = config->zone ? calendar_new(config->zone, 0, err) : NULL;
     if (config->zone && !calendar)
         return settings_blame(config->settings, &config->zone, err);
@@ -344,8 +383,11 @@ struct config *config_load(const struct flags *flags, struct error *err)
     config->flags = *flags;
     config->db = "db";
     config->rollover_ns = UNSET;
-    config->listener_count = 1;
+    config->gateway_count = 1;
+    config->listener_count = 2;
     config->listeners[0] = (struct listen_config){.port = 5010, .view = VIEW_CURRENT_DAY};
+    config->listeners[1] =
+        (struct listen_config){8080, VIEW_CURRENT_DAY, GATEWAY_HTTP, .may_move = true};
     config->writer = WRITER_DEFAULTS;
     config->capture.ring = (struct ring_options){.size = 256 * MIB, .prefault = true};
     set_shard_count(config, 1);

@@ -3,6 +3,7 @@
 
 #include "ctl/engine/engine.h"
 #include "ctl/gateway/gateway.h"
+#include "ctl/gateways.h"
 #include "ctl/tickd/settings.h"
 #include "ctl/writer/writer.h"
 #include "dataplane/options.h"
@@ -10,6 +11,7 @@
 #define LISTENERS_MAX 32
 #define FUNCTION_FILES_MAX 64
 #define HISTORY_SEGMENTS_MAX 64
+#define HOST_NAMES_MAX 32
 #define UNSET (-1)
 
 enum clock_kind { CLOCK_KIND_WALL, CLOCK_KIND_FEED };
@@ -18,7 +20,7 @@ enum mode { MODE_SHARDED, MODE_BASIC };
 /* NULL or UNSET where not given. */
 struct flags {
     const char *config, *db, *schema, *protocol, *memif, *iface;
-    int port, shards, clock, driver, mode;
+    int port, http_port, shards, clock, driver, mode;
     struct endpoint group;
     bool is_private; /* Started by tickctl for one command: no listeners, and nothing prefaulted. */
 };
@@ -26,6 +28,12 @@ struct flags {
 struct listen_config {
     int port; /* 0: any that is free. */
     enum view view;
+    enum gateway_protocol protocol;
+    const char *address; /* NULL for loopback. */
+    const char *socket;  /* A Unix socket as well. */
+    bool unix_as_q;      /* And the one that q reaches as unix://PORT. */
+    bool tls;
+    bool may_move; /* A default that gives way to whatever has its port. */
 };
 
 struct shard_config {
@@ -46,6 +54,8 @@ struct config {
     struct listen_config listeners[LISTENERS_MAX];
     const char *functions[FUNCTION_FILES_MAX], *segments[HISTORY_SEGMENTS_MAX];
     struct gateway_limits limits;
+    size_t gateway_count, host_count;
+    const char *hosts[HOST_NAMES_MAX], *audit, *certificate, *key;
     struct publish_options publish;
     size_t upstream_count;
     struct upstream_options upstreams[UPSTREAMS_MAX];

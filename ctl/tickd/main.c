@@ -14,6 +14,7 @@ enum {
     KEY_DB = 0x100,
     KEY_SCHEMA,
     KEY_PORT,
+    KEY_HTTP_PORT,
     KEY_SHARDS,
     KEY_MODE,
     KEY_CLOCK,
@@ -30,6 +31,7 @@ static const struct argp_option options[] = {
     {"db", KEY_DB, "DIR", 0, "The plant's directory (default ./db)", 0},
     {"schema", KEY_SCHEMA, "FILE", 0, "A sym.q (default: the directory's, or bbo and trade)", 0},
     {"port", KEY_PORT, "N", 0, "The kdb+ port, on loopback (default 5010; 0: any)", 0},
+    {"http-port", KEY_HTTP_PORT, "N", 0, "The HTTP port (default 8080 if it is free; 0: any)", 0},
     {"shards", KEY_SHARDS, "N", 0, "How many RDB shards (default 1)", 0},
     {"mode", KEY_MODE, "sharded|basic", 0, "basic has one shard and no writedown", 0},
     {"clock", KEY_CLOCK, "wall|feed", 0, "What the current date follows (default wall)", 0},
@@ -71,6 +73,9 @@ static error_t parse_flag(int key, char *text, struct argp_state *state)
         break;
     case KEY_PORT:
         flags->port = option_count(state, "--port", text, 0, UINT16_MAX);
+        break;
+    case KEY_HTTP_PORT:
+        flags->http_port = option_count(state, "--http-port", text, 0, UINT16_MAX);
         break;
     case KEY_SHARDS:
         flags->shards = option_count(state, "--shards", text, 1, RDB_SHARDS_MAX);
@@ -116,8 +121,12 @@ int main(int argc, char **argv)
         .doc = "Capture market data, journal it and answer queries. Prints 'ready' and its ports "
                "once it listens; SIGTERM stops it cleanly.\v"
                "Example:\n  tickd --db db --protocol iex --iface eth1 --group 239.255.0.1:10377"};
-    struct flags flags = {
-        .port = UNSET, .shards = UNSET, .clock = UNSET, .driver = UNSET, .mode = UNSET};
+    struct flags flags = {.port = UNSET,
+                          .http_port = UNSET,
+                          .shards = UNSET,
+                          .clock = UNSET,
+                          .driver = UNSET,
+                          .mode = UNSET};
     argp_err_exit_status = EXIT_USAGE;
     argp_parse(&argp, argc, argv, 0, NULL, &flags);
     umask(077);

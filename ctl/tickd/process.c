@@ -44,6 +44,7 @@ bool process_launch(struct process *process, struct site *site, const int *inher
     if (pid == 0) {
         for (size_t i = 0; i < inherited_count; i++)
             close(inherited[i]);
+        site->role = process->role - roles;
         become(process, site, control, supervisor);
     }
     close(control);

@@ -33,16 +33,20 @@ static void answer_status(const struct site *site, const struct process *process
                                 process->pid ? json_integer(process->pid) : json_null(), "ready",
                                 process->ready, "restarts", process->restarts, "failure",
                                 process->pid ? NULL : status_text(process->failure->text)));
-    json_t *ports = json_array();
+    json_t *ports = json_array(), *http_ports = json_array();
     for (size_t l = 0; l < site->config->listener_count; l++)
-        json_array_append_new(ports, json_integer(site->ports[l]));
+        json_array_append_new(site->config->listeners[l].protocol == GATEWAY_HTTP ? http_ports
+                                                                                  : ports,
+                              json_integer(site->ports[l]));
 
     struct live live = {site->plant, site->rdb, .ledger = site->ledger.base, .running = true,
                         .feed_clock = site->config->clock == CLOCK_KIND_FEED};
     ring_attach(&live.ring, site->plant, false);
     struct running_plant running = {&site->config->capture, site->board.base, site->pool_is_huge,
                                     list, ports};
-    control_reply(client, status_report(&live, &running), NULL);
+    json_t *report = status_report(&live, &running);
+    json_object_set_new(report, "httpListeners", http_ports);
+    control_reply(client, report, NULL);
     ring_close(&live.ring);
 }
 

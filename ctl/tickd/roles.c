@@ -92,6 +92,15 @@ static bool run_gateway(struct site *site, int control, struct error *err)
         .function_file_count = config->function_count,
         .control_fd = control,
         .publish = config->publish,
+        .directory = site->plant->directory,
+        .audit = config->audit,
+        .certificate = config->certificate,
+        .key = config->key,
+        .hosts = config->hosts,
+        .host_count = config->host_count,
+        .sharding = &config->capture.sharding,
+        .index = site->role - ROLE_GATEWAY,
+        .peer_count = config->gateway_count - 1,
     };
     if (!options.database)
         return false;
@@ -115,6 +124,13 @@ const struct role roles[ROLE_COUNT] = {
     [ROLE_CAPTURE] = {"capture", run_capture},
     [ROLE_WRITER] = {WRITER_ROLE, run_writer},
     [ROLE_GATEWAY] = {"gateway", run_gateway},
+    {"gateway2", run_gateway},
+    {"gateway3", run_gateway},
+    {"gateway4", run_gateway},
+    {"gateway5", run_gateway},
+    {"gateway6", run_gateway},
+    {"gateway7", run_gateway},
+    {"gateway8", run_gateway},
     [ROLE_ENGINE] = {"engine", run_engine},
 };
 
@@ -122,5 +138,6 @@ bool role_is_wanted(const struct config *config, size_t role)
 {
     if (role == ROLE_ENGINE)
         return config->upstream_count;
-    return role != ROLE_GATEWAY || config->listener_count;
+    return role < ROLE_GATEWAY ||
+           (config->listener_count && role - ROLE_GATEWAY < config->gateway_count);
 }

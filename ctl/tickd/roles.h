@@ -3,7 +3,13 @@
 
 #include "ctl/tickd/site.h"
 
-enum { ROLE_CAPTURE, ROLE_WRITER, ROLE_GATEWAY, ROLE_ENGINE, ROLE_COUNT };
+enum {
+    ROLE_CAPTURE,
+    ROLE_WRITER,
+    ROLE_GATEWAY,
+    ROLE_ENGINE = ROLE_GATEWAY + GATEWAYS_MAX,
+    ROLE_COUNT
+};
 
 struct role {
     const char *name;

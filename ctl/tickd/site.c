@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
-#include <netinet/in.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -32,56 +31,6 @@ static bool lock_directory(struct site *site, struct error *err)
                              "--db",
                              directory);
         clock_sleep_ns(10 * NS_PER_MS);
-    }
-    return true;
-}
-
-static int listen_on_loopback(int family, int *port)
-{
-    union {
-        struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-    } address = {.v6 = {AF_INET6, htons(*port), .sin6_addr = IN6ADDR_LOOPBACK_INIT}};
-    if (family == AF_INET)
-        address.v4 =
-            (struct sockaddr_in){AF_INET, htons(*port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    socklen_t size = sizeof address;
-    int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        return -1;
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    if (bind(fd, &address.any, size) == 0 && listen(fd, SOMAXCONN) == 0 &&
-        getsockname(fd, &address.any, &size) == 0) {
-        *port = ntohs(address.v4.sin_port);
-        return fd;
-    }
-    int cause = errno;
-    close(fd);
-    errno = cause;
-    return -1;
-}
-
-static bool open_listeners(struct site *site, struct error *err)
-{
-    const struct config *config = site->config;
-    for (size_t l = 0; l < config->listener_count; l++) {
-        const struct listen_config *wanted = &config->listeners[l];
-        site->ports[l] = wanted->port;
-        int fd = listen_on_loopback(AF_INET, &site->ports[l]);
-        if (fd < 0 && errno == EADDRINUSE)
-            error_set(err,
-                      "port %d is already in use; stop what listens there, or choose another "
-                      "with --port",
-                      wanted->port);
-        else if (fd < 0)
-            error_system(err, "cannot listen on port %d", wanted->port);
-        if (fd < 0)
-            return settings_blame(config->settings, &wanted->port, err);
-        site->listeners[site->listener_count++] = (struct gateway_listener){fd, wanted->view};
-        /* Some clients take "localhost" to mean this. A host may lack it. */
-        if ((fd = listen_on_loopback(AF_INET6, &site->ports[l])) >= 0)
-            site->listeners[site->listener_count++] = (struct gateway_listener){fd, wanted->view};
     }
     return true;
 }
@@ -173,7 +122,7 @@ bool site_open(struct site *site, const struct config *config, struct error *err
     int cores[RECEIVERS_MAX];
     size_t inlets = receiver_cores(&config->capture, cores) * sizeof(struct inlet);
     bool ok = (wanted || !config->schema) && lock_directory(site, err) &&
-              open_listeners(site, err) && open_plant(site, &wanted, err) &&
+              site_open_listeners(site, err) && open_plant(site, &wanted, err) &&
               region_create(&site->board, "tickd-board", sizeof(struct board), false, err) &&
               region_create(&site->queues, "tickd-queues", sizeof(struct queues), false, err) &&
               region_create(&site->inlets, "tickd-inlets", inlets, false, err);

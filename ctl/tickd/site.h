@@ -9,8 +9,9 @@ struct site {
     const struct config *config;
     struct plant *plant;
     int lock;
+    size_t role; /* In a process of the plant: its place in `roles`. */
     size_t listener_count;
-    struct gateway_listener listeners[2 * LISTENERS_MAX]; /* IPv4 and IPv6. */
+    struct gateway_listener listeners[4 * LISTENERS_MAX]; /* IPv4, IPv6 and two Unix sockets. */
     int ports[LISTENERS_MAX];
     struct region board, inlets, queues;
 
@@ -23,6 +24,9 @@ struct site {
 /* After a failure, too, end it with site_close(). */
 MUST_USE bool site_open(struct site *site, const struct config *config, struct error *err);
 void site_close(struct site *site);
+
+/* A step of site_open(). */
+MUST_USE bool site_open_listeners(struct site *site, struct error *err);
 
 MUST_USE bool site_renew_memory(struct site *site, struct error *err);
 

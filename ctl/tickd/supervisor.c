@@ -55,7 +55,8 @@ static void announce(struct supervisor *supervisor)
     const struct site *site = &supervisor->site;
     fputs("ready", stdout);
     for (size_t l = 0; l < site->config->listener_count; l++)
-        printf(" port=%d", site->ports[l]);
+        printf(" %s=%d", site->config->listeners[l].protocol == GATEWAY_HTTP ? "http" : "port",
+               site->ports[l]);
     putchar('\n');
     fflush(stdout);
     supervisor->announced = true;

@@ -11,10 +11,12 @@ struct screen {
 /* As q's console shows it, but with floats in full. No control character gets through. */
 void print_console(struct output *out, struct value *value, struct screen screen);
 
-/* All three print value_as_rows(). JSON is an array of row objects. */
+/* These print value_as_rows(). JSON is an array of row objects. */
 void print_csv(struct output *out, struct value *value);
+void print_guarded_csv(struct output *out, struct value *value); /* Against formulas. */
 void print_json(struct output *out, struct value *value);
 /* In its own shape: a dictionary is an object, and an atom is itself. */
+void print_guarded_csv(struct output *out, struct value *value); /* Against formulas. */
 void print_json_value(struct output *out, struct value *value);
 void print_parquet(FILE *file, struct value *value);
 

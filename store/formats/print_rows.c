@@ -14,6 +14,7 @@
 struct printing {
     void (*print_row)(struct output *out, const struct printing *printing, int64_t row);
     struct value *table;
+    enum csv_guard guard;
     struct value *labels; /* JSON: what goes before each column's value. */
     struct output **blocks;
     int64_t first, block_rows;
@@ -77,19 +78,21 @@ static void print_rows(struct output *out, struct printing *printing)
 
 /* CSV */
 
-static void csv_text(struct output *out, const char *text, size_t length)
+static void csv_text(struct output *out, const char *text, size_t length, enum csv_guard guard)
 {
-    out->at = csv_put_text(output_room(out, csv_text_room(length)), text, length, CSV_VERBATIM);
+    out->at = csv_put_text(output_room(out, csv_text_room(length)), text, length, guard);
 }
 
-ALWAYS_INLINE void csv_item(struct output *out, const struct value *items, int64_t index)
+ALWAYS_INLINE void csv_item(struct output *out, const struct value *items, int64_t index,
+                            enum csv_guard guard)
 {
     enum type type = item_type(items);
     if (type == TYPE_SYMBOL)
-        csv_text(out, symbol_text(items->symbols[index]), symbol_length(items->symbols[index]));
+        csv_text(out, symbol_text(items->symbols[index]), symbol_length(items->symbols[index]),
+                 guard);
     else
         out->at = csv_put_atom(output_room(out, ATOM_TEXT_MAX), type,
-                               items->bytes + index * type_width(type), CSV_VERBATIM);
+                               items->bytes + index * type_width(type), guard);
 }
 
 static void release_string(void *text)
@@ -98,36 +101,37 @@ static void release_string(void *text)
 }
 
 /* What is deeper than a list of atoms is q's text for it. */
-static void csv_nested(struct output *out, struct value *cell)
+static void csv_nested(struct output *out, struct value *cell, enum csv_guard guard)
 {
     if (is_atom(cell)) {
-        csv_item(out, cell, 0);
+        csv_item(out, cell, 0, guard);
     } else if (cell->type == TYPE_CHAR) {
-        csv_text(out, cell->chars, cell->count);
+        csv_text(out, cell->chars, cell->count, guard);
     } else if (is_vector(cell) && cell->count <= UINT32_MAX) {
         GString *text = g_string_new("");
         hold_new(release_string, text, NULL);
         list_text_append(text, &(struct column){.form = FORM_LISTS, .items = cell->bytes},
                          &(struct list_cell){0, cell->count, cell->type});
-        csv_text(out, text->str, text->len);
+        csv_text(out, text->str, text->len, guard);
     } else if (cell != &generic_null && (cell->type != TYPE_ANY || cell->count)) {
-        csv_nested(out, value_literal(cell));
+        csv_nested(out, value_literal(cell), guard);
     }
 }
 
 static void csv_row(struct output *out, const struct printing *printing, int64_t row)
 {
     const struct value *columns = printing->table->columns;
+    enum csv_guard guard = printing->guard;
     size_t before = output_total(out);
     for (int64_t c = 0; c < columns->count; c++) {
         struct value *column = columns->items[c];
         if (c)
             output_char(out, ',');
         if (LIKELY(is_vector(column))) {
-            csv_item(out, column, row);
+            csv_item(out, column, row, guard);
         } else {
             size_t mark = pool_mark();
-            csv_nested(out, value_item(column, row));
+            csv_nested(out, value_item(column, row), guard);
             pool_drain(mark);
         }
     }
@@ -136,18 +140,28 @@ static void csv_row(struct output *out, const struct printing *printing, int64_t
     output_char(out, '\n');
 }
 
-void print_csv(struct output *out, struct value *value)
+static void csv_table(struct output *out, struct value *value, enum csv_guard guard)
 {
     size_t mark = pool_mark();
     struct value *table = value_as_rows(value);
     for (int64_t c = 0; c < table->names->count; c++) {
         if (c)
             output_char(out, ',');
-        csv_item(out, table->names, c);
+        csv_item(out, table->names, c, guard);
     }
     output_char(out, '\n');
-    print_rows(out, &(struct printing){.print_row = csv_row, .table = table});
+    print_rows(out, &(struct printing){.print_row = csv_row, .table = table, .guard = guard});
     pool_drain(mark);
+}
+
+void print_csv(struct output *out, struct value *value)
+{
+    csv_table(out, value, CSV_VERBATIM);
+}
+
+void print_guarded_csv(struct output *out, struct value *value)
+{
+    csv_table(out, value, CSV_GUARDED);
 }
 
 /* JSON */

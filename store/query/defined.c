@@ -31,9 +31,25 @@ BUILTINS(defined_builtins) = {
                "`$ $[first[text]in .Q.a,.Q.A;text;\"a\",text]}"},
     {".Q.qt", .rank = 1, .flags = TAKES_STORED,
      .source = "{$[99h=type x;98h=type key x;98h=type x]}"},
+    {".Q.sbt", .rank = 1, .source = "{\"\"}"}, /* There are no backtraces. */
+    {".Q.trp", .rank = 3, .source = "{@[x;y;z[;()]]}"},
     {".Q.ty", .rank = 1,
      .source = "{$[0h<>type x;.Q.t abs type x;1=count distinct type each x;upper .Q.t type first x;"
                "\" \"]}"},
+    /* What the clients of a kdb+tick gateway call. A team's own definitions come first. */
+    {"selectFunc", .rank = 4, .flags = SHADOWABLE,
+     .source = "{[t;d1_;d2_;s_]select from t where date within(d1_;d2_),sym in s_}"},
+    {"getTradeData", .rank = 3, .flags = SHADOWABLE, .source = "{selectFunc[`trade;x;y;z]}"},
+    {".gw.latest", .rank = 2, .flags = SHADOWABLE,
+     .source = "{[t;s_]row:select from t where date=0Nd;days:date;"
+               "while[(count days)and not count row;d_:last days;days:-1_days;"
+               "row:select[-1] from t where date=d_,sym=s_];row}"},
+    {".gw.lastTrade", .rank = 1, .flags = SHADOWABLE,
+     .source = "{raze .gw.latest[`trade]each(),x}"},
+    {".gw.lastBBO", .rank = 1, .flags = SHADOWABLE, .source = "{raze .gw.latest[`bbo]each(),x}"},
+    {".gw.tradeStats", .rank = 1, .flags = SHADOWABLE,
+     .source = "{0!select n:count i,volume:sum size,vwap:size wavg price,open:first price,"
+               "high:max price,low:min price,close:last price by sym from trade where sym in x}"},
     CONSTANT(".Q.A", "upper .Q.a"),
     CONSTANT(".Q.a", "\"abcdefghijklmnopqrstuvwxyz\""),
     CONSTANT(".Q.an", ".Q.a,.Q.A,\"_\",.Q.n"),

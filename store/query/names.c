@@ -221,7 +221,9 @@ static struct value *variable_value(symbol_id name)
 
 static struct value *namespace_named(const char *space)
 {
-    struct value *all = call1("asc", call1("distinct", variable_names()));
+    bool is_built_in = strcmp(space, ".Q") == 0; /* Tools look there for what they can use. */
+    struct value *all =
+        call1("asc", call1("distinct", is_built_in ? builtin_names() : variable_names()));
     struct value *names = vector_new(TYPE_SYMBOL, all->count), *values = list_new(all->count);
     int64_t count = 0;
     for (int64_t i = 0; i < all->count; i++) {
@@ -229,7 +231,8 @@ static struct value *namespace_named(const char *space)
         if (!member)
             continue;
         names->symbols[count] = symbol_of(member);
-        list_set(values, count++, variable_value(all->symbols[i]));
+        list_set(values, count++,
+                 is_built_in ? global_get(all->symbols[i]) : variable_value(all->symbols[i]));
     }
     if (!count && space[1])
         return NULL;

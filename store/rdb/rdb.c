@@ -1,5 +1,7 @@
 #include "store/rdb/rdb.h"
 
+#include "base/clock.h"
+
 #define RDB_LAYOUT 1
 
 static size_t directory_offset(size_t shard_count)
@@ -24,6 +26,7 @@ bool rdb_format(struct rdb *rdb, uint32_t shard_count, struct error *err)
         return false;
     struct rdb_header *header = rdb_header(rdb);
     header->layout = RDB_LAYOUT;
+    header->metered_since = clock_now();
     header->shard_count = shard_count;
     header->chunks_per_shard = chunks / shard_count;
     return true;

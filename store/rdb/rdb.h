@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 
 #include "base/region.h"
+#include "store/rdb/meter.h"
 #include "store/rows.h"
 
 #define RDB_SHARDS_MAX 64
@@ -26,6 +27,9 @@ struct rdb_shard_state {
     alignas(CACHE_LINE) _Atomic uint32_t stall;
     _Atomic uint32_t chunks_used;
     _Atomic uint32_t chunks_touched; /* None at or past this was ever used. */
+    _Atomic int64_t
+        delay_ns; /* From the arrival of the last rows metered until they were visible. */
+    struct meter meters[SCHEMA_TABLES_MAX];
 };
 
 struct rdb_header {
@@ -33,6 +37,7 @@ struct rdb_header {
     uint32_t shard_count, chunks_per_shard;
     _Atomic uint64_t start;          /* The position that the shards began at; 0 until they have. */
     _Atomic uint32_t schema_version; /* No row is of a later one. */
+    int64_t metered_since; /* Rows that arrived before this, as loaded ones did, are not. */
     struct rdb_shard_state shards[RDB_SHARDS_MAX];
 };
 

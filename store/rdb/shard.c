@@ -2,6 +2,7 @@
 
 #include <glib.h>
 
+#include "base/clock.h"
 #include "store/rdb/batch.h"
 
 #define STREAM_SLOTS (1 << 20)
@@ -19,6 +20,8 @@ struct lane {
     bool late, listed;
     struct batch batch;
 };
+
+#define TRANSITS_MAX 256
 
 struct shard {
     struct rdb rdb;
@@ -39,6 +42,14 @@ struct shard {
     struct lane *lanes;                  /* By table. */
     struct stream *streams;              /* In order of first use. */
     uint32_t *stream_slots, stream_count;
+
+    uint32_t picked; /* Rows since the last shard_meter(). */
+    uint32_t transit_count;
+    int64_t last_arrived;
+    struct transit {
+        struct meter *meter;
+        int64_t sent;
+    } transits[TRANSITS_MAX];
 };
 
 struct shard *shard_new(const struct rdb *rdb, uint32_t index, const struct sharding *sharding,
@@ -166,9 +177,41 @@ static bool settle(struct shard *shard, uint64_t position, enum rdb_stall stall)
     return !stall;
 }
 
+static void end_transits(struct shard *shard)
+{
+    int64_t now = clock_now();
+    for (const struct transit *each = shard->transits;
+         each < shard->transits + shard->transit_count; each++) {
+        int64_t lag = MAX(now - each->sent, 0);
+        meter_add(each->meter->lags[lag_bucket(lag)], 1);
+        meter_add(each->meter->lag_sum_ns, lag);
+        meter_add(each->meter->batches, 1);
+    }
+    shard->transit_count = 0;
+    atomic_store_explicit(&shard->state->delay_ns, now - shard->last_arrived, memory_order_relaxed);
+}
+
+void shard_meter(struct shard *shard, const struct row_block *block, int64_t sent, int64_t arrived)
+{
+    uint64_t rows = shard->picked;
+    shard->picked = 0;
+    if (!rows || arrived < rdb_header(&shard->rdb)->metered_since)
+        return;
+    if (shard->transit_count == TRANSITS_MAX)
+        end_transits(shard);
+    struct meter *meter = &shard->state->meters[block->table];
+    meter_add(meter->rows, rows);
+    meter_add(meter->bytes, rows * block->stride);
+    shard->transits[shard->transit_count++] = (struct transit){meter, sent};
+    shard->last_arrived = arrived;
+}
+
 bool shard_publish(struct shard *shard, uint64_t position)
 {
-    return settle(shard, position, STALL_NONE);
+    bool published = settle(shard, position, STALL_NONE);
+    if (shard->transit_count)
+        end_transits(shard);
+    return published;
 }
 
 static struct stream *find_stream(struct shard *shard, const struct row_block *block)
@@ -215,14 +258,28 @@ static enum rdb_stall aim(struct shard *shard, struct lane *lane, const struct t
     return STALL_NONE;
 }
 
-ALWAYS_INLINE uint32_t owner_of(const struct shard *shard, const uint8_t *row)
+ALWAYS_INLINE uint32_t owner_among(const struct sharding *sharding, uint32_t count,
+                                   const uint8_t *row)
 {
     uint64_t cell = load_u64(row + ROW_SYM_OFFSET);
     bool is_long = UNLIKELY(cell_is_long_symbol(cell));
-    if (shard->sharding.by_letter)
-        return shard->sharding.shard_of[is_long ? row[cell_offset(cell)] : cell & 0xff];
+    if (sharding->by_letter)
+        return sharding->shard_of[is_long ? row[cell_offset(cell)] : cell & 0xff];
     uint64_t hash = interner_hash(is_long ? interner_long_key(row, cell) : cell);
-    return (hash >> 24 & 0xffff) * shard->shard_count >> 16; /* Not the bits that pick its slot. */
+    return (hash >> 24 & 0xffff) * count >> 16; /* Not the bits that pick its slot. */
+}
+
+ALWAYS_INLINE uint32_t owner_of(const struct shard *shard, const uint8_t *row)
+{
+    return owner_among(&shard->sharding, shard->shard_count, row);
+}
+
+size_t sharding_owner(const struct sharding *sharding, size_t shard_count, const char *symbol)
+{
+    size_t length = strlen(symbol), end = ROW_SYM_OFFSET + sizeof(uint64_t);
+    g_autofree uint8_t *row = g_malloc0(end + length);
+    store_u64(row + ROW_SYM_OFFSET, cell_of_symbol(symbol, length, row, &end));
+    return owner_among(sharding, shard_count, row);
 }
 
 /* Takes this shard's rows from block rows [from, to), for which the batch has room. */
@@ -250,6 +307,7 @@ static bool pick(struct shard *shard, struct lane *lane, const struct row_block 
     }
     if (full)
         return false;
+    shard->picked += count - batch->count;
     batch->count = count;
     lane->stream->rows = ordinal;
     return true;

@@ -11,6 +11,8 @@ struct sharding {
     uint8_t shard_of[256];
 };
 
+size_t sharding_owner(const struct sharding *sharding, size_t shard_count, const char *symbol);
+
 struct shard;
 
 /* `release` may be NULL. Otherwise the shard reuses each chunk whose rows all come from frames
@@ -29,3 +31,7 @@ MUST_USE bool shard_publish(struct shard *shard, uint64_t position);
 
 /* Frees released chunks. Costs nothing until *release moves. */
 void shard_reclaim(struct shard *shard);
+
+/* After a shard_add(): counts the shard's share of that block as a batch, which was sent and
+ * arrived at these instants. Its lag runs until the next shard_publish(). */
+void shard_meter(struct shard *shard, const struct row_block *block, int64_t sent, int64_t arrived);

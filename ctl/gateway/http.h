@@ -1,0 +1,39 @@
+/* ctl/gateway/http.h - the gateway's HTTP side. It shares the connections, workers and limits of
+ * the kdb+ side. For ctl/gateway/ only. */
+#pragma once
+
+#include <http_parser.h>
+
+#include "ctl/gateway/client.h"
+
+/* One connection's request in hand. */
+struct http {
+    http_parser parser;
+    GString *url, *body, *name, *value;
+    GHashTable *headers;    /* By lower-case name. */
+    GHashTable *parameters; /* Those of the URL, decoded. */
+    bool is_in_value, has_head, is_admitted, is_whole;
+    bool is_streaming; /* Events are going out, and nothing more is read. */
+    size_t reserved;   /* Of the gateway's buffer memory. */
+
+    const char *content_type; /* Of the reply, until its head has gone. */
+    bool is_chunked;
+};
+
+struct http *http_new(void);
+void http_free(struct client *client);
+
+/* Parses what has come, and answers a request once it is whole. */
+enum step http_take(struct client *client);
+
+/* Both give NULL for what was not sent. */
+const char *http_header(const struct http *http, const char *name);
+const char *http_parameter(const struct http *http, const char *name);
+
+/* All three raise if the client has gone. A size of -1 is not yet known. */
+void http_send_head(struct client *client, int status, const char *content_type, int64_t size);
+void http_send(struct client *client, int status, const char *content_type, const char *text);
+void http_send_error(struct client *client, int status, const char *text);
+
+/* Answers an admitted, whole request. Raises only if the connection cannot go on. */
+void http_route(struct client *client, const char *path);

@@ -1,0 +1,249 @@
+/* What each path answers. */
+#include "ctl/gateway/http.h"
+
+#include <inttypes.h>
+
+#include "base/control.h"
+#include "store/formats/atom_text.h"
+#include "store/formats/print.h"
+
+static const char guide[] =
+    "tickd " TICKD_VERSION "\n\n"
+    "GET  /query?q=QUERY&format=json|csv|parquet\n"
+    "POST /query?format=json|csv|parquet       with the query as the body\n"
+    "GET  /subscribe?table=T&sym=A,B&from=P    live rows, as server-sent events\n"
+    "GET  /status\n";
+
+enum format { AS_JSON, AS_CSV, AS_PARQUET, FORMAT_COUNT };
+static const char *const format_names[] = {"json", "csv", "parquet"};
+static const char *const content_types[] = {"application/json", "text/csv; charset=utf-8",
+                                            "application/vnd.apache.parquet"};
+
+static void report_failure(struct client *client, const struct query_error *error)
+{
+    client_count_failure(client, error->text);
+    http_send_error(client,
+                    strcmp(error->name, "access") == 0 ? HTTP_STATUS_FORBIDDEN
+                                                       : HTTP_STATUS_BAD_REQUEST,
+                    error->text);
+}
+
+/* Each request has a session of its own. Gives a reference to release, or NULL. */
+static struct value *evaluate(struct client *client, struct value *request,
+                              struct query_error *error)
+{
+    client_open_session(client);
+    client->is_read_only = client->http->parser.method != HTTP_POST;
+    tick_begin_request(client, IPC_SYNC);
+    client_note_request(client, request);
+    return session_call(client->session, request, error);
+}
+
+/* Queries */
+
+struct download {
+    struct client *client;
+    enum format format;
+    struct value *result;
+    struct output *out;
+    struct query_error error;
+    const char *data; /* These two are what stdio is handing over. */
+    size_t size;
+};
+
+static void send_piece(void *context, const void *data, size_t size)
+{
+    struct download *download = context;
+    struct client *client = download->client;
+    if (download->out->drained == size)
+        http_send_head(client, HTTP_STATUS_OK, content_types[download->format], -1);
+    char length[ATOM_TEXT_MAX];
+    if (client->http->is_chunked)
+        client_write(client, length, sprintf(length, "%zx\r\n", size));
+    client_write(client, data, size);
+    if (client->http->is_chunked)
+        client_write(client, "\r\n", 2);
+}
+
+static void pass_on(void *context)
+{
+    struct download *download = context;
+    output_write(download->out, download->data, download->size);
+}
+
+/* An error must not unwind through stdio. */
+static ssize_t write_from_stdio(void *context, const char *data, size_t size)
+{
+    struct download *download = context;
+    download->data = data;
+    download->size = size;
+    return protect(pass_on, download, &download->error) ? (ssize_t)size : 0;
+}
+
+static void close_file(void *file)
+{
+    fclose(file);
+}
+
+static void send_result(void *context)
+{
+    struct download *download = context;
+    struct output *out = download->out;
+    if (download->format == AS_JSON) {
+        print_json(out, download->result);
+    } else if (download->format == AS_CSV) {
+        print_guarded_csv(out, download->result);
+    } else {
+        FILE *file = fopencookie(download, "w", (cookie_io_functions_t){.write = write_from_stdio});
+        if (!file)
+            raise_error("wsfull", "out of memory");
+        setbuf(file, NULL);
+        hold_new(close_file, file, NULL);
+        print_parquet(file, download->result);
+    }
+    struct client *client = download->client;
+    if (!out->drained) {
+        size_t size = output_held(out);
+        http_send_head(client, HTTP_STATUS_OK, content_types[download->format], size);
+        out->drained = size;
+        client_write(client, out->start, size);
+        return;
+    }
+    output_flush(out);
+    if (client->http->is_chunked)
+        client_write(client, "0\r\n\r\n", 5);
+}
+
+static enum format format_wanted(const struct http *http)
+{
+    const char *named = http_parameter(http, "format"), *accept = http_header(http, "accept");
+    for (enum format format = 0; format < FORMAT_COUNT; format++)
+        if (named ? g_ascii_strcasecmp(named, format_names[format]) == 0
+                  : accept && strstr(accept, format_names[format]))
+            return format;
+    return named ? FORMAT_COUNT : AS_JSON;
+}
+
+static void answer_query(struct client *client)
+{
+    const struct http *http = client->http;
+    const char *text = http_parameter(http, "q");
+    struct download download = {.client = client, .format = format_wanted(http)};
+    if (download.format == FORMAT_COUNT)
+        return http_send_error(client, HTTP_STATUS_BAD_REQUEST, "format is json, csv or parquet");
+    if (!text == !http->body->len)
+        return http_send_error(client, HTTP_STATUS_BAD_REQUEST,
+                               "give the query either as ?q= or as the body of a POST");
+    download.out = output_in_memory();
+    download.out->drain = send_piece;
+    download.out->context = &download;
+    struct query_error error;
+    download.result = evaluate(
+        client, text ? string_from(text) : vector_from(TYPE_CHAR, http->body->str, http->body->len),
+        &error);
+    tick_finish(client); /* Only /subscribe may push. */
+    bool ok = download.result && client_within_limits(client, send_result, &download, &error);
+    value_release(download.result);
+    client_end_request(client);
+    if (!ok && download.out->drained)
+        raise_again(*download.error.text ? &download.error : &error);
+    if (!ok)
+        report_failure(client, &error);
+}
+
+/* Events */
+
+/* The events are (`upd; table; rows), (`.u.pos; position), and others that are named by theirs. */
+static void write_event(void *context, struct output *out, struct value *message)
+{
+    (void)context;
+    const char *name = symbol_text(value_item(message, 0)->symbols[0]);
+    struct value *first = value_item(message, 1);
+    if (strcmp(name, ".u.pos") == 0) {
+        output_string(out, "id: ");
+        out->at = integer_text(output_room(out, ATOM_TEXT_MAX), first->longs[0]);
+        output_string(out, "\n\n");
+        return;
+    }
+    bool has_rows = message->count == 3 && value_item(message, 2)->type == VALUE_TABLE;
+    const char *event = has_rows ? symbol_text(first->symbols[0]) : name;
+    output_string(out, "event: ");
+    print_harmless(out, event, strlen(event));
+    output_string(out, "\ndata: ");
+    print_json(out,
+               has_rows ? value_item(message, 2) : value_slice(message, 1, message->count - 1));
+    output_char(out, '\n');
+}
+
+/* A list with commas between. Nothing gives the null atom, which means all. */
+static struct value *symbols_of(const char *text)
+{
+    if (!text || !*text)
+        return atom_symbol(SYMBOL_NULL);
+    struct value *symbols = vector_new(TYPE_SYMBOL, strlen(text));
+    symbols->count = 0;
+    for (size_t length; *text; text += length + (text[length] == ','))
+        symbols->symbols[symbols->count++] = symbol_from(text, length = strcspn(text, ","));
+    return symbols;
+}
+
+static void answer_subscribe(struct client *client)
+{
+    struct http *http = client->http;
+    const char *from = http_header(http, "last-event-id") ?: http_parameter(http, "from");
+    guint64 position = NULL_LONG;
+    if (from && strcmp(from, "now") != 0 &&
+        !g_ascii_string_to_unsigned(from, 10, 0, INT64_MAX, &position, NULL))
+        return http_send_error(client, HTTP_STATUS_BAD_REQUEST,
+                               "from is an event's id, 0 for the oldest kept, or now");
+    struct value *tables = symbols_of(http_parameter(http, "table"));
+    struct value *symbols = symbols_of(http_parameter(http, "sym"));
+    client->reword = write_event;
+    struct query_error error;
+    struct value *result =
+        evaluate(client,
+                 from ? list_of(string_from(".u.subFrom"), tables, symbols, atom_long(position))
+                      : list_of(string_from(".u.sub"), tables, symbols),
+                 &error);
+    value_release(result);
+    client_end_request(client);
+    if (!result)
+        return report_failure(client, &error);
+    http->is_streaming = true;
+    http_send_head(client, HTTP_STATUS_OK, "text/event-stream", -1);
+}
+
+static void answer_status(struct client *client)
+{
+    if (client->grant && !grant_is_admin(client->grant))
+        return http_send_error(client, HTTP_STATUS_FORBIDDEN, "access: this takes the role admin");
+    struct error err;
+    json_t *status = control_call(client->gateway->options->directory, "tickd",
+                                  json_pack("{ss}", "command", "status"), NULL, &err);
+    if (!status)
+        return http_send_error(client, HTTP_STATUS_SERVICE_UNAVAILABLE, err.text);
+    bool is_healthy = json_is_true(json_object_get(status, "healthy"));
+    char *text = json_dumps(status, 0);
+    json_decref(status);
+    hold_new(free, text, NULL);
+    http_send(client, is_healthy ? HTTP_STATUS_OK : HTTP_STATUS_SERVICE_UNAVAILABLE,
+              "application/json", text);
+}
+
+void http_route(struct client *client, const char *path)
+{
+    unsigned method = client->http->parser.method;
+    bool is_query = strcmp(path, "/query") == 0;
+    if (method != HTTP_GET && (method != HTTP_POST || !is_query))
+        http_send_error(client, HTTP_STATUS_METHOD_NOT_ALLOWED, "use GET, or POST to /query");
+    else if (is_query)
+        answer_query(client);
+    else if (strcmp(path, "/subscribe") == 0)
+        answer_subscribe(client);
+    else if (strcmp(path, "/status") == 0)
+        answer_status(client);
+    else if (strcmp(path, "/") == 0)
+        http_send(client, HTTP_STATUS_OK, "text/plain; charset=utf-8", guide);
+    else
+        http_send_error(client, HTTP_STATUS_NOT_FOUND, "there are /query, /subscribe and /status");
+}
