@@ -132,7 +132,7 @@ def measure(millions: int) -> None:
     rate, half = rows / seconds, len(memory) // 2
     print(f"Ingest of {millions}M quotes  {rate / 1e6:.2f}M rows/s, {rate / peer:.1f} times DuckDB")
     print(f"DuckDB {duckdb.__version__:16} {peer / 1e6:.2f}M rows/s")
-    print(f"Journal and parts       {written / seconds / 1e6:.0f} MB/s, {written / rows:.0f} B a row")
+    print(f"Journal and parts       {written / seconds / 1e6:.0f} MB/s")
     print(f"The disk, by dd         {disk / 1e6:.0f} MB/s")
     print(
         f"Memory                  {max(memory):.0f} MB at most; medians of the two halves "
