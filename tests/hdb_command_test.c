@@ -70,6 +70,79 @@ static void an_adopted_database_is_served_as_it_grows_and_never_written(void **s
     assert_null(strstr(run_ok(QUERY), "2015"));
 }
 
+#define COUNTS "tickctl query --db db --format csv 'select n:count i by date from trade'"
+
+static void store_two_dates_of_text(void)
+{
+    write_file("a.csv", "date,time,sym,price\n2024-01-02,10:00,A,1\n2024-01-03,10:00,A,2\n");
+    write_file("b.csv", "date,time,sym,price\n2024-01-02,11:00,B,3\n");
+    run_ok("tickctl load --db db --table trade a.csv && tickctl eod --db db");
+}
+
+static void a_deleted_date_or_history_fails_queries_and_merges(void **state)
+{
+    store_two_dates_of_text();
+    run_ok("mv db/hdb/2024.01.02 kept && tickctl load --db db --table trade b.csv");
+    assert_contains(run(COUNTS).err, "2024.01.02 is gone");
+    assert_contains(run("tickctl eod --db db").err, "2024.01.02 is gone");
+    assert_string_equal(run_ok("tickctl query --db db 'exec price from select price from trade "
+                               "where date=2024.01.03'"),
+                        ",2f\n");
+    run_ok("mv kept db/hdb/2024.01.02 && mkdir away && mv db/hdb db/hdb.tickd away");
+    assert_contains(run(COUNTS).err, "db/hdb is gone");
+    assert_contains(run("tickctl eod --db db").err, "db/hdb is gone");
+    assert_int_equal(run("tickctl verify --db db").status, 1);
+    run_ok("rm -rf db/hdb.tickd && mv away/* db && tickctl eod --db db && tickctl verify --db db");
+    assert_string_equal(run_ok(COUNTS), "date,n\n2024-01-02,2\n2024-01-03,1\n");
+    run_ok("rm -r db/hdb/2024.01.02 db/hdb.tickd/index/2024.01.02");
+    assert_string_equal(run_ok(COUNTS), "date,n\n2024-01-03,1\n");
+}
+
+static void an_expired_date_can_be_loaded_again_from_its_text(void **state)
+{
+    store_two_dates_of_text();
+    run_ok("tickctl hdb expire --db db --date 2024.01.02 --yes");
+    assert_contains(run_ok("tickctl load --db db --table trade a.csv"),
+                    "1 more were there already");
+    assert_contains(run_ok("tickctl load --db db --table trade a.csv"), "2 rows were already in");
+    assert_string_equal(run_ok(COUNTS), "date,n\n2024-01-02,1\n2024-01-03,1\n");
+}
+
+static void capture_adds_to_the_dates_that_were_adopted_and_replaces_later_ones(void **state)
+{
+    store_day("kdb", "2024.01.02");
+    store_day("db", "2024.01.01");
+    run_ok("tickctl hdb adopt --db db kdb/hdb");
+    store_day("kdb", "2024.01.03");
+    for (int day = 2; day <= 3; day++)
+        run_ok("tickctl gen --pcap few.pcap --seconds 1 --bbo 1 --trades 3 --date 2024.01.0%d && "
+               "tickctl load --db db few.pcap",
+               day);
+    const char *expected = "date,n\n2024-01-01,500\n2024-01-02,503\n2024-01-03,3\n";
+    assert_string_equal(run_ok(COUNTS), expected);
+    assert_string_equal(run_ok("tickctl eod --db db >&2 && " COUNTS), expected);
+}
+
+static void a_new_date_does_not_hide_the_columns_of_the_users_dates(void **state)
+{
+    write_file("wide.q", "trade:([]time:`timespan$();sym:`$();price:`float$();own:`$();note:())");
+    write_file("wide.csv", "date,time,sym,price,own,note\n2024-01-01,10:00,A,1,x,hi\n");
+    run_ok("tickctl load --db theirs --schema wide.q wide.csv && tickctl eod --db theirs && "
+           "mkdir db && mv theirs/hdb db");
+    store_two_dates_of_text();
+    assert_string_equal(
+        run_ok("tickctl query --db db/hdb --format csv 'select price,own,note from trade'"),
+        "price,own,note\n1,x,hi\n1,,\n2,,\n");
+}
+
+static void a_segment_that_may_be_an_unmounted_disk_is_named(void **state)
+{
+    store_two_dates_of_text();
+    run_ok("mkdir kdb bare && cp db/hdb/sym kdb");
+    write_file("kdb/par.txt", "../db/hdb\n../bare\n");
+    assert_contains(run("tickctl query --db kdb 'count trade'").err, "bare is empty");
+}
+
 static void wrong_usage_is_named(void **state)
 {
     assert_int_equal(run("tickctl hdb expire --db db").status, 2);
@@ -85,6 +158,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(dates_are_recompressed_moved_and_expired_with_a_preview),
         scratch_test(an_adopted_database_is_served_as_it_grows_and_never_written),
+        scratch_test(a_deleted_date_or_history_fails_queries_and_merges),
+        scratch_test(an_expired_date_can_be_loaded_again_from_its_text),
+        scratch_test(capture_adds_to_the_dates_that_were_adopted_and_replaces_later_ones),
+        scratch_test(a_new_date_does_not_hide_the_columns_of_the_users_dates),
+        scratch_test(a_segment_that_may_be_an_unmounted_disk_is_named),
         scratch_test(wrong_usage_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

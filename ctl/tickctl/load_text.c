@@ -98,18 +98,17 @@ bool text_load_file(struct text_load *load, struct input *input, struct error *e
         return false;
     if (summary.bad_lines && !summary.rows)
         return error_set(err, "%s has no good line", input_path(input));
-    bool is_new = !summary.rows || bulk_load_seal(load->bulk, summary.hash, input_path(input));
+    uint64_t new_rows = bulk_load_seal(load->bulk, summary.hash, input_path(input));
     load->declaration = summary.declaration ? summary.declaration : load->declaration;
     g_autofree char *name = g_filename_display_name(input_path(input));
     struct date_text first = date_format(summary.date_min, '-');
     struct date_text last = date_format(summary.date_max, '-');
-    json_array_append_new(load->reports,
-                          json_pack("{ss ss sI sI sI ss? ss?}", "file", name, "table",
-                                    summary.table, "rows", (json_int_t)(is_new ? summary.rows : 0),
-                                    "duplicate", (json_int_t)(is_new ? 0 : summary.rows),
-                                    "badLines", (json_int_t)summary.bad_lines, "firstDate",
-                                    summary.rows ? first.text : NULL, "lastDate",
-                                    summary.rows ? last.text : NULL));
+    json_array_append_new(
+        load->reports,
+        json_pack("{ss ss sI sI sI ss? ss?}", "file", name, "table", summary.table, "rows",
+                  (json_int_t)new_rows, "duplicate", (json_int_t)(summary.rows - new_rows),
+                  "badLines", (json_int_t)summary.bad_lines, "firstDate",
+                  summary.rows ? first.text : NULL, "lastDate", summary.rows ? last.text : NULL));
     return true;
 }
 
@@ -133,10 +132,12 @@ void text_load_print(const json_t *report)
     json_unpack((json_t *)report, "{ss ss sI sI sI}", "file", &file, "table", &table, "rows", &rows,
                 "duplicate", &duplicate, "badLines", &bad_lines);
     json_unpack((json_t *)report, "{ss ss}", "firstDate", &first, "lastDate", &last);
-    printf("%s: %lld rows %s %s", file, rows + duplicate, duplicate ? "were already in" : "into",
-           table);
+    printf("%s: %lld rows %s %s", file, rows ?: duplicate,
+           duplicate && !rows ? "were already in" : "into", table);
     if (first)
         printf(strcmp(first, last) != 0 ? ", %s to %s" : ", %s", first, last);
+    if (rows && duplicate)
+        printf("; %lld more were there already", duplicate);
     if (bad_lines)
         printf("; bad lines skipped: %lld", bad_lines);
     putchar('\n');

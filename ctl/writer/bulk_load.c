@@ -13,7 +13,8 @@
 #include "store/disk/manifest.h"
 
 struct added_part {
-    uint64_t order, number;
+    uint64_t order, number, rows;
+    int32_t date;
     char *table;
 };
 
@@ -125,7 +126,8 @@ static char *added_path(const struct bulk_load *load, const struct added_part *p
 bool bulk_load_add(struct bulk_load *load, uint64_t order, const struct table_def *def,
                    int32_t date, struct partition *rows, struct error *err)
 {
-    struct added_part part = {.order = order, .number = load->next_number++};
+    struct added_part part = {
+        .order = order, .number = load->next_number++, .rows = rows->rows, .date = date};
     g_autofree char *path = added_path(load, &part);
     if (!part_write(path, def, rows, (struct part_label){.date = date}, err))
         return false;
@@ -136,33 +138,47 @@ bool bulk_load_add(struct bulk_load *load, uint64_t order, const struct table_de
     return true;
 }
 
-static int by_order(const void *left, const void *right)
+static int by_date_and_order(const void *left, const void *right)
 {
     const struct added_part *a = left, *b = right;
-    return (a->order > b->order) - (a->order < b->order);
+    return a->date != b->date ? a->date - b->date : (a->order > b->order) - (a->order < b->order);
 }
 
-bool bulk_load_seal(struct bulk_load *load, const char *hash, const char *file_name)
+/* Gives the list for one date's parts, or NULL if the plant has those rows. */
+static json_t *add_content(struct bulk_load *load, const char *hash, int32_t date,
+                           const char *file_name)
 {
-    bool is_new = !json_object_get(load->manifest->loads, hash);
+    g_autofree char *key = manifest_load_key(hash, date),
+                    *name = g_filename_display_basename(file_name);
+    if (json_object_get(load->manifest->loads, key))
+        return NULL;
     json_t *parts = json_array();
-    g_array_sort(load->added, by_order);
+    json_array_append_new(load->contents,
+                          json_pack("{ss ss so}", "hash", key, "name", name, "parts", parts));
+    json_object_set_new(load->manifest->loads, key, json_true()); /* Our private copy. */
+    return parts;
+}
+
+uint64_t bulk_load_seal(struct bulk_load *load, const char *hash, const char *file_name)
+{
+    uint64_t new_rows = 0;
+    json_t *parts = NULL;
+    g_array_sort(load->added, by_date_and_order);
     for (size_t i = 0; i < load->added->len; i++) {
         const struct added_part *part = &g_array_index(load->added, struct added_part, i);
         g_autofree char *path = added_path(load, part);
+        if (i == 0 || part[-1].date != part->date)
+            parts = add_content(load, hash, part->date, file_name);
+        if (!parts) {
+            remove_or_warn(path);
+            continue;
+        }
         json_array_append_new(
             parts, json_pack("{ss ss}", "file", strrchr(path, '/') + 1, "table", part->table));
-        if (!is_new)
-            remove_or_warn(path);
+        new_rows += part->rows;
     }
     g_array_set_size(load->added, 0);
-    g_autofree char *name = g_filename_display_basename(file_name);
-    json_auto_t *content = json_pack("{ss ss so}", "hash", hash, "name", name, "parts", parts);
-    if (is_new) {
-        json_array_append(load->contents, content);
-        json_object_set_new(load->manifest->loads, hash, json_true()); /* Our private copy. */
-    }
-    return is_new;
+    return new_rows;
 }
 
 bool bulk_load_commit(struct bulk_load *load, struct error *err)

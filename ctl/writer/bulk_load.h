@@ -17,8 +17,9 @@ MUST_USE bool bulk_load_add(struct bulk_load *load, uint64_t order, const struct
                             int32_t date, struct partition *rows, struct error *err);
 
 /* Says that the parts added since the last call came from the content with this hash (any short
- * text), and returns whether that content is new. If it is not, those parts are dropped. */
-bool bulk_load_seal(struct bulk_load *load, const char *hash, const char *file_name);
+ * text), and returns how many rows are new. The parts of dates that have that content are dropped.
+ */
+uint64_t bulk_load_seal(struct bulk_load *load, const char *hash, const char *file_name);
 
 /* Returns when all that was sealed is durable and visible. */
 MUST_USE bool bulk_load_commit(struct bulk_load *load, struct error *err);

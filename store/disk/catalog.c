@@ -1,6 +1,7 @@
 #include "store/disk/catalog.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "store/calendar.h"
 #include "store/disk/saved_object.h"
 
@@ -195,8 +196,55 @@ static void watch_beneath(struct watch_list *watch, const char *directory, const
     watch_add(watch, path);
 }
 
+static size_t find_entries(const struct catalog *catalog, int32_t value, size_t *first)
+{
+    size_t low = 0, count = 0, total = catalog->entries->len;
+    for (size_t high = total; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (catalog_entry(catalog, middle)->value < value)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    while (low + count < total && catalog_entry(catalog, low + count)->value == value)
+        count++;
+    *first = low;
+    return count;
+}
+
+static bool view_has(struct date_view *view, const char *directory)
+{
+    g_autoptr(GPtrArray) names = directory_list(directory, &view->opener, &(struct error){0});
+    return names;
+}
+
+static void add_lost_dates(struct catalog *catalog, const struct segment *segment,
+                           struct watch_list *watch)
+{
+    g_autofree char *path = g_build_filename(segment->side, "index", NULL);
+    g_autoptr(GPtrArray) names = directory_list(path, NULL, &(struct error){0});
+    for (size_t i = 0, first; names && i < names->len; i++) {
+        int64_t date;
+        if (parse_partition(names->pdata[i], &date) != KIND_DATE ||
+            find_entries(catalog, date, &first))
+            continue;
+        g_auto(date_view_t) view;
+        date_view_init(&view, segment, names->pdata[i], catalog->version);
+        if (!view_has(&view, view.index) || view_has(&view, view.data))
+            continue;
+        watch_add(watch, view.index);
+        struct lost_date lost = {
+            date,
+            g_strdup_printf("%s is gone. Restore it, or remove %s if it was deleted on purpose",
+                            view.data, view.index)};
+        g_array_append_val(catalog->lost, lost);
+    }
+}
+
 static bool read_segments(struct catalog *catalog, struct watch_list *watch, struct error *err)
 {
+    g_autofree char *side = side_of(catalog->root);
+    bool is_ours = g_file_test(side, G_FILE_TEST_EXISTS); /* Its segments are no mount points. */
     g_autoptr(GPtrArray) listings =
         g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
     for (size_t i = 0; i < catalog->segments->len; i++) {
@@ -207,10 +255,16 @@ static bool read_segments(struct catalog *catalog, struct watch_list *watch, str
         GPtrArray *names = list_segment(catalog, segment, &why);
         if (!names && !catalog->away)
             catalog->away = g_strdup_printf("a segment is away: %s", why.text);
+        if (watch && names && !names->len && catalog->segments->len > 1 && !is_ours)
+            log_warning("the segment %s is empty; if its disk is not mounted, its rows are missing "
+                        "from every answer",
+                        segment->path);
         g_ptr_array_add(listings, names ? names : g_ptr_array_new());
     }
     if (!add_partitions(catalog, listings, err))
         return false;
+    for (size_t i = 0; catalog->partition_type == TYPE_DATE && i < catalog->segments->len; i++)
+        add_lost_dates(catalog, catalog->segments->pdata[i], watch);
     /* kdb+ adds its tables to the newest partition one at a time. */
     for (size_t i = catalog->entries->len, last = i - 1;
          i-- && catalog_entry(catalog, i)->value == catalog_entry(catalog, last)->value;) {
@@ -233,8 +287,12 @@ struct catalog *catalog_read(const char *root, uint64_t version, struct watch_li
         .version = version,
         .segments = segments_read(root, err),
         .entries = g_array_new(false, false, sizeof(struct catalog_entry)),
+        .lost = g_array_new(false, false, sizeof(struct lost_date)),
         .tables = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
     };
+    struct error why;
+    if (version != VERSION_LATEST && !history_is_present(root, version, &why))
+        catalog->away = g_strdup(why.text);
     if (!catalog->segments || !read_segments(catalog, watch, err) || !add_root_tables(catalog, err))
         return NULL;
     return g_steal_pointer(&catalog);
@@ -271,6 +329,9 @@ void catalog_free(struct catalog *catalog)
     for (size_t i = 0; i < catalog->entries->len; i++)
         g_free(catalog_entry(catalog, i)->name);
     g_array_unref(catalog->entries);
+    for (size_t i = 0; i < catalog->lost->len; i++)
+        g_free(catalog_lost(catalog, i)->why);
+    g_array_unref(catalog->lost);
     g_clear_pointer(&catalog->segments, g_ptr_array_unref);
     g_hash_table_unref(catalog->tables);
     g_free(catalog->root);
@@ -281,17 +342,10 @@ void catalog_free(struct catalog *catalog)
 bool catalog_find(const struct catalog *catalog, int32_t value, size_t *first, size_t *count,
                   struct error *err)
 {
-    size_t low = 0, total = catalog->entries->len;
-    for (size_t high = total; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (catalog_entry(catalog, middle)->value < value)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    *first = low;
-    for (*count = 0; low + *count < total && catalog_entry(catalog, low + *count)->value == value;)
-        ++*count;
+    *count = find_entries(catalog, value, first);
+    for (size_t i = 0; i < catalog->lost->len; i++)
+        if (catalog_lost(catalog, i)->date == value)
+            return error_set(err, "%s", catalog_lost(catalog, i)->why);
     return !catalog->away || (*count && !catalog->is_split) || error_set(err, "%s", catalog->away);
 }
 
@@ -299,6 +353,8 @@ void catalog_add_values(const struct catalog *catalog, GArray *values)
 {
     for (size_t i = 0; i < catalog->entries->len; i++)
         g_array_append_val(values, catalog_entry(catalog, i)->value);
+    for (size_t i = 0; i < catalog->lost->len; i++)
+        g_array_append_val(values, catalog_lost(catalog, i)->date);
     if (!catalog->away)
         return;
     /* Today, in any zone, is left out, so that a live day still answers. */

@@ -23,6 +23,12 @@ struct catalog_entry {
     char *name;
 };
 
+/* A date that tickd wrote, whose index remains but which no segment has. */
+struct lost_date {
+    int32_t date;
+    char *why;
+};
+
 enum table_kind { TABLE_PARTITIONED = 1, TABLE_IN_ROOT };
 
 struct catalog {
@@ -32,12 +38,13 @@ struct catalog {
     const char *partition_name; /* NULL if it has no partitions. */
     enum type partition_type;
     GArray *entries;    /* By value, then segment. */
+    GArray *lost;       /* Of lost_date. */
     GHashTable *tables; /* From name to table_kind. */
     char *away;         /* Why a segment could not be listed, or NULL. */
     bool is_split;      /* Some partition is in more than one segment. */
 };
 
-/* A missing root is empty. `watch` may be NULL. */
+/* A missing root is empty, unless `version` shows that it was written to. `watch` may be NULL. */
 MUST_USE struct catalog *catalog_read(const char *root, uint64_t version, struct watch_list *watch,
                                       struct error *err);
 /* An adopted database, which counts as a segment that is away if its root is missing. */
@@ -54,15 +61,21 @@ static inline const struct catalog_entry *catalog_entry(const struct catalog *ca
     return &g_array_index(catalog->entries, struct catalog_entry, index);
 }
 
+static inline const struct lost_date *catalog_lost(const struct catalog *catalog, size_t index)
+{
+    return &g_array_index(catalog->lost, struct lost_date, index);
+}
+
 /* 0 for no such table, or no catalog. */
 static inline enum table_kind catalog_kind(const struct catalog *catalog, const char *name)
 {
     return catalog ? GPOINTER_TO_INT(g_hash_table_lookup(catalog->tables, name)) : 0;
 }
 
-/* The entries of one partition, if any. Fails if a segment that is away may have some of it. */
+/* The entries of one partition, if any. Fails if it is lost, or if a segment that is away may have
+ * some of it. */
 MUST_USE bool catalog_find(const struct catalog *catalog, int32_t value, size_t *first,
                            size_t *count, struct error *err);
-/* Appends the int32_t value of each partition, and of any that a segment that is away could hold.
- */
+/* Appends the int32_t value of each partition, lost ones too, and of any that a segment that is
+ * away could hold. */
 void catalog_add_values(const struct catalog *catalog, GArray *values);

@@ -278,6 +278,9 @@ static bool find_places(struct date_swap *swap, struct error *err)
     if (catalog->entries->len && catalog->partition_type != TYPE_DATE)
         return error_set(err, "%s is partitioned by %s, not by date", catalog->root,
                          catalog->partition_name);
+    size_t first, count;
+    if (!catalog_find(catalog, swap->date, &first, &count, err))
+        return false;
     for (size_t i = 0; i < catalog->segments->len; i++) {
         const struct segment *segment = catalog->segments->pdata[i];
         g_autofree char *data = g_build_filename(segment->path, swap->name.text, NULL);
@@ -298,7 +301,7 @@ bool date_swap_begin(struct date_swap *swap, const struct hdb_settings *settings
                                .version = version,
                                .places = g_array_new(false, false, sizeof(struct date_place))};
     g_array_set_clear_func(swap->places, date_place_clear);
-    if (!fs_make_directory(root, err))
+    if (!history_is_present(root, version - 1, err) || !fs_make_directory(root, err))
         return false;
     swap->side = side_of(root);
     swap->scratch = g_build_filename(swap->side, "new", NULL);

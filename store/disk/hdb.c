@@ -22,6 +22,7 @@ struct view {
     struct watch_list watch;
     int64_t schema_version; /* -1 for none. */
     struct catalog *own, *adopted;
+    int32_t adopted_closed_before;
     GArray *values;
     GPtrArray *names;
     struct table *tables;
@@ -53,7 +54,7 @@ static struct splay_partition *open_partition(struct table *table, size_t index,
     splay_partition_close(own);
     struct splay_partition *adopted = splay_partition_open(cache, view->adopted, def, value, err);
     if (adopted)
-        adopted->is_adopted = true;
+        adopted->yields_to_capture = value >= view->adopted_closed_before;
     return adopted;
 }
 
@@ -251,7 +252,8 @@ static bool read_adopted(struct view *view, struct error *err)
     watch_add(&view->watch, path);
     if (!adopted_read(view->hdb->root, &root, err))
         return false;
-    return !root || (view->adopted = catalog_read_adopted(root, &view->watch, err));
+    return !root || (adopted_closed_before(view->hdb->root, &view->adopted_closed_before, err) &&
+                     (view->adopted = catalog_read_adopted(root, &view->watch, err)));
 }
 
 static struct view *view_new(struct hdb *hdb, uint64_t version, const struct schema *schema,
@@ -380,7 +382,7 @@ struct database *hdb_open(const char *root, struct error *err)
     return NULL;
 }
 
-bool hdb_partition_is_adopted(const struct partition *partition)
+bool hdb_partition_yields_to_capture(const struct partition *partition)
 {
-    return ((const struct splay_partition *)partition)->is_adopted;
+    return ((const struct splay_partition *)partition)->yields_to_capture;
 }

@@ -19,6 +19,6 @@ struct database *hdb_open_alone(const char *root);
 MUST_USE struct snapshot *hdb_snapshot_at(struct database *history, uint64_t version,
                                           const struct schema *schema, struct error *err);
 
-/* Whether a partition of such a snapshot comes from the adopted database. What the plant captured
- * itself on that date replaces it, whereas late rows add to it. */
-bool hdb_partition_is_adopted(const struct partition *partition);
+/* Whether a partition of such a snapshot is an adopted one that the plant's own capture of that
+ * date replaces. Late rows always add to it. */
+bool hdb_partition_yields_to_capture(const struct partition *partition);

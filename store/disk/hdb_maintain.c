@@ -200,8 +200,21 @@ static bool accept_changes(struct date_swap *swap, const json_t *request, struct
     return true;
 }
 
-static bool adopt(const char *root, const char *other, struct error *err)
+/* `open_from` is the first date that the plant may hold captured rows of, if it is given. */
+static bool note_closed_dates(const char *side, const struct catalog *adopted,
+                              const json_t *open_from, struct error *err)
 {
+    g_autofree char *path = g_build_filename(side, ADOPTED_CLOSED_NAME, NULL);
+    if (!open_from || !adopted->entries->len)
+        return fs_remove(path, err);
+    int32_t newest = catalog_entry(adopted, adopted->entries->len - 1)->value;
+    struct date_text before = date_format(MIN(newest + 1, json_integer_value(open_from)), '.');
+    return fs_replace(path, before.text, strlen(before.text), err);
+}
+
+static bool adopt(const char *root, const json_t *request, struct error *err)
+{
+    const char *other = json_string_value(json_object_get(request, "root"));
     if (!fs_make_directory(root, err))
         return false;
     g_autofree char *side = side_of(root), *path = g_build_filename(side, "adopted", NULL);
@@ -218,7 +231,8 @@ static bool adopt(const char *root, const char *other, struct error *err)
     if (catalog->partition_type != TYPE_DATE)
         return error_set(err, "%s is partitioned by %s, but a plant's history is by date", other,
                          catalog->partition_name);
-    return fs_replace(path, line, strlen(line), err);
+    return note_closed_dates(side, catalog, json_object_get(request, "openFrom"), err) &&
+           fs_replace(path, line, strlen(line), err);
 }
 
 static bool is_ours(const struct date_swap *swap, struct error *err)
@@ -242,7 +256,8 @@ bool hdb_maintain(const struct hdb_settings *settings, const json_t *request, ui
     const char *date_text = json_string_value(json_object_get(request, "date")) ?: "";
     const char *to = json_string_value(json_object_get(request, "to"));
     if (strcmp(action, "adopt") == 0)
-        return adopt(settings->root, json_string_value(json_object_get(request, "root")), err);
+        return history_is_present(settings->root, version - 1, err) &&
+               adopt(settings->root, request, err);
     int32_t date;
     for (size_t i = 0; i < COUNT_OF(actions) && date_parse(date_text, &date); i++) {
         if (strcmp(action, actions[i].name) != 0)

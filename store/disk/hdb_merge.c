@@ -13,6 +13,9 @@ struct merge {
     struct sym_file sym;
     struct splay_cache *cache;
     struct catalog *adopted;
+    int32_t adopted_closed_before;
+    struct database *history;
+    struct snapshot *before; /* Of `history`, with the plant's schema. */
 };
 
 /* A date stays where it is. A new one goes where .Q.par looks for it. */
@@ -90,6 +93,7 @@ static struct splay_partition *open_old(struct merge *merge, struct table_def *d
         splay_partition_open(merge->cache, merge->swap.catalog, def, date, err);
     if (old)
         splay_partition_add_columns(old, def);
+    only_late |= date < merge->adopted_closed_before;
     if (!old || old->partition.rows || !only_late || !merge->adopted ||
         (!merge->adopted->away && catalog_kind(merge->adopted, def->name) != TABLE_PARTITIONED))
         return old;
@@ -136,12 +140,35 @@ static bool lists_all_recorded(const struct splay_partition *old, const struct t
     return true;
 }
 
+/* The newest date gives a table its columns, so a new date must not hide those that the user added.
+ */
+static void inherit_columns(const struct merge *merge, struct table_def *def)
+{
+    struct snapshot *before = merge->before;
+    size_t at = 0, first, count = 0;
+    struct error ignored;
+    while (strcmp(before->table_names[at], def->name) != 0)
+        at++;
+    const struct stored_table *table = before->table(before, at, &ignored);
+    if (!table || !catalog_find(merge->swap.catalog, merge->swap.date, &first, &count, &ignored) ||
+        count)
+        return;
+    def->columns =
+        g_renew(struct column_def, def->columns, def->column_count + table->def->column_count);
+    for (size_t i = 0; i < table->def->column_count; i++) {
+        const struct column_def *column = &table->def->columns[i];
+        if (column->type != TYPE_ANY && table_find_column(def, column->name) < 0)
+            def->columns[def->column_count++] = *column;
+    }
+}
+
 static bool merge_table(struct merge *merge, const struct table_def *declared,
                         const struct merge_input *input, struct error *err)
 {
     struct table_def def = *declared;
     def.columns = g_memdup2(def.columns, def.column_count * sizeof *def.columns);
     struct splay_partition *old = open_old(merge, &def, input->only_late, err);
+    inherit_columns(merge, &def);
     g_autofree struct partition **partitions =
         g_new(struct partition *, input->partition_count + 1);
     partitions[0] = (struct partition *)old;
@@ -254,18 +281,13 @@ static bool fill_table(struct merge *merge, const struct table_def *def, struct 
 /* kdb+ takes its list of tables from the newest date, and expects each in every other. */
 static bool fill_tables(struct merge *merge, struct error *err)
 {
-    const struct schema *schema = merge->request->schema;
-    struct database *database = hdb_open_alone(merge->swap.catalog->root);
-    struct snapshot *snapshot = hdb_snapshot_at(database, VERSION_LATEST, schema, err);
-    bool ok = snapshot;
-    for (size_t i = 0; ok && i < snapshot->table_count; i++) {
-        const struct stored_table *table = snapshot->table(snapshot, i, err);
-        ok = !table || !table->partition_name || fill_table(merge, table->def, err);
+    struct snapshot *before = merge->before;
+    for (size_t i = 0; i < before->table_count; i++) {
+        const struct stored_table *table = before->table(before, i, err);
+        if (table && table->partition_name && !fill_table(merge, table->def, err))
+            return false;
     }
-    if (snapshot)
-        snapshot->release(snapshot);
-    database->close(database);
-    return ok;
+    return true;
 }
 
 static bool merge_date(struct merge *merge, struct error *err)
@@ -273,8 +295,12 @@ static bool merge_date(struct merge *merge, struct error *err)
     const struct merge_request *request = merge->request;
     g_autofree char *adopted = NULL;
     if (!adopted_read(merge->settings->root, &adopted, err) ||
+        !adopted_closed_before(merge->settings->root, &merge->adopted_closed_before, err) ||
         (adopted && !(merge->adopted = catalog_read_adopted(adopted, NULL, err))) ||
         !sym_file_open(&merge->sym, merge->swap.catalog, err) || !choose_places(merge, err))
+        return false;
+    merge->history = hdb_open_alone(merge->swap.catalog->root);
+    if (!(merge->before = hdb_snapshot_at(merge->history, VERSION_LATEST, request->schema, err)))
         return false;
     merge->cache = splay_cache_new(merge->swap.scratch);
     for (size_t i = 0; i < request->schema->table_count; i++) {
@@ -296,6 +322,10 @@ bool hdb_merge(const struct hdb_settings *settings, const struct merge_request *
     *report = (struct merge_report){0};
     bool ok = date_swap_begin(&merge.swap, settings, NULL, request->date, request->version, err) &&
               merge_date(&merge, err);
+    if (merge.before)
+        merge.before->release(merge.before);
+    if (merge.history)
+        merge.history->close(merge.history);
     splay_cache_free(merge.cache);
     catalog_free(merge.adopted);
     sym_file_close(&merge.sym);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/fs.h"
+#include "store/calendar.h"
 
 char *side_of(const char *path)
 {
@@ -74,6 +75,26 @@ bool adopted_read(const char *root, char **adopted, struct error *err)
     if (size && (*adopted)[size - 1] == '\n')
         (*adopted)[size - 1] = 0;
     return true;
+}
+
+bool adopted_closed_before(const char *root, int32_t *date, struct error *err)
+{
+    g_autofree char *side = side_of(root),
+                    *path = g_build_filename(side, ADOPTED_CLOSED_NAME, NULL);
+    g_autofree char *text = fs_read_text(path, KIB, err);
+    *date = INT32_MIN;
+    if (!text)
+        return err->system_code == ENOENT;
+    return date_parse(g_strstrip(text), date) || error_set(err, "%s does not hold a date", path);
+}
+
+bool history_is_present(const char *root, uint64_t version, struct error *err)
+{
+    return !version || g_file_test(root, G_FILE_TEST_EXISTS) ||
+           error_set(err,
+                     "the history %s is gone. Restore or mount it, or make it anew, empty, if it "
+                     "was deleted on purpose",
+                     root);
 }
 
 static int compare_names(const void *a, const void *b)

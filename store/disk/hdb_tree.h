@@ -26,6 +26,12 @@ MUST_USE GPtrArray *segments_read(const char *root, struct error *err);
 
 /* The root that a history has adopted, or NULL in `adopted` for none. End it with g_free(). */
 MUST_USE bool adopted_read(const char *root, char **adopted, struct error *err);
+/* The adopted dates before this one were closed when they were adopted, so every row that the plant
+ * gets for them is late. INT32_MIN for none. */
+#define ADOPTED_CLOSED_NAME "adopted-closed-before"
+MUST_USE bool adopted_closed_before(const char *root, int32_t *date, struct error *err);
+/* A plant's history exists from its first change on. */
+MUST_USE bool history_is_present(const char *root, uint64_t version, struct error *err);
 
 /* The sorted names in a directory. `opener` may be NULL. */
 MUST_USE GPtrArray *directory_list(const char *path, struct file_opener *opener, struct error *err);

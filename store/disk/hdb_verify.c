@@ -70,39 +70,6 @@ size_t date_verify(struct date_view *view, const struct enumeration *symbols, js
     return files;
 }
 
-static bool has_entry(const struct catalog *catalog, size_t segment, const char *name)
-{
-    for (size_t i = 0; i < catalog->entries->len; i++)
-        if (catalog_entry(catalog, i)->segment == segment &&
-            strcmp(catalog_entry(catalog, i)->name, name) == 0)
-            return true;
-    return false;
-}
-
-/* A date whose index remains but whose directory is gone shows in no catalog. */
-static void find_lost_dates(const struct catalog *catalog, int32_t date, json_t *problems)
-{
-    for (size_t s = 0; s < catalog->segments->len; s++) {
-        const struct segment *segment = catalog->segments->pdata[s];
-        g_autofree char *path = g_build_filename(segment->side, "index", NULL);
-        struct error err;
-        g_autoptr(GPtrArray) names = directory_list_if_any(path, NULL, &err);
-        for (size_t i = 0; names && i < names->len; i++) {
-            const char *name = names->pdata[i];
-            if ((date != NULL_INT && strcmp(name, date_format(date, '.').text) != 0) ||
-                has_entry(catalog, s, name))
-                continue;
-            g_auto(date_view_t) view;
-            date_view_init(&view, segment, name, catalog->version);
-            g_autoptr(GPtrArray) tables = directory_list(view.index, &view.opener, &err);
-            error_set(&err, "%s is gone. Restore it, or remove %s if it was deleted on purpose",
-                      view.data, view.index);
-            if (tables)
-                add_problem(problems, &err);
-        }
-    }
-}
-
 size_t hdb_verify(const char *root, uint64_t version, int32_t date, json_t *problems)
 {
     struct error err;
@@ -126,7 +93,9 @@ size_t hdb_verify(const char *root, uint64_t version, int32_t date, json_t *prob
         files += date_verify(&view, symbols, problems);
     }
     enumeration_free(symbols);
-    find_lost_dates(catalog, date, problems);
+    for (size_t i = 0; i < catalog->lost->len; i++)
+        if (date == NULL_INT || catalog_lost(catalog, i)->date == date)
+            json_array_append_new(problems, json_of_text(catalog_lost(catalog, i)->why));
     return files;
 }
 

@@ -55,6 +55,24 @@ struct manifest *manifest_next(const struct manifest *manifest)
     return next;
 }
 
+char *manifest_load_key(const char *hash, int32_t date)
+{
+    return g_strconcat(hash, " ", date_format(date, '.').text, NULL);
+}
+
+void manifest_forget_loads(struct manifest *manifest, int32_t date)
+{
+    g_autofree char *ending = manifest_load_key("", date);
+    const char *key;
+    json_t *name;
+    void *next;
+    json_object_foreach_safe(manifest->loads, next, key, name)
+    {
+        if (g_str_has_suffix(key, ending))
+            json_object_del(manifest->loads, key);
+    }
+}
+
 struct closed_date *manifest_closed(const struct manifest *manifest, int32_t date)
 {
     for (size_t i = manifest->closed->len; i-- > 0;)

@@ -35,7 +35,7 @@ struct manifest {
     int32_t rolled_to; /* The current date at the last roll, or NULL_INT. */
     GArray *parts;     /* Of part_entry. Those of one table, date and lateness are in order. */
     GArray *closed;    /* Of closed_date. */
-    json_t *loads;     /* The name of each text file loaded, by the hash of its content. */
+    json_t *loads;     /* The name of each text file loaded, by manifest_load_key(). */
     char *ledger;      /* Its checkpoint at `position`, or NULL. */
 };
 
@@ -60,6 +60,10 @@ static inline struct part_entry *manifest_part(const struct manifest *manifest, 
 {
     return &g_array_index(manifest->parts, struct part_entry, index);
 }
+
+/* Stands for one date's rows of the text with this hash. End it with g_free(). */
+char *manifest_load_key(const char *hash, int32_t date);
+void manifest_forget_loads(struct manifest *manifest, int32_t date);
 
 /* NULL for an open date. */
 struct closed_date *manifest_closed(const struct manifest *manifest, int32_t date);

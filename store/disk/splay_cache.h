@@ -19,7 +19,7 @@ void splay_cache_check_domains(struct splay_cache *cache);
 struct splay_partition {
     struct partition partition;
     struct splay_cache *cache;
-    bool is_adopted;
+    bool yields_to_capture;
     size_t splay_count; /* Those with no rows too. */
     struct splay_slice *splays;
     struct cached_splay **held;

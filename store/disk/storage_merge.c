@@ -18,6 +18,7 @@ struct sources {
     struct error *errors; /* One for each lane. */
     struct part_entry joined;
     uint64_t history_version;
+    int32_t expired;
 };
 
 static struct sources sources_new(void)
@@ -274,13 +275,43 @@ bool storage_close_date(struct storage *storage, const struct schema *schema, in
     return ok || error_prefix(err, "cannot close %s", date_format(date, '.').text);
 }
 
+static int32_t first_date_in_capture(const struct manifest *manifest)
+{
+    int32_t first = manifest->rolled_to == NULL_INT ? INT32_MAX : manifest->rolled_to;
+    for (size_t i = 0; i < manifest->parts->len; i++) {
+        const struct part_entry *part = manifest_part(manifest, i);
+        if (!part->late && !part->loaded)
+            first = MIN(first, part->date);
+    }
+    return first;
+}
+
 static bool maintain(struct storage *storage, uint64_t version, const void *request,
                      struct error *err)
 {
-    return hdb_maintain(&storage->history, request, version, err);
+    g_autoptr(held_manifest) manifest = storage_manifest(storage);
+    json_auto_t *whole = json_deep_copy(request);
+    json_object_set_new(whole, "openFrom", json_integer(first_date_in_capture(manifest)));
+    return hdb_maintain(&storage->history, whole, version, err);
+}
+
+/* So that its text files can be loaded again, unless some of their rows still await a merge. */
+static void note_expired(struct manifest *next, void *context)
+{
+    int32_t date = ((struct sources *)context)->expired;
+    note_version(next, context);
+    for (size_t i = 0; i < next->parts->len; i++)
+        if (manifest_part(next, i)->date == date && manifest_part(next, i)->loaded)
+            return;
+    manifest_forget_loads(next, date);
 }
 
 bool storage_maintain(struct storage *storage, const json_t *request, struct error *err)
 {
-    return change_history(storage, maintain, request, note_version, &(struct sources){0}, err);
+    struct sources sources = {0};
+    bool expires =
+        g_strcmp0(json_string_value(json_object_get(request, "action")), "expire") == 0 &&
+        date_parse(json_string_value(json_object_get(request, "date")) ?: "", &sources.expired);
+    return change_history(storage, maintain, request, expires ? note_expired : note_version,
+                          &sources, err);
 }

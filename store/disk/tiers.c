@@ -96,7 +96,7 @@ static struct file_stamp current_stamp(const struct tiers *tiers)
 /* A merge or a text load gives rows other places. A writedown does not, nor does joining parts. */
 static uint64_t epoch_of(const struct manifest *manifest)
 {
-    return manifest->history_version + json_object_size(manifest->loads);
+    return (manifest->history_version << 32) + json_object_size(manifest->loads);
 }
 
 static bool read_again(struct tiers *tiers, struct error *err)
@@ -303,7 +303,7 @@ static struct partition *open_date(struct stored_table *stored, size_t index, st
         release_any(rows.late);
         return NULL;
     }
-    if (is_closed && is_captured && hdb_partition_is_adopted(rows.history))
+    if (is_closed && is_captured && hdb_partition_yields_to_capture(rows.history))
         release_any(g_steal_pointer(&rows.history));
     return ordering_apply(pin->tiers->ordering, rows, err);
 }
