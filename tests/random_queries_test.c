@@ -312,8 +312,10 @@ static void check(struct session *session, const struct query *query, const GArr
 {
     struct query_error error;
     struct value *table = session_evaluate(session, query->text, strlen(query->text), &error);
-    if (!table)
+    if (!table) {
         fail_msg("layout %d: %s: %s", layout, query->text, error.text);
+        return;
+    }
     size_t width = query->key_count + query->column_count;
     if (table->count * width != cells->len)
         fail_msg("layout %d: %s: %ld rows, not %zu", layout, query->text, table->count,

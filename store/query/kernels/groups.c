@@ -87,9 +87,9 @@ struct word_reader {
     const int64_t **words;
 };
 
-static struct word_reader word_reader_new(struct value *columns)
+static struct word_reader word_reader_new(struct value *columns, size_t rows)
 {
-    size_t size = columns->count ? MIN(BLOCK, (size_t)columns->items[0]->count) : 0;
+    size_t size = MIN(BLOCK, rows);
     return (struct word_reader){columns, scratch_new(columns->count * size, sizeof(int64_t)),
                                 scratch_new(columns->count, sizeof(int64_t *))};
 }
@@ -110,7 +110,7 @@ static struct groups add_columns(struct grouper *grouper, struct value *columns,
     struct groups groups = {.rows = checked_rows(rows),
                             .of_row = scratch_new(rows, sizeof(uint32_t))};
     struct growable firsts = growable_new();
-    struct word_reader reader = word_reader_new(columns);
+    struct word_reader reader = word_reader_new(columns, rows);
     for (size_t at = 0; at < groups.rows; at += BLOCK) {
         size_t count = MIN(BLOCK, groups.rows - at);
         grouper_add(grouper, read_words(&reader, at, count), count, groups.of_row + at);
@@ -305,7 +305,7 @@ static void find_rows(struct value *haystack, struct value *needles, struct valu
     }
     struct grouper grouper = grouper_new(width);
     const int64_t *firsts = add_columns(&grouper, known, haystack->count).first_rows->longs;
-    struct word_reader reader = word_reader_new(sought);
+    struct word_reader reader = word_reader_new(sought, needles->count);
     for (size_t at = 0; at < (size_t)needles->count; at += BLOCK) {
         uint32_t groups[BLOCK];
         size_t count = MIN(BLOCK, needles->count - at);
