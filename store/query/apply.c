@@ -59,7 +59,10 @@ static struct value *call_on_two_dicts(const struct builtin *builtin, struct val
         added = call1(builtin->name[0] == '-' ? "neg" : "reciprocal", added);
     struct value *shared[] = {gather(sides[0], both), gather(sides[1], both)};
     struct value *only_x = call1("where", call1("not", in_y));
-    struct value *parts[] = {call_builtin(builtin, shared, 2), gather(sides[0], only_x), added};
+    struct value *kept = gather(sides[0], only_x);
+    if (builtin->name[0] == '%')
+        kept = call2("%", kept, atom_long(1));
+    struct value *parts[] = {call_builtin(builtin, shared, 2), kept, added};
     struct value *order = call1("iasc", join_all((struct value *[]){both, only_x, only_y}, 3));
     return dict_new(keys, gather(join_all(parts, 3), order));
 }
@@ -128,6 +131,9 @@ static struct value *call_on_columns(const struct builtin *builtin, struct value
         struct value *result = call_builtin(builtin, inner, count);
         return is_uniform ? dict_new(shape->keys, result) : result;
     }
+    struct value *folded = shape->type == TYPE_ANY ? fold_nested(builtin, shape) : NULL;
+    if (folded)
+        return folded;
     bool is_nested = false;
     for (int64_t i = 0; shape->type == TYPE_ANY && i < shape->count; i++)
         is_nested |= is_list(shape->items[i]);
@@ -136,9 +142,6 @@ static struct value *call_on_columns(const struct builtin *builtin, struct value
             inner[a] = inner[a] == shape ? widened(builtin, shape) : inner[a];
         return is_uniform && !shape->count ? shape : call_builtin(builtin, inner, count);
     }
-    struct value *folded = is_nested && count == 1 ? fold_vectors(builtin, shape) : NULL;
-    if (folded)
-        return folded;
     struct value *across = is_nested ? flip(shape) : shape->columns;
     for (size_t a = first; a < count; a++)
         inner[a] = inner[a] == shape               ? across

@@ -11,15 +11,12 @@ static bool means_all(const struct value *index)
     return index == &generic_null || index == &elided;
 }
 
-/* Where keys are among a dictionary's: the last at or below each, in a step dictionary. */
-static struct value *key_places(struct value *dict, struct value *keys)
+struct value *key_places(struct value *dict, struct value *keys)
 {
     if (dict->attribute != 's')
         return find_any(dict->keys, keys);
-    bool is_bare = is_keyed_table(dict) && keys->type != VALUE_TABLE && keys->type != VALUE_DICT;
-    if (is_bare && dict->keys->names->count == 1)
-        return call2("bin", dict->keys->columns->items[0], keys);
-    return call2("bin", dict->keys, is_bare ? dict_new(dict->keys->names, keys) : keys);
+    return dict->keys->type == VALUE_TABLE ? search_rows(dict->keys, keys, "bin")
+                                           : call2("bin", dict->keys, keys);
 }
 
 static struct value *index_each(struct value *x, struct value *indexes)

@@ -3,6 +3,9 @@
 
 #include "store/value.h"
 
+/* Where keys are among a dictionary's, or out of range. In a step dictionary, the place of the last
+ * key at or below each. */
+struct value *key_places(struct value *dict, struct value *keys);
 struct value *index_at(struct value *x, struct value *index);
 /* x[i;j;..], where `::` or a missing index means all. */
 struct value *index_at_depth(struct value *x, struct value **indexes, size_t count);

@@ -121,25 +121,28 @@ struct value *find_items(struct value *list, struct value *items)
     return find(as_general_list(list), as_general_list(items));
 }
 
+struct value *search_rows(struct value *table, struct value *x, const char *search)
+{
+    struct value *names = table->names;
+    if (x->type == VALUE_TABLE)
+        return call2(search, table, table_in_order(x, names));
+    if (!names->count)
+        raise_error("length", "a table with no columns has nothing to find");
+    bool is_row = x->type == VALUE_DICT || names->count > 1 || !has_items(x) ||
+                  (x->type == TYPE_CHAR && table->columns->items[0]->type == TYPE_ANY);
+    if (!is_row)
+        return call2(search, table->columns->items[0], x);
+    if (x->type == TYPE_ANY && x->count && is_list(x->items[0]) && x->items[0]->type != TYPE_CHAR)
+        return call2(search, table, flip(dict_new(names, flip(x))));
+    struct value *row = x->type == VALUE_DICT ? take_operator(names, x)
+                                              : dict_new(names, names->count == 1 ? enlist(x) : x);
+    return value_item(call2(search, table, enlist(row)), 0);
+}
+
 struct value *find_any(struct value *list, struct value *x)
 {
-    if (list->type == VALUE_TABLE) {
-        if (x->type == VALUE_TABLE)
-            return find_items(list, x);
-        if (!list->names->count)
-            raise_error("length", "a table with no columns has nothing to find");
-        bool is_row = x->type == VALUE_DICT || list->names->count > 1 || !has_items(x) ||
-                      (x->type == TYPE_CHAR && list->columns->items[0]->type == TYPE_ANY);
-        if (!is_row)
-            return find_any(list->columns->items[0], x);
-        if (x->type == TYPE_ANY && x->count && is_list(x->items[0]) &&
-            x->items[0]->type != TYPE_CHAR)
-            return find_items(list, flip(dict_new(list->names, flip(x))));
-        struct value *row = x->type == VALUE_DICT     ? take_operator(list->names, x)
-                            : list->names->count == 1 ? dict_new(list->names, enlist(x))
-                                                      : dict_new(list->names, x);
-        return value_item(find_items(list, enlist(row)), 0);
-    }
+    if (list->type == VALUE_TABLE)
+        return x->type == VALUE_TABLE ? find_items(list, x) : search_rows(list, x, "?");
     if (is_vector(list) && x->type == TYPE_ANY && x->count) {
         struct collector places = collector_start(x->count);
         for (int64_t i = 0; i < x->count; i++) {
@@ -298,6 +301,8 @@ struct value *drop_operator(struct value *x, struct value *y)
     }
     if (item_type(x) == TYPE_SYMBOL && (y->type == VALUE_TABLE || is_keyed_table(y)))
         return without_columns(y, x);
+    if (is_keyed_table(x))
+        return without_keys(x, rows_for(x->keys, y));
     if (x->type == VALUE_DICT)
         return without_keys(x, enlist(y));
     if (y->type == VALUE_DICT)

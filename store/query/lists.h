@@ -48,6 +48,8 @@ struct value *null_item(struct value *list);
 struct value *find_items(struct value *list, struct value *items);
 /* list?x, which decides whether x is one item or many. */
 struct value *find_any(struct value *list, struct value *x);
+/* Applies `search`, ? or bin, to a table and one row or many, in any form that a key can take. */
+struct value *search_rows(struct value *table, struct value *x, const char *search);
 
 struct value *join(struct value *x, struct value *y);
 struct value *join_all(struct value *const *parts, int64_t count);

@@ -34,7 +34,7 @@ x:2024.01.02D+-1 0 1+/:0D00:01*-40+til 80;(`minute$raze x)~{`minute$x}each raze 
 (1 0N&2 2;1 0n|0n 2;0^1 0N;`z^`a`;"x"^"a ") ==> (1 0N;1 2f;1 0;`a`z;"ax")
 ?[101b;1 2 3;.5] ==> 1 .5 3
 ?[10b;`a;("x";"yz")] ==> (`a;"yz")
-(floor 1.5 -1.5 0n;ceiling 1.5 -1.5;signum -2 0 0N) ==> (1 -2 0N;2 -1;-1 0 0Ni)
+(floor 1.5 -1.5 0n;ceiling 1.5 -1.5;signum -2 0 0N) ==> (1 -2 0N;2 -1;-1 0 -1i)
 2 5 within(1 6;3 7) ==> 10b
 / Aggregates
 (sum 2#0Wi;sum 1 2e;sum 110b;prd 2 0N 3) ==> (4294967294;3f;2i;6)
@@ -97,3 +97,27 @@ delete from r where k=`c ==> ([k:1#`a]v:1#10;w:1#"y")
 select from r where v>0 ==> ([k:1#`a]v:1#10;w:1#"y")
 select sum v by s from q where v>9 ==> ([s:0#`]v:0#0)
 select a:w*w:v+1 from l ==> ([]a:4 9 16)
+/ Timestamps more than a day apart, and in either order
+2026.07.15D10-2026.07.13D09 ==> 2D01
+2026.07.13D09-2026.07.13D09:00:01 ==> -0D00:00:01
+2026.07.15D10-2026.07.13 ==> 2D10
+1_deltas 2026.07.13D09 2026.07.15D10 2026.07.15D09 ==> 2D01 -0D01
+exec b-a from ([]a:2026.07.13D09 2026.07.13D09 0Np;b:2026.07.15D10 2026.07.13D08 0Np) ==> 2D01 -0D01 0Nn
+/ Aggregates of nested items go an item at a time
+avg (1 2;0N 4) ==> 0n 3
+sum (`a`b!1 2;`b`c!1 2) ==> `a`b`c!1 3 2
+sum (([a:1 2]b:1 2);([a:2 3]b:5 6)) ==> ([a:1 2 3]b:1 7 6)
+max (([]a:1 5);([]a:3 2)) ==> ([]a:3 5)
+(`a`b!1 2)%`b`c!1 2 ==> `a`b`c!1 2 .5
+differ ([]a:1 1 2 2;b:1 1 1 2) ==> 1011b
+differ 0#([]a:1 2) ==> 0#0b
+/ Keyed tables as step functions
+rates:`s#([s:`a`a`b;d:1 5 4]v:1 2 3)
+rates[(`a;3)] ==> (1#`v)!1#1
+rates[((`a;7);(`b;3))] ==> ([]v:2 0N)
+exec v from ([]s:`a`a`b`b`c;d:3 7 3 4 9) lj rates ==> 1 2 0N 3 0N
+exec d from ([]s:`a`b;d:3 3) ij rates ==> 1#3
+exec v from ([]d:0 3 9) lj `s#([d:1 5]v:1 2) ==> 0N 1 2
+([s:`a`b]v:1 2) _ `a ==> ([s:1#`b]v:1#2)
+(key rates) bin ([]s:`a`b`c;d:9 3 9) ==> 1 -1 -1
+(key rates) bin `s`d!(`b;4) ==> 2

@@ -1,5 +1,6 @@
 /* Joins on equal keys. */
 #include "store/query/executor/timelines.h"
+#include "store/query/index.h"
 #include "store/query/lists.h"
 #include "store/query/tables.h"
 
@@ -48,8 +49,9 @@ static struct value *look_up(const struct builtin *self, struct value **argument
         !(self->code & INNER))
         return value_item(look_up(self, (struct value *[]){enlist(x), y}, count), 0);
     struct value *left = plain_table(self->name, x);
-    struct value *places = find(y->keys, table_select(left, y->keys->names));
-    struct value *matched = operate(OP_BELOW, places, atom_long(y->count));
+    struct value *places = key_places(y, table_select(left, y->keys->names));
+    struct value *matched = y->attribute == 's' ? operate(OP_AT_LEAST, places, atom_long(0))
+                                                : operate(OP_BELOW, places, atom_long(y->count));
     if (self->code & INNER && memchr(matched->bytes, false, matched->count)) {
         struct value *rows = where(matched);
         left = gather(left, rows);

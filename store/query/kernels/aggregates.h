@@ -61,9 +61,9 @@ struct builtin;
 /* AGGREGATE_NONE for any other builtin, and for NULL. */
 enum aggregate_code aggregate_of(const struct builtin *builtin);
 
-/* sum, prd, min, max, all or any of a list of vectors, a whole vector at a time. As in q, nulls are
- * not skipped here. NULL for other builtins and other lists. */
-struct value *fold_vectors(const struct builtin *builtin, struct value *list);
+/* sum, prd, min, max, all, any or avg of a list of lists, dictionaries or tables, a whole item at
+ * a time. As in q, nulls are not skipped here. NULL for other builtins, and for a list of atoms. */
+struct value *fold_nested(const struct builtin *builtin, struct value *list);
 
 /* A sum and its error. */
 struct exact {

@@ -35,7 +35,7 @@
     PLAIN(abs_##TAG, T, T, x < 0 ? (T) - (U)x : x)                                  \
     PLAIN(not_##TAG, uint8_t, T, x == 0)                                            \
     PLAIN(null_##TAG, uint8_t, T, x == NONE)                                        \
-    PLAIN(signum_##TAG, int32_t, T, x == NONE ? NULL_INT : (x > 0) - (x < 0))
+    PLAIN(signum_##TAG, int32_t, T, (x > 0) - (x < 0))
 
 ALWAYS_INLINE int64_t quotient(int64_t x, int64_t y)
 {
@@ -126,7 +126,7 @@ PLAIN(neg_float, double, double, 0 - x)
 PLAIN(abs_float, double, double, fabs(x))
 PLAIN(not_float, uint8_t, double, x == 0)
 FAST(null_float, uint8_t, double, IS_NAN(x))
-PLAIN(signum_float, int32_t, double, IS_NAN(x) ? NULL_INT : (x > 0) - (x < 0))
+PLAIN(signum_float, int32_t, double, IS_NAN(x) ? -1 : (x > 0) - (x < 0))
 PLAIN(xexp_float, double, double, isunordered(x, y) ? x + y : pow(x, y))
 PLAIN(xlog_float, double, double, log(y) / log(x))
 PLAIN(reciprocal_float, double, double, 1 / x)

@@ -75,8 +75,10 @@ static struct operation arithmetic_of_times(enum operator_code code, enum type x
     }
     if (is_instant(x) && is_instant(y)) {
         enum type type = finer(x, y);
-        return in_type(adds ? type : TYPE_ANY,
-                       type == TYPE_TIMESTAMP ? TYPE_TIMESPAN : storage_of(type));
+        struct operation op = in_type(adds ? type : TYPE_ANY,
+                                      type == TYPE_TIMESTAMP ? TYPE_TIMESPAN : storage_of(type));
+        op.computed = op.result; /* A cast from a timestamp would keep only the time of day. */
+        return op;
     }
     enum type instant = is_instant(x) ? x : y, result = TYPE_TIMESTAMP;
     if (code == OP_XBAR || (adds && instant == TYPE_DATETIME))

@@ -295,9 +295,17 @@ static struct value *differ(struct value *x)
 {
     if (is_atom(x))
         return atom_boolean(true);
+    if (x->type == VALUE_DICT)
+        return dict_new(x->keys, differ(x->values));
+    if (!has_items(x))
+        raise_error("type", "differ does not apply to a %s", value_kind(x));
     struct value *flags;
     if (is_vector(x)) {
         flags = operate(OP_UNEQUAL, x, shifted(x, 1));
+    } else if (x->type == VALUE_TABLE) {
+        flags = take(x->count, atom_boolean(false));
+        for (int64_t c = 0; c < x->columns->count; c++)
+            flags = operate(OP_GREATER, flags, differ(x->columns->items[c]));
     } else {
         flags = vector_new(TYPE_BOOLEAN, x->count);
         for (int64_t i = 1; i < x->count; i++) {
@@ -345,7 +353,7 @@ BUILTINS(running_builtins) = {
      .code = OP_DIVIDE},
     {"ema", .binary = ema, .flags = UNIFORM},
     {"fills", .unary = fills, .flags = UNIFORM},
-    {"differ", .unary = differ, .flags = UNIFORM | TAKES_LISTS},
+    {"differ", .unary = differ},
     {"prev", .unary = prev, .flags = UNIFORM | TAKES_LISTS},
     {"next", .unary = next, .flags = UNIFORM | TAKES_LISTS},
     {"xprev", .binary = xprev, .flags = UNIFORM | TAKES_LISTS},

@@ -2,12 +2,14 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "store/query/builtins.h"
 #include "store/query/evaluate.h"
 #include "store/query/kernels.h"
 #include "store/query/kernels/aggregates.h"
 #include "store/query/kernels/keys.h"
 #include "store/query/kernels/operators.h"
 #include "store/query/lists.h"
+#include "store/query/tables.h"
 
 struct gathering {
     struct value *out, *list, *null;
@@ -177,6 +179,16 @@ static struct value *first_at_least(struct value *x, struct value *steps)
     return is_atom(x) ? value_item(places, 0) : places;
 }
 
+/* As in aj: all columns but the last must be equal. */
+static struct value *last_row_at_most(struct value *rows, struct value *steps)
+{
+    symbol_id place = symbol_of("bin place");
+    struct value *arguments[] = {steps->names, table_select(rows, steps->names),
+                                 table_new(join(steps->names, atom_symbol(place)),
+                                           join(steps->columns, list_of(range(0, steps->count))))};
+    return call2("^", atom_long(-1), table_column(apply(builtin_named("aj"), arguments, 3), place));
+}
+
 static struct value *bin(const struct builtin *self, struct value **arguments, size_t count)
 {
     (void)count;
@@ -187,6 +199,10 @@ static struct value *bin(const struct builtin *self, struct value **arguments, s
     }
     if (!is_list(steps) && steps->type != VALUE_TABLE)
         raise_error("type", "%s searches a sorted list, not a %s", self->name, value_kind(steps));
+    if (steps->type == VALUE_TABLE && x->type != VALUE_TABLE)
+        return search_rows(steps, x, self->name);
+    if (steps->type == VALUE_TABLE && steps->names->count > 1 && !self->code)
+        return last_row_at_most(x, steps);
     struct value *(*search)(struct value *, struct value *) =
         self->code ? first_at_least : last_at_most;
     return is_vector(steps) ? for_items(search, x, steps) : search(x, steps);

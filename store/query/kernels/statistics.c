@@ -76,29 +76,32 @@ enum aggregate_code aggregate_of(const struct builtin *builtin)
     return builtin && builtin->call == call_aggregate ? builtin->code : AGGREGATE_NONE;
 }
 
-struct value *fold_vectors(const struct builtin *builtin, struct value *list)
+struct value *fold_nested(const struct builtin *builtin, struct value *list)
 {
-    static const enum operator_code STEPS[] = {
-        [AGGREGATE_SUM] = OP_ADD,     [AGGREGATE_PRD] = OP_MULTIPLY, [AGGREGATE_MIN] = OP_LESSER,
-        [AGGREGATE_MAX] = OP_GREATER, [AGGREGATE_ALL] = OP_LESSER,   [AGGREGATE_ANY] = OP_GREATER};
+    static const char *const STEPS[] = {
+        [AGGREGATE_SUM] = "+", [AGGREGATE_PRD] = "*", [AGGREGATE_MIN] = "&", [AGGREGATE_MAX] = "|",
+        [AGGREGATE_ALL] = "&", [AGGREGATE_ANY] = "|", [AGGREGATE_AVG] = "+"};
     enum aggregate_code code = aggregate_of(builtin);
-    if (!code || code >= COUNT_OF(STEPS))
+    if (code >= COUNT_OF(STEPS) || !STEPS[code])
         return NULL;
+    bool is_nested = false;
     for (int64_t i = 0; i < list->count; i++)
-        if (!is_numeric(item_type(list->items[i])))
-            return NULL;
+        is_nested |= !is_atom(list->items[i]);
+    if (!is_nested)
+        return NULL;
     struct value *folded = NULL;
     size_t mark = pool_mark();
     for (int64_t i = 0; i < list->count; i++) {
         struct value *x = list->items[i];
-        if (code >= AGGREGATE_ALL)
-            x = convert(TYPE_BOOLEAN, x);
+        if (code == AGGREGATE_ALL || code == AGGREGATE_ANY)
+            x = call2("<>", x, atom_boolean(false));
+        else if (code == AGGREGATE_AVG)
+            x = call2("%", x, atom_long(1));
         else if (code <= AGGREGATE_PRD && (x->type == TYPE_INT || x->type == TYPE_REAL))
             x = convert(x->type == TYPE_INT ? TYPE_LONG : TYPE_FLOAT, x);
-        statement_check();
-        folded = pool_keep(mark, folded ? operate(STEPS[code], folded, x) : x);
+        folded = pool_keep(mark, folded ? call2(STEPS[code], folded, x) : x);
     }
-    return folded;
+    return code == AGGREGATE_AVG ? call2("%", folded, atom_long(list->count)) : folded;
 }
 
 #define DIGIT_BITS 11
