@@ -64,4 +64,5 @@ def main() -> None:
             compare(scratch, table)
 
 
-main()
+if __name__ == "__main__":
+    main()
