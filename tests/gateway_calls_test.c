@@ -46,7 +46,7 @@ static void the_data_calls_agree_with_the_record(void **state)
     plant_stop(plant);
 }
 
-static void lag_throughput_and_footprint_are_measured(void **state)
+static void lag_and_throughput_are_measured(void **state)
 {
     start_and_feed();
     wait_until(strcmp(ask("count distinct select shard,sym from lag"), "x\n4\n") == 0);
@@ -59,7 +59,6 @@ static void lag_throughput_and_footprint_are_measured(void **state)
     assert_string_equal(
         ask("2=(%). value exec sum arrived_rows_per_sec by tbl from .gw.throughput 0D01"),
         "x\n1\n");
-    assert_string_equal(ask("exec sum rows from .gw.footprint[] where tier=`rdb"), "x\n6000\n");
     assert_string_equal(ask("exec status from .gw.health[]"), "x\nok\nok\nok\n");
     assert_string_equal(ask("all 99<(type value@)each exec name from .gw.help[]"), "x\n1\n");
     plant_stop(plant);
@@ -79,7 +78,7 @@ static void a_senders_stamp_counts_and_the_live_tables_are_pushed(void **state)
     assert_contains(read_file("events"), "\"metric\":\"sent\",\"val\":3,\"tags\":\"{}\"");
     assert_string_equal(ask("select tbl,n,late:avg_us>2e7 from .gw.transitLag[]"),
                         "tbl,n,late\nt,1,1\n");
-    assert_string_equal(ask("first cols .gw.footprint[]"), "x\ntier\n");
+    assert_string_equal(ask(".gw.footprint[]"), "tier,used_mb,rows\nrdb,2,1\nidb,0,0\n");
     assert_string_equal(ask("exec val from metrics"), "x\n3\n");
     plant_stop(plant);
 }
@@ -136,7 +135,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(the_data_calls_agree_with_the_record),
-        scratch_test(lag_throughput_and_footprint_are_measured),
+        scratch_test(lag_and_throughput_are_measured),
         scratch_test(a_senders_stamp_counts_and_the_live_tables_are_pushed),
         scratch_test(the_wrappers_of_qstudio_grafana_and_pykx_are_answered),
     };
