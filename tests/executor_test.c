@@ -134,6 +134,10 @@ static void a_port_sees_the_current_day_unless_the_query_names_date(void **state
         {"exec count i from trade where date<=2024.08.23", "200"},
         {"value exec count i by date from trade", "100 100 600"},
         {"exec count i from (select from trade) where date=2024.08.22", "100"},
+        {"exec count i from (update a:1 from trade) where date=2024.08.22", "100"},
+        {"exec count i from (delete id from trade) where date=2024.08.22", "100"},
+        {"exec count i from trade lj ([id:1#0]a:1#1) where date=2024.08.22", "100"},
+        {"exec count i from trade lj ([id:1#0]a:1#1)", "600"},
         {"exec id<100 from aj[`date`time;([]date:1#2024.08.22;time:0D01);trade]", "1#1b"},
     };
     for (size_t c = 0; c < COUNT_OF(cases); c++)

@@ -215,6 +215,8 @@ static struct value *fold(struct value *function, struct value *seed, struct val
         seed = list_new(0);
     if (!seed && !length && !keeps_all && is_operator(function, "+*") && lists[0]->type)
         return prior_seed(function, lists[0]);
+    if (!seed && !length && !keeps_all && is_operator(function, "&|") && is_vector(lists[0]))
+        return call1(is_operator(function, "&") ? "min" : "max", lists[0]);
     if (!seed && length <= 0)
         return keeps_all || length ? loaded(given[0]) : list_new(0);
     struct value *state = list_of(seed ? seed : &generic_null);

@@ -121,3 +121,9 @@ exec v from ([]d:0 3 9) lj `s#([d:1 5]v:1 2) ==> 0N 1 2
 ([s:`a`b]v:1 2) _ `a ==> ([s:1#`b]v:1#2)
 (key rates) bin ([]s:`a`b`c;d:9 3 9) ==> 1 -1 -1
 (key rates) bin `s`d!(`b;4) ==> 2
+([]a:`x`x;b:`p`r) bin ([]a:`x`x`y;b:`q`z`z) ==> 0 1 -1
+exec v from ([a:1#3]v:1#9) uj `s#([a:1 5]v:1 2) ==> 9 1 2
+/ A list of lists as one item, and folds of nothing
+("ab";"cd") in (("ab";"cd");0 1 2) ==> 1b
+("ab";"ef") in ("ab";"cd") ==> 10b
+((|/)0#0b;(&/)0#0) ==> (0b;0W)

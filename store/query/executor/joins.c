@@ -110,10 +110,12 @@ static struct value *uj(const struct builtin *self, struct value **arguments, si
         return stack(plain_table(self->name, x), plain_table(self->name, y));
     if (!key_count_of(x) || !key_count_of(y))
         raise_error("type", "%s joins two keyed tables or two plain ones", self->name);
+    y = value_with_attribute(y, 0); /* Here keys match exactly, even a step table's. */
     struct value *places = find(x->keys, table_in_order(y->keys, x->keys->names));
     struct value *added =
         gather(table_unkey(y), where(operate(OP_EQUAL, places, atom_long(x->count))));
-    return table_key(stack(table_unkey(look_up(self, arguments, count)), added), key_count_of(x));
+    return table_key(stack(table_unkey(look_up(self, (struct value *[]){x, y}, count)), added),
+                     key_count_of(x));
 }
 
 BUILTINS(join_builtins) = {

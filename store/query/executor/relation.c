@@ -5,6 +5,7 @@
 #include "store/query/executor/summary.h"
 #include "store/query/kernels.h"
 #include "store/query/lists.h"
+#include "store/query/select.h"
 
 static const struct filter NO_FILTER = {.times = {INT64_MIN, INT64_MAX}};
 
@@ -39,12 +40,40 @@ struct relation *relation_of_value(struct scope *scope, struct value *table, boo
     return relation;
 }
 
+static struct value *table_of_all_dates(struct scope *scope, const struct node *node)
+{
+    struct relation *relation = relation_of(scope, node, true);
+    return table_key(relation_table(relation), relation->key_count);
+}
+
+/* A select that names `date` sees every date of the rows that an update, a delete or a lookup join
+ * hands on to it. */
+static struct value *evaluate_for_all_dates(struct scope *scope, const struct node *node)
+{
+    static const char *const JOINS[] = {"lj", "ljf", "ij", "ijf", "pj"};
+    for (size_t j = 0; j < COUNT_OF(JOINS); j++) {
+        if (node_calls(node, JOINS[j], 2)) {
+            struct value *right = evaluate(scope, node->arguments[1]);
+            return call2(JOINS[j], table_of_all_dates(scope, node->arguments[0]), right);
+        }
+    }
+    if (node->kind != NODE_SELECT || node->select->verb == VERB_EXEC ||
+        node->select->from->kind == NODE_CONSTANT)
+        return evaluate(scope, node);
+    struct select change = *node->select;
+    change.from = node_constant(table_of_all_dates(scope, change.from));
+    return select_run(scope, &change);
+}
+
 struct relation *relation_of(struct scope *scope, const struct node *node, bool all_dates)
 {
     statement_check();
     const struct select *select = node->select;
-    if (node->kind != NODE_SELECT || select->verb != VERB_SELECT)
-        return relation_of_value(scope, evaluate(scope, node), all_dates);
+    if (node->kind != NODE_SELECT || select->verb != VERB_SELECT) {
+        bool widens = all_dates && current_view() == VIEW_CURRENT_DAY;
+        return relation_of_value(
+            scope, widens ? evaluate_for_all_dates(scope, node) : evaluate(scope, node), all_dates);
+    }
     struct relation *relation = relation_of_select(scope, select, all_dates);
     if (!select->by.count && !select->is_distinct && !select->limit && !select->order &&
         relation_rename(relation, &select->columns))

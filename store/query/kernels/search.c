@@ -4,6 +4,7 @@
 
 #include "store/query/builtins.h"
 #include "store/query/evaluate.h"
+#include "store/query/executor/relation.h"
 #include "store/query/kernels.h"
 #include "store/query/kernels/aggregates.h"
 #include "store/query/kernels/keys.h"
@@ -122,6 +123,12 @@ static struct value *are_among(struct value *x, struct value *list)
     return is_atom(x) ? value_item(found, 0) : found;
 }
 
+/* Of lists within lists, going by first items. */
+static int levels_of(const struct value *x)
+{
+    return x->type == TYPE_ANY && x->count ? 1 + levels_of(x->items[0]) : is_list(x);
+}
+
 static struct value *in(struct value *x, struct value *y)
 {
     struct value *list = y->type == VALUE_DICT ? y->values : as_list(y);
@@ -132,6 +139,7 @@ static struct value *in(struct value *x, struct value *y)
     /* A string among strings, or a row among rows, is one item. */
     bool is_one = is_vector(x) ? list->count && is_list(value_item(list, 0))
                                : x->type != TYPE_ANY && x->type != VALUE_TABLE;
+    is_one |= x->type == TYPE_ANY && levels_of(x) > 1 && levels_of(x) + 1 == levels_of(list);
     return is_one ? value_item(are_among(list_collapse(list_of(x)), list), 0) : are_among(x, list);
 }
 
@@ -182,10 +190,15 @@ static struct value *first_at_least(struct value *x, struct value *steps)
 /* As in aj: all columns but the last must be equal. */
 static struct value *last_row_at_most(struct value *rows, struct value *steps)
 {
+    int64_t last = steps->names->count - 1;
+    struct value *tables[] = {table_select(rows, steps->names), steps};
+    struct value *words[] = {tables[0]->columns->items[last], steps->columns->items[last]};
+    make_ordered(&words[1], &words[0]);
+    for (size_t t = 0; t < 2; t++)
+        tables[t] = with_column(tables[t], steps->names->symbols[last], words[t]);
     symbol_id place = symbol_of("bin place");
-    struct value *arguments[] = {steps->names, table_select(rows, steps->names),
-                                 table_new(join(steps->names, atom_symbol(place)),
-                                           join(steps->columns, list_of(range(0, steps->count))))};
+    struct value *arguments[] = {steps->names, tables[0],
+                                 with_column(tables[1], place, range(0, steps->count))};
     return call2("^", atom_long(-1), table_column(apply(builtin_named("aj"), arguments, 3), place));
 }
 
