@@ -137,8 +137,7 @@ static void what_real_clients_sent_gets_the_right_answers(void **state)
             assert_true(g_str_has_prefix(reply(fd), "'b"));
         }
     }
-    assert_string_equal(run_ok("grep -c 'async call.*u.upd.*failed' %s", plant.log),
-                        "4\n");
+    assert_string_equal(run_ok("grep -c 'async call.*u.upd.*failed' %s", plant.log), "4\n");
     stop_plant();
 }
 
