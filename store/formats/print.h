@@ -16,7 +16,6 @@ void print_csv(struct output *out, struct value *value);
 void print_guarded_csv(struct output *out, struct value *value); /* Against formulas. */
 void print_json(struct output *out, struct value *value);
 /* In its own shape: a dictionary is an object, and an atom is itself. */
-void print_guarded_csv(struct output *out, struct value *value); /* Against formulas. */
 void print_json_value(struct output *out, struct value *value);
 void print_parquet(FILE *file, struct value *value);
 
