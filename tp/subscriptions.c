@@ -344,6 +344,7 @@ static void rejoin(struct subscription *subscription)
         hub->position = subscription->position;
         hub->cursor = cursor_new(link_plant(hub->link), ring, false, hub->position);
         hub->round_size = hub->round_rows = 0;
+        hub->due_ns = clock_steady_ns() + hub->options.every_ns;
     }
     while (subscription->position < hub->position && !is_congested(subscription) &&
            feed(subscription, hub->position))

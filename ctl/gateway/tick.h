@@ -13,7 +13,6 @@ struct tick_client {
     struct subscription *subscription; /* Set under the client's lock. */
     enum stream_kind kind;
     uint64_t ticket; /* Of rows that are queued and may not be journalled yet, or 0. */
-    int64_t published_ns;
 
     /* Of the request in hand. */
     bool is_sync, has_subscribed, has_log;

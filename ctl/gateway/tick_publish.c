@@ -1,15 +1,10 @@
 /* ctl/gateway/tick_publish.c - .u.upd. */
-#include <poll.h>
-#include <sched.h>
-
 #include "ctl/gateway/client.h"
 #include "store/formats/ipc.h"
 #include "tp/publisher.h"
 
 /* A publisher that sends less than this at a time has the leisure to serve the subscribers. */
 #define LIGHT_BYTES (2 * KIB)
-/* In a burst that is being subscribed to, the next row is due sooner than a sleeper would wake. */
-#define BURST_GAP_NS (60 * NS_PER_US)
 
 static struct publisher *own_publisher(struct link *link)
 {
@@ -81,16 +76,6 @@ static void commit(struct client *client, struct publisher *publisher, bool is_s
         fail(error, "stop", &err);
 }
 
-static void linger_in_burst(struct client *client)
-{
-    int64_t now = clock_steady_ns();
-    bool is_burst = now - client->tick.published_ns < BURST_GAP_NS;
-    client->tick.published_ns = now;
-    while (is_burst && !poll(&(struct pollfd){client->fd, POLLIN, 0}, 1, 0) &&
-           clock_steady_ns() - now < BURST_GAP_NS)
-        sched_yield();
-}
-
 size_t tick_take_updates(struct client *client, const uint8_t *bytes, size_t size,
                          enum ipc_kind *last, struct query_error *error)
 {
@@ -118,9 +103,6 @@ size_t tick_take_updates(struct client *client, const uint8_t *bytes, size_t siz
     }
     if (taken)
         commit(client, publisher, *last == IPC_SYNC, taken, error);
-    if (taken == size && *last == IPC_ASYNC &&
-        subscriptions_are_eager(client->gateway->subscriptions))
-        linger_in_burst(client);
     return taken;
 }
 
