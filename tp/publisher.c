@@ -304,9 +304,10 @@ static void open_stretch(struct publisher *publisher, const struct layout *layou
         publisher->date = date;
     }
     uint8_t kind = placing->is_relayed ? RECORD_RELAYED : RECORD_ROWS;
-    if (UNLIKELY(builder->block && builder->block->record.kind != kind))
-        builder_close_block(builder);
-    stretch->rows = builder_row(builder, &layout->shape, date, placing->late && !layout->keyed);
+    bool late = placing->late && !layout->keyed;
+    if (UNLIKELY(!builder->block || builder->block->record.kind != kind))
+        builder_open_block(builder, &layout->shape, date, late);
+    stretch->rows = builder_row(builder, &layout->shape, date, late);
     builder->block->record.kind = kind;
 }
 
@@ -381,6 +382,7 @@ void publisher_add(struct publisher *publisher, struct placing *placing)
         update->columns[update->recv_column].data = NULL;
     const struct layout *layout = lay_out(publisher);
     size_t stride = layout->shape.stride;
+    assert(stride > ROW_SYM_OFFSET);
     enum count fate = COUNT_NO_ROW;
 
     for (struct stretch stretch = {0}; stretch.first < update->rows;

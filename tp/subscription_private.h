@@ -39,6 +39,7 @@ struct subscriptions {
     uint8_t *round;            /* Frames that are read and not yet published. */
     size_t round_size, round_rows;
     int64_t due_ns;
+    bool was_pumped;
 };
 
 struct subscription {

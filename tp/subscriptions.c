@@ -10,6 +10,7 @@
 #define UNSENT_MAX (256 * KIB)
 #define NEAR_EDGE (256 * KIB)
 #define EDGE_NAP_MIN_NS (20 * NS_PER_US)
+#define EDGE_NAP_PUMPED_NS (250 * NS_PER_US) /* While publishers take the edge's turns. */
 #define EDGE_NAP_MAX_NS NS_PER_MS
 #define TENDER_NAP_MIN_NS (100 * NS_PER_US)
 #define TENDER_NAP_MAX_NS (20 * NS_PER_MS)
@@ -249,9 +250,12 @@ static void *run_edge(void *context)
     for (int64_t nap_ns = 0; !hub->closing;) {
         uint32_t ticket = bell_ticket(&hub->edge_bell);
         fair_lock(&hub->edge_lock);
-        bool has_read = advance_edge(hub);
+        bool has_read = advance_edge(hub), was_pumped = hub->was_pumped;
+        hub->was_pumped = false;
         fair_unlock(&hub->edge_lock);
-        nap_ns = has_read ? 0 : MIN(nap_ns + EDGE_NAP_MIN_NS, EDGE_NAP_MAX_NS);
+        nap_ns = was_pumped ? EDGE_NAP_PUMPED_NS
+                 : has_read ? 0
+                            : MIN(nap_ns + EDGE_NAP_MIN_NS, EDGE_NAP_MAX_NS);
         if (nap_ns && !hub->closing)
             bell_wait(&hub->edge_bell, ticket, hub->member_count ? nap_ns : NS_PER_MINUTE);
     }
@@ -268,6 +272,7 @@ void subscriptions_pump(struct subscriptions *hub)
     if (!g_mutex_trylock(&hub->edge_lock.mutex))
         return bell_ring(&hub->edge_bell);
     advance_edge(hub);
+    hub->was_pumped = hub->position >= link_ring(hub->link)->header->reserved;
     fair_unlock(&hub->edge_lock);
 }
 
