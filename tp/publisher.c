@@ -307,6 +307,7 @@ static void open_stretch(struct publisher *publisher, const struct layout *layou
     bool late = placing->late && !layout->keyed;
     if (UNLIKELY(!builder->block || builder->block->record.kind != kind))
         builder_open_block(builder, &layout->shape, date, late);
+    assert(builder->block);
     stretch->rows = builder_row(builder, &layout->shape, date, late);
     builder->block->record.kind = kind;
 }
