@@ -382,9 +382,9 @@ void intake_add(struct intake *intake, struct source *source, uint8_t line,
         keep_raw(intake, source, packet, fault);
 }
 
-bool intake_is_full(const struct intake *intake)
+const struct builder *intake_builder(const struct intake *intake)
 {
-    return builder_size(&intake->builder) >= BUILDER_FULL;
+    return &intake->builder;
 }
 
 bool intake_commit(struct intake *intake)

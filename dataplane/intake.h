@@ -25,10 +25,10 @@ struct source *intake_source(struct intake *intake, uint16_t feed, const struct 
 /* Forgets where a load had got to. Only when intake_commit() has just succeeded. */
 void source_restart(struct source *source);
 
-/* Takes a packet, unless intake_is_full(). */
+/* Takes a packet, unless the builder is full. */
 void intake_add(struct intake *intake, struct source *source, uint8_t line,
                 const struct packet *packet, const struct datagram *datagram);
-bool intake_is_full(const struct intake *intake);
+const struct builder *intake_builder(const struct intake *intake);
 
 /* Journals what was added. Gives false while the ring has no room; add nothing until it succeeds.
  */

@@ -183,8 +183,12 @@ ALWAYS_INLINE bool take_packet(struct receiver *receiver, const struct queue *qu
 /* All of it: following a packet's lengths would otherwise wait for one line after another. */
 ALWAYS_INLINE void prefetch_packet(const struct rte_mbuf *mbuf)
 {
-    for (size_t at = 0; at < mbuf->data_len; at += CACHE_LINE)
-        rte_prefetch0(rte_pktmbuf_mtod_offset(mbuf, void *, at));
+    const uint8_t *bytes = rte_pktmbuf_mtod(mbuf, uint8_t *);
+    __builtin_prefetch(bytes);
+    __builtin_prefetch(bytes + CACHE_LINE);
+    for (size_t at = 2 * CACHE_LINE, length = mbuf->data_len; UNLIKELY(at < length);
+         at += CACHE_LINE)
+        __builtin_prefetch(bytes + at);
 }
 
 /* Works through a burst and journals it. Gives false if some of it has to wait. */
@@ -193,7 +197,8 @@ static bool take_burst(struct receiver *receiver, struct burst *burst)
     size_t i = burst->done;
     for (size_t ahead = i; ahead < MIN(i + PREFETCH, burst->count); ahead++)
         prefetch_packet(burst->mbufs[ahead]);
-    for (; i < burst->count && !intake_is_full(receiver->intake); i++) {
+    const struct builder *builder = intake_builder(receiver->intake);
+    for (; i < burst->count && !builder_is_full(builder); i++) {
         if (i + PREFETCH < burst->count)
             prefetch_packet(burst->mbufs[i + PREFETCH]);
         if (!take_packet(receiver, burst->queue, &burst->mbufs[i], burst->time))
@@ -240,7 +245,8 @@ static size_t take_load(struct receiver *receiver)
         ring_backlog(receiver->ring) > receiver->ring->size / 4)
         return 0;
     size_t count = 0;
-    for (; at < tail && count < LOAD_BURST && !intake_is_full(receiver->intake); count++) {
+    for (; at < tail && count < LOAD_BURST && !builder_is_full(intake_builder(receiver->intake));
+         count++) {
         const struct inlet_item *item = inlet_item(inlet, at);
         struct packet packet = {item->bytes, item->length, item->link, item->time};
         struct source *source = item->feed < FEEDS_MAX ? receiver->loads[item->feed] : NULL;

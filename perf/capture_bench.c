@@ -1,7 +1,8 @@
 /* perf/capture_bench.c - from packets to queryable rows, each figure beside its baseline.
  *
- * Usage: capture_bench [tops|quotes|quotes1|latency|xdp]... TOPS_CAPTURE in the environment names a
- * real capture, RUNS how many runs each median is of. docs/performance.md describes the method. */
+ * Usage: capture_bench [tops|quotes|quotes1|latency|xdp|xdp0]... TOPS_CAPTURE in the environment
+ * names a real capture, RUNS how many runs each median is of. docs/performance.md describes the
+ * method. */
 #include <math.h>
 #include <netinet/in.h>
 #include <rte_ethdev.h>
@@ -282,12 +283,53 @@ static double cost_on_the_wire(struct rig *rig, pid_t receiver)
     return cost;
 }
 
-static double xdp_cost(void)
+static double cost_behind(void (*run)(struct rig *, _Atomic bool *started))
 {
     make_private_wire();
     struct rig *rig =
         rig_new(tops.protocol, DRIVER_AF_XDP, "b0", RECEIVER_CORE, 256 * MIB, 128 * MIB);
-    return cost_on_the_wire(rig, start_receiver(rig, run_capture));
+    return cost_on_the_wire(rig, start_receiver(rig, run));
+}
+
+static double xdp_cost(void)
+{
+    return cost_behind(run_capture);
+}
+
+struct bare_receiver {
+    struct port port;
+    uint8_t *ring;
+    size_t at;
+    uint64_t *packets;
+};
+
+static size_t bare_step(void *context)
+{
+    struct bare_receiver *receiver = context;
+    size_t count = copy_burst(receiver->port.id, receiver->ring, &receiver->at);
+    *receiver->packets += count;
+    return count;
+}
+
+static _Noreturn void run_bare(struct rig *rig, _Atomic bool *started)
+{
+    static struct bare_receiver receiver;
+    static struct poller poller;
+    receiver.ring = open_bare_port(&receiver.port, &rig->options.ports[0], NULL);
+    receiver.packets = &((struct ledger *)rig->ledger.base)->feeds[0].total.counts[COUNT_PACKETS];
+    poller = (struct poller){RECEIVER_CORE,
+                             1,
+                             {{bare_step, &receiver}},
+                             eal_enter_thread,
+                             .usage = ((struct capture_board *)rig->board.base)->usage};
+    must(poller_start(&poller, err));
+    for (*started = true;;)
+        pause();
+}
+
+static double bare_xdp_cost(void)
+{
+    return cost_behind(run_bare);
 }
 
 struct socket_receiver {
@@ -362,10 +404,7 @@ static _Noreturn void run_behind_socket(struct rig *rig, _Atomic bool *started)
 
 static double socket_cost(void)
 {
-    make_private_wire();
-    struct rig *rig =
-        rig_new(tops.protocol, DRIVER_AF_XDP, "b0", RECEIVER_CORE, 256 * MIB, 128 * MIB);
-    return cost_on_the_wire(rig, start_receiver(rig, run_behind_socket));
+    return cost_behind(run_behind_socket);
 }
 
 static struct tape generate_quotes(void)
@@ -404,6 +443,8 @@ static const struct measure {
      memif_latency, bare_memif_latency},
     {"xdp", "Receiver CPU for each packet on af_xdp", "ns", "a quarter of the baseline",
      "the same pipeline behind recvmmsg", xdp_cost, socket_cost},
+    {"xdp0", "The same, against the driver alone", "ns", "none",
+     "a bare af_xdp loop that copies each packet", xdp_cost, bare_xdp_cost},
 };
 
 static bool report(const struct measure *measure, size_t runs)

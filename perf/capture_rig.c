@@ -21,7 +21,8 @@ struct tape tape_read(const char *path)
     struct input *input;
     struct capture_file *file;
     must((input = input_open(path, err)) && (file = capture_file_open(input, err)));
-    struct tape tape = {.bytes = g_byte_array_new(), .items = g_array_new(false, false, sizeof(struct tape_item))};
+    struct tape tape = {.items = g_array_new(false, false, sizeof(struct tape_item))};
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
     g_autofree struct replayer *replayer = g_new0(struct replayer, 1);
     replayer->to = NATIVE_GROUP_DEFAULT;
     struct error cut;
@@ -32,10 +33,14 @@ struct tape tape_read(const char *path)
         struct envelope envelope;
         tape.protocol = tape.protocol ? tape.protocol : protocol_recognise(payload, size);
         must(tape.protocol && tape.protocol->open(payload, size, &envelope) == COUNT_STORED);
-        g_array_append_vals(tape.items, &(struct tape_item){tape.bytes->len, packet.length, envelope.first_seq}, 1);
-        g_byte_array_append(tape.bytes, packet.bytes, packet.length);
+        g_array_append_vals(tape.items,
+                            &(struct tape_item){bytes->len, packet.length, envelope.first_seq}, 1);
+        g_byte_array_append(bytes, packet.bytes, packet.length);
         tape.messages += envelope.count;
     }
+    struct region memory; /* On hugepages, as a NIC's buffers are. */
+    must(region_create_private(&memory, bytes->len, err));
+    tape.bytes = memcpy(memory.base, bytes->data, bytes->len);
     capture_file_close(file);
     input_close(input);
     return tape;
@@ -45,8 +50,8 @@ size_t tape_play(struct tape *tape, uint8_t *frame)
 {
     const struct tape_item *item = &g_array_index(tape->items, struct tape_item, tape->next);
     for (size_t at = 0; at < item->length; at += CACHE_LINE)
-        __builtin_prefetch(tape->bytes->data + item->offset + at + 4 * KIB);
-    memcpy(frame, tape->bytes->data + item->offset, item->length);
+        __builtin_prefetch(tape->bytes + item->offset + at + 4 * KIB);
+    memcpy(frame, tape->bytes + item->offset, item->length);
     tape->protocol->renumber(frame + PACKET_HEADERS, item->first_seq + tape->lap * tape->messages);
     if (++tape->next == tape->items->len) {
         tape->next = 0;
@@ -55,16 +60,19 @@ size_t tape_play(struct tape *tape, uint8_t *frame)
     return item->length;
 }
 
-struct rig *rig_new(const struct protocol *protocol, enum driver driver, const char *device, int core,
-                    size_t ring_size, size_t rdb_size)
+struct rig *rig_new(const struct protocol *protocol, enum driver driver, const char *device,
+                    int core, size_t ring_size, size_t rdb_size)
 {
     struct rig *rig = g_new0(struct rig, 1);
     rig->directory = g_dir_make_tmp("tickd-bench-XXXXXX", NULL);
     must(rig->plant = plant_new(rig->directory, CALENDAR_ZONE_DEFAULT, 0, schema_builtin(), err));
-    must(plant_add_feed(rig->plant, "feed", protocol->name, err) == 0 && plant_save(rig->plant, err));
+    must(plant_add_feed(rig->plant, "feed", protocol->name, err) == 0 &&
+         plant_save(rig->plant, err));
     rig->options = (struct capture_options){
         .port_count = 1,
-        .ports = {{"port", driver, .device = device ? device : g_build_filename(rig->directory, "feed.sock", NULL)}},
+        .ports = {{"port", driver,
+                   .device =
+                       device ? device : g_build_filename(rig->directory, "feed.sock", NULL)}},
         .feed_count = 1,
         .feeds = {{"feed", protocol->name, core, 1, {{.group = NATIVE_GROUP_DEFAULT}}}},
         .shard_count = 1,
@@ -75,14 +83,20 @@ struct rig *rig_new(const struct protocol *protocol, enum driver driver, const c
          region_create(&rig->rdb.pool, "rdb", rdb_size, false, err));
     must(rdb_format(&rig->rdb, 1, err) && ledger_create(&rig->ledger, err) &&
          region_create(&rig->inlets, "inlets", sizeof(struct inlet), false, err) &&
+         region_create(&rig->queues, "queues", sizeof(struct queues), false, err) &&
          region_create(&rig->board, "board", sizeof(struct capture_board), false, err));
     return rig;
 }
 
 struct capture *rig_open(struct rig *rig)
 {
-    struct capture_context context = {&rig->options,    rig->plant, &rig->rdb, rig->ledger.base,
-                                      rig->inlets.base, .board = rig->board.base};
+    struct capture_context context = {&rig->options,
+                                      rig->plant,
+                                      &rig->rdb,
+                                      rig->ledger.base,
+                                      rig->inlets.base,
+                                      .board = rig->board.base,
+                                      .queues = rig->queues.base};
     struct capture *capture;
     must(capture = capture_open(&context, err));
     return capture;
@@ -99,7 +113,8 @@ void rig_free(struct rig *rig)
 
 uint64_t rig_count(const struct rig *rig, enum count count)
 {
-    return __atomic_load_n(&((struct ledger *)rig->ledger.base)->feeds[0].total.counts[count], __ATOMIC_RELAXED);
+    return __atomic_load_n(&((struct ledger *)rig->ledger.base)->feeds[0].total.counts[count],
+                           __ATOMIC_RELAXED);
 }
 
 uint64_t rig_visible_rows(const struct rig *rig)

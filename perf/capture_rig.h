@@ -1,4 +1,5 @@
-/* perf/capture_rig.h - the real capture code in a benchmark's own process, and packets to feed it. */
+/* perf/capture_rig.h - the real capture code in a benchmark's own process, and packets to feed it.
+ */
 #pragma once
 
 #include <glib.h>
@@ -18,7 +19,7 @@ _Noreturn void rig_fail(const char *what, const struct error *err);
 /* A capture in memory, as Ethernet frames to 239.255.0.1:30001, which can be played without end. */
 struct tape {
     const struct protocol *protocol;
-    GByteArray *bytes;
+    const uint8_t *bytes;
     GArray *items; /* Of struct tape_item. */
     uint64_t messages;
     size_t next;
@@ -40,12 +41,12 @@ struct rig {
     struct plant *plant;
     struct capture_options options;
     struct rdb rdb;
-    struct region ledger, inlets, board;
+    struct region ledger, inlets, queues, board;
 };
 
 /* One feed on one port, with RX and one shard on `core`. */
-struct rig *rig_new(const struct protocol *protocol, enum driver driver, const char *device, int core,
-                    size_t ring_size, size_t rdb_size);
+struct rig *rig_new(const struct protocol *protocol, enum driver driver, const char *device,
+                    int core, size_t ring_size, size_t rdb_size);
 struct capture *rig_open(struct rig *rig);
 void rig_free(struct rig *rig);
 uint64_t rig_count(const struct rig *rig, enum count count);

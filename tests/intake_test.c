@@ -55,7 +55,7 @@ static bool receive(struct rig *rig, size_t protocol, const struct bytes *frame,
         return false;
     intake_add(rig->intake, rig->sources[protocol], g_rand_int_range(random, 0, 9) == 0, &packet,
                &datagram);
-    if (intake_is_full(rig->intake) || g_rand_int_range(random, 0, 4) == 0)
+    if (builder_is_full(intake_builder(rig->intake)) || g_rand_int_range(random, 0, 4) == 0)
         assert_true(intake_commit(rig->intake));
     return true;
 }

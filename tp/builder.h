@@ -23,6 +23,11 @@ static inline size_t builder_size(const struct builder *builder)
     return builder->end - builder->bytes;
 }
 
+static inline bool builder_is_full(const struct builder *builder)
+{
+    return builder_size(builder) >= BUILDER_FULL;
+}
+
 void builder_open_block(struct builder *builder, const struct row_shape *shape, int32_t date,
                         bool late);
 void builder_close_block(struct builder *builder);

@@ -218,7 +218,7 @@ void publisher_count(struct publisher *publisher, enum count fate, const void *r
     publisher->counts[COUNT_PACKETS]++;
     publisher->counts[fate]++;
     for (size_t done = 0; raw && done < size; done += RAW_PIECE) {
-        if (builder_size(&publisher->builder) >= BUILDER_FULL)
+        if (builder_is_full(&publisher->builder))
             push_frame(publisher);
         uint32_t length = MIN(size - done, RAW_PIECE);
         struct raw_record *record = builder_record(&publisher->builder, RECORD_RAW, fate,
@@ -294,7 +294,7 @@ static void open_stretch(struct publisher *publisher, const struct layout *layou
     struct builder *builder = &publisher->builder;
     stretch->first_time = place_row(publisher, placing->date, stretch->first);
     int32_t date = publisher->day.date;
-    if (UNLIKELY(builder_size(builder) >= BUILDER_FULL))
+    if (UNLIKELY(builder_is_full(builder)))
         push_frame(publisher);
     if (UNLIKELY(date != publisher->date)) {
         if (++publisher->date_changes > DATE_CHANGES_MAX)
