@@ -38,6 +38,7 @@ struct intake {
     uint64_t position;
     int64_t now;     /* Of the last packet. */
     size_t appended; /* Bytes of the builder that are in the ring. */
+    size_t fetched;
     int32_t date;
     unsigned date_changes;
     struct decoder decoders[PROTOCOL_COUNT];
@@ -380,6 +381,10 @@ void intake_add(struct intake *intake, struct source *source, uint8_t line,
         fault = take_messages(intake, source, &envelope, protocol->big_endian_lengths);
     if (UNLIKELY(fault != COUNT_STORED))
         keep_raw(intake, source, packet, fault);
+    /* The frame will most likely go where the last one ended. Fetching that memory now overlaps
+     * the wait for it with the next packet's work. */
+    for (; intake->fetched < builder_size(&intake->builder); intake->fetched += CACHE_LINE)
+        __builtin_prefetch(ring_frame(intake->ring, intake->position + intake->fetched), 1);
 }
 
 const struct builder *intake_builder(const struct intake *intake)
@@ -403,7 +408,7 @@ bool intake_commit(struct intake *intake)
         intake->position = position;
         intake->appended += frame->size;
     }
-    intake->appended = 0;
+    intake->appended = intake->fetched = 0;
     builder_reset(builder);
     return true;
 }

@@ -1,8 +1,8 @@
 /* perf/capture_bench.c - from packets to queryable rows, each figure beside its baseline.
  *
- * Usage: capture_bench [tops|quotes|quotes1|latency|xdp|xdp0]... TOPS_CAPTURE in the environment
- * names a real capture, RUNS how many runs each median is of. docs/performance.md describes the
- * method. */
+ * Usage: capture_bench [tops|burst|quotes|quotes1|latency|xdp|xdp0]... TOPS_CAPTURE in the
+ * environment names a real capture, RUNS how many runs each median is of. docs/performance.md
+ * describes the method. */
 #include <math.h>
 #include <netinet/in.h>
 #include <rte_ethdev.h>
@@ -116,6 +116,12 @@ static double tops_rate(void)
 {
     return TOPS_PACKETS /
            capture_from_memory(&tops, TOPS_PACKETS, RECEIVER_CORE, 256 * MIB, 2 * GIB) / 1e6;
+}
+
+static double tops_burst_rate(void)
+{
+    return TOPS_PACKETS /
+           capture_from_memory(&tops, TOPS_PACKETS, RECEIVER_CORE, 2 * GIB, 2 * GIB) / 1e6;
 }
 
 static double tops_copy_rate(void)
@@ -434,6 +440,9 @@ static const struct measure {
 } measures[] = {
     {"tops", "Real TOPS packets to queryable rows, one core, journal files on", "M packets/s", "10",
      "a bare DPDK loop that copies each packet", tops_rate, tops_copy_rate},
+    {"burst", "The same with a ring that holds them all, so that the disk is no limit",
+     "M packets/s", "none", "a bare DPDK loop that copies each packet", tops_burst_rate,
+     tops_copy_rate},
     {"quotes", "23-column quotes in a burst that fits the ring, RX and the shard on a core each",
      "M rows/s", "25; QuestDB publishes 19", "a bare DPDK loop that copies each packet", quote_rate,
      quote_copy_rate},
