@@ -70,7 +70,8 @@ static bool hand_over(const struct capture_rows *decoding, const struct record *
     struct wire_rows like = {def, def->column_count - is_stamped, &columns, .date = block.date};
     const uint8_t *row = block.rows, *end = (const uint8_t *)record_next(record);
     for (size_t left = block.count; left; left--, row += block.stride)
-        if (!decoding->take(decoding->context, &like, row, left > 1 ? block.stride : end - row, err))
+        if (!decoding->take(decoding->context, &like, row, left > 1 ? block.stride : end - row,
+                            err))
             return false;
     return true;
 }

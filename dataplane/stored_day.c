@@ -42,7 +42,8 @@ struct stored_day {
 
 static bool is_dated(const struct stored_day *day, const struct stored_table *table)
 {
-    return (!day->only || strcmp(day->only, table->def->name) == 0) && table->partition_type == TYPE_DATE && table->partition_values &&
+    return (!day->only || strcmp(day->only, table->def->name) == 0) &&
+           table->partition_type == TYPE_DATE && table->partition_values &&
            strcmp(table->def->name, "gaps") != 0;
 }
 
@@ -76,8 +77,8 @@ static bool find_date(const struct stored_day *day, int32_t first, int32_t last,
         struct stored_table *table = snapshot->table(snapshot, i, err);
         if (!table)
             return false;
-        for (size_t p = 0; is_dated(day, table) && can_send(table->def) && p < table->partition_count;
-             p++) {
+        for (size_t p = 0;
+             is_dated(day, table) && can_send(table->def) && p < table->partition_count; p++) {
             if (table->partition_values[p] < first || table->partition_values[p] > last)
                 continue;
             struct partition *partition = table->open(table, p, err);
@@ -171,7 +172,8 @@ static void choose_columns(struct stream *stream, bool is_whole)
     sources[COLUMN_TIME] = table_find_column(def, "time");
     sources[COLUMN_SYM] = table_find_column(def, "sym");
     for (size_t i = 0; i < def->column_count; i++)
-        if (i != sources[COLUMN_TIME] && i != sources[COLUMN_SYM] && (is_whole || native_sends(&def->columns[i])))
+        if (i != sources[COLUMN_TIME] && i != sources[COLUMN_SYM] &&
+            (is_whole || native_sends(&def->columns[i])))
             sources[count++] = i;
     for (size_t i = 0; i < count; i++) {
         stream->columns[i] = def->columns[sources[i]];
@@ -201,7 +203,9 @@ bool stored_day_rewind(struct stored_day *day, struct error *err)
         struct stream *stream = day->streams->pdata[i];
         walk_free(stream->walk);
         stream->batch.rows = 0;
-        stream->walk = walk_new(stream->def, stream->partition, day->is_whole && !day->all_in_history ? WALK_BY_PLACE : WALK_BY_TIME, BATCH_ROWS, err);
+        stream->walk = walk_new(
+            stream->def, stream->partition,
+            day->is_whole && !day->all_in_history ? WALK_BY_PLACE : WALK_BY_TIME, BATCH_ROWS, err);
         if (!stream->walk)
             return false;
     }
@@ -221,7 +225,8 @@ static bool hash_first_rows(struct stored_day *day, struct error *err)
 }
 
 /* Takes `day`. */
-static struct stored_day *open_day(struct stored_day *day, const char *directory, int32_t first, int32_t last, struct error *err)
+static struct stored_day *open_day(struct stored_day *day, const char *directory, int32_t first,
+                                   int32_t last, struct error *err)
 {
     day->streams = g_ptr_array_new_with_free_func(free_stream);
     bool is_plant = day->all_in_history = plant_exists(directory);
@@ -241,12 +246,14 @@ static struct stored_day *open_day(struct stored_day *day, const char *directory
     return NULL;
 }
 
-struct stored_day *stored_day_open(const char *directory, int32_t first, int32_t last, struct error *err)
+struct stored_day *stored_day_open(const char *directory, int32_t first, int32_t last,
+                                   struct error *err)
 {
     return open_day(g_new0(struct stored_day, 1), directory, first, last, err);
 }
 
-struct stored_day *stored_day_open_whole(const char *directory, int32_t first, int32_t last, const char *table, struct error *err)
+struct stored_day *stored_day_open_whole(const char *directory, int32_t first, int32_t last,
+                                         const char *table, struct error *err)
 {
     struct stored_day *day = g_new0(struct stored_day, 1);
     day->is_whole = true;

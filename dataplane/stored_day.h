@@ -21,7 +21,9 @@ MUST_USE struct stored_day *stored_day_open(const char *directory, int32_t first
                                             struct error *err);
 /* The same for a copy that is to load back as it was: with recvTime, and each table of an open date
  * in its own order. `table` may be NULL for all. */
-MUST_USE struct stored_day *stored_day_open_whole(const char *directory, int32_t first, int32_t last, const char *table, struct error *err);
+MUST_USE struct stored_day *stored_day_open_whole(const char *directory, int32_t first,
+                                                  int32_t last, const char *table,
+                                                  struct error *err);
 void stored_day_close(struct stored_day *day);
 
 int32_t stored_day_date(const struct stored_day *day);

@@ -80,11 +80,11 @@ bool batcher_add(struct batcher *batcher, const struct wire_rows *like, const ui
     struct gathering *table = batcher->tables, *end = table + batcher->open;
     while (table < end && table->like.def != like->def)
         table++;
-    bool must_flush = table == end
-                          ? batcher->keeps_order || batcher->open == COUNT_OF(batcher->tables)
-                          : table->like.date != like->date ||
-                                (like->columns && memcmp(like->columns, &table->columns,
-                                                         sizeof table->columns) != 0);
+    bool must_flush =
+        table == end ? batcher->keeps_order || batcher->open == COUNT_OF(batcher->tables)
+                     : table->like.date != like->date ||
+                           (like->columns &&
+                            memcmp(like->columns, &table->columns, sizeof table->columns) != 0);
     if (must_flush && !batcher_flush(batcher, err))
         return false;
     if (must_flush || table == end)

@@ -77,7 +77,8 @@ static void copy_rows(struct value *to, size_t at, const struct column *column, 
         for (size_t i = 0; i < count; i++)
             to->symbols[at + i] = column_symbol_at(column, first + i);
     for (size_t i = 0; !to->type && i < count; i++, pool_drain(mark))
-        list_set(to, at + i, column->form == FORM_ABSENT ? list_new(0) : list_at(column, first + i));
+        list_set(to, at + i,
+                 column->form == FORM_ABSENT ? list_new(0) : list_at(column, first + i));
 }
 
 static void close_part(void *part)

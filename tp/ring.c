@@ -17,7 +17,9 @@
 
 #define RING_MAGIC "tickdrng"
 #define RING_LINK "run/ring"
-#define NEXT_FRAME_GUESS 256 /* A frame of one packet. The ring is too large to stay in a cache. */
+#define NEXT_FRAME_GUESS                                                    \
+    256 /* A frame of one packet. The ring is too large to stay in a cache. \
+         */
 #define TMPFS "/dev/shm"
 
 /* Survives a rename of the directory, but not a copy. */

@@ -111,7 +111,8 @@ static void read_more(struct tplog *log)
     log->first = 0;
     log->end = held;
     size_t wanted = MAX(READ_BYTES, held);
-    uint8_t *bytes = held + wanted > log->capacity ? realloc(log->bytes, held + wanted) : log->bytes;
+    uint8_t *bytes =
+        held + wanted > log->capacity ? realloc(log->bytes, held + wanted) : log->bytes;
     if (bytes) {
         log->bytes = bytes;
         log->capacity = MAX(log->capacity, held + wanted);

@@ -15,7 +15,8 @@
 /* Once nothing that was queued is still on its way, the ledger says where to carry on. */
 static bool read_runs(struct upstream *upstream, struct error *err)
 {
-    struct live *live = link_settle(upstream->link, err) ? live_acquire(upstream->source, err) : NULL;
+    struct live *live =
+        link_settle(upstream->link, err) ? live_acquire(upstream->source, err) : NULL;
     if (!live)
         return false;
     const struct feed_ledger *feed = &live->ledger->feeds[upstream->feed];
@@ -59,7 +60,8 @@ static void *follow_for_ever(void *context)
         struct error err;
         connect_and_follow(upstream, &err);
         error_format_prefix(&err, "upstream %s is not being followed", upstream->options->name);
-        pause_ns = *upstream->problem ? CLAMP(2 * pause_ns, RETRY_MIN_NS, RETRY_MAX_NS) : RETRY_MIN_NS;
+        pause_ns =
+            *upstream->problem ? CLAMP(2 * pause_ns, RETRY_MIN_NS, RETRY_MAX_NS) : RETRY_MIN_NS;
         if (strcmp(upstream->problem, err.text) != 0)
             log_warning("%s", err.text);
         g_strlcpy(upstream->problem, err.text, sizeof err.text);

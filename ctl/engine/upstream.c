@@ -112,7 +112,8 @@ static void take_message(struct upstream *upstream, struct following *following)
     struct ipc_header header;
     const uint8_t *message = kdb_receive(upstream->client, &header);
     if (header.big_endian || header.compressed) {
-        struct value *plain = ipc_to_bytes(ipc_decode_message(message, header.size, IPC_MESSAGE_MAX));
+        struct value *plain =
+            ipc_to_bytes(ipc_decode_message(message, header.size, IPC_MESSAGE_MAX));
         message = plain->bytes;
         header.size = plain->count;
     }

@@ -1,7 +1,8 @@
 /* ctl/tickctl/diff.c - tickctl diff: two databases, by date, table and symbol.
  *
  * Each side is asked in plain qSQL, so either can be kdb+. Rows come a bounded number of symbols at
- * a time, and are compared here in time order, which is the same whether or not a date is closed. */
+ * a time, and are compared here in time order, which is the same whether or not a date is closed.
+ */
 #include <glib.h>
 #include <inttypes.h>
 
@@ -97,7 +98,8 @@ static bool open_side(struct side *side, struct error *err)
     }
     side->database = (plant_exists(side->name) ? reader_open : hdb_open)(side->name, err);
     if (side->database)
-        side->session = session_new(&(struct session_options){side->database, .view = VIEW_HISTORY});
+        side->session =
+            session_new(&(struct session_options){side->database, .view = VIEW_HISTORY});
     return side->database;
 }
 
@@ -120,8 +122,9 @@ static struct value *call_in(struct session *session, struct value *call)
 }
 
 #define CALL(function, ...) list_of(string_from(function), __VA_ARGS__)
-#define ask(side, ...) \
-    ((side)->remote ? kdb_call((side)->remote, CALL(__VA_ARGS__)) : call_in((side)->session, CALL(__VA_ARGS__)))
+#define ask(side, ...)                                            \
+    ((side)->remote ? kdb_call((side)->remote, CALL(__VA_ARGS__)) \
+                    : call_in((side)->session, CALL(__VA_ARGS__)))
 #define compute(diff, ...) call_in((diff)->local, CALL(__VA_ARGS__))
 
 static bool has_name(const struct value *names, const char *name)
@@ -157,9 +160,9 @@ static void report_columns(struct diff *diff, size_t side, struct value *names)
 {
     if (!names->count || diff->differences++ >= diff->limit)
         return;
-    json_array_append_new(diff->listed, json_pack("{so? so?}", "table", as_json(diff->table),
-                                                  side ? "columnsOnlyInB" : "columnsOnlyInA",
-                                                  as_json(names)));
+    json_array_append_new(diff->listed,
+                          json_pack("{so? so?}", "table", as_json(diff->table),
+                                    side ? "columnsOnlyInB" : "columnsOnlyInA", as_json(names)));
     struct output *out = output_to_file(stdout);
     print_place(diff, out, NULL);
     output_string(out, side ? "only B has the columns " : "only A has the columns ");
@@ -177,9 +180,9 @@ static void report_symbol(struct diff *diff, struct value **found)
     json_int_t row = integer_at(found[3], 0);
     json_array_append_new(diff->listed,
                           json_pack("{so? so? so? sI sI sI so? so?}", "date", as_json(diff->date),
-                                    "table", as_json(diff->table), "sym", as_json(found[0]), "rowsInA",
-                                    in_a, "rowsInB", in_b, "row", row, "a", as_json(found[4]), "b",
-                                    as_json(found[5])));
+                                    "table", as_json(diff->table), "sym", as_json(found[0]),
+                                    "rowsInA", in_a, "rowsInB", in_b, "row", row, "a",
+                                    as_json(found[4]), "b", as_json(found[5])));
     if (diff->json)
         return;
     struct output *out = output_to_file(stdout);
@@ -199,9 +202,9 @@ static struct value *count_symbols(struct diff *diff, struct side *side)
 {
     if (!side->columns)
         return compute(diff, "{([]sym:0#`;n:0#0)}", &generic_null);
-    return side->is_dated
-               ? ask(side, "{0!select n:count i by sym from x where date=y}", diff->table, diff->date)
-               : ask(side, "{0!select n:count i by sym from x}", diff->table);
+    return side->is_dated ? ask(side, "{0!select n:count i by sym from x where date=y}",
+                                diff->table, diff->date)
+                          : ask(side, "{0!select n:count i by sym from x}", diff->table);
 }
 
 static struct value *fetch(struct diff *diff, struct side *side, struct value *symbols)
@@ -228,9 +231,9 @@ static void compare_symbols(struct diff *diff, struct value *symbols)
 
 static void compare_date(struct diff *diff)
 {
-    struct value *counts = compute(diff, "{0!select max n by sym from x,y}",
-                                   count_symbols(diff, &diff->sides[0]),
-                                   count_symbols(diff, &diff->sides[1]));
+    struct value *counts =
+        compute(diff, "{0!select max n by sym from x,y}", count_symbols(diff, &diff->sides[0]),
+                count_symbols(diff, &diff->sides[1]));
     struct value *symbols = counts->columns->items[0], *rows = counts->columns->items[1];
     size_t mark = pool_mark();
     for (int64_t first = 0, end = 0; first < symbols->count; first = end, pool_drain(mark)) {
@@ -248,10 +251,11 @@ static struct value *list_dates(struct diff *diff)
     for (struct side *side = diff->sides; side < diff->sides + 2; side++) {
         is_one |= side->columns && !side->is_dated;
         if (side->is_dated)
-            dates = compute(diff, "{asc distinct x,`date$y}", dates,
-                            ask(side, "{(0!select n:count i by date from x where date within y)`date}",
-                                diff->table,
-                                vector_from(TYPE_DATE, (int32_t[]){diff->first_date, diff->last_date}, 2)));
+            dates = compute(
+                diff, "{asc distinct x,`date$y}", dates,
+                ask(side, "{(0!select n:count i by date from x where date within y)`date}",
+                    diff->table,
+                    vector_from(TYPE_DATE, (int32_t[]){diff->first_date, diff->last_date}, 2)));
     }
     return is_one ? compute(diff, "{-1#0Nd,x}", dates) : dates;
 }
@@ -270,8 +274,9 @@ static void compare_table(struct diff *diff, struct value **names)
         }
     }
     for (size_t s = 0; s < 2; s++)
-        own[s] = compute(diff, diff->with_recv_time ? "{x except`date}" : "{x except`date`recvTime}",
-                         diff->sides[s].columns ?: diff->sides[!s].columns);
+        own[s] =
+            compute(diff, diff->with_recv_time ? "{x except`date}" : "{x except`date`recvTime}",
+                    diff->sides[s].columns ?: diff->sides[!s].columns);
     diff->date = NULL;
     for (size_t s = 0; s < 2; s++)
         report_columns(diff, s, compute(diff, "{x except y}", own[s], own[!s]));
@@ -305,10 +310,12 @@ int command_diff(int argc, char **argv)
 {
     static const struct argp argp = {
         options, parse_option, "A B",
-        .doc = "Compare two databases by date, table and symbol, and print the first rows that "
-               "differ. Each is a tickd or kdb+ directory, or the HOST:PORT of either. Exits with 1 "
-               "if they differ.\vExample:\n  tickctl diff db localhost:5011"};
-    struct diff diff = {.first_date = CALENDAR_DATE_MIN, .last_date = CALENDAR_DATE_MAX, .limit = 10};
+        .doc =
+            "Compare two databases by date, table and symbol, and print the first rows that "
+            "differ. Each is a tickd or kdb+ directory, or the HOST:PORT of either. Exits with 1 "
+            "if they differ.\vExample:\n  tickctl diff db localhost:5011"};
+    struct diff diff = {
+        .first_date = CALENDAR_DATE_MIN, .last_date = CALENDAR_DATE_MAX, .limit = 10};
     argp_parse(&argp, argc, argv, 0, NULL, &diff);
     diff.local = session_new(&(struct session_options){0});
     diff.listed = json_array();

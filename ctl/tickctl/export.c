@@ -346,7 +346,9 @@ static void report(const struct job *x)
 static int export_logs(struct job *x)
 {
     struct error err;
-    struct tplog_export logs = {x->db, x->out, x->table, x->dated ? x->first_date : CALENDAR_DATE_MIN, .last_date = x->dated ? x->last_date : CALENDAR_DATE_MAX};
+    struct tplog_export logs = {x->db, x->out, x->table,
+                                x->dated ? x->first_date : CALENDAR_DATE_MIN,
+                                .last_date = x->dated ? x->last_date : CALENDAR_DATE_MAX};
     if (!export_tplogs(&logs, &err))
         return command_fail(&err);
     report(&(struct job){.json = x->json, .files = logs.files, logs.rows, logs.bytes});

@@ -79,7 +79,8 @@ bool export_tplogs(struct tplog_export *job, struct error *err)
 {
     bool ok = true;
     for (int32_t next = job->first_date; ok && next <= job->last_date;) {
-        struct stored_day *day = stored_day_open_whole(job->db, next, job->last_date, job->table, err);
+        struct stored_day *day =
+            stored_day_open_whole(job->db, next, job->last_date, job->table, err);
         if (!day)
             return job->files && err->system_code == ENODATA;
         ok = export_day(job, day, err);

@@ -10,7 +10,7 @@ struct outlet_flags {
     enum sender_kind kind;
     const char *target; /* NULL if none was given. */
     struct endpoint to; /* Port 0 if it was not given. */
-    bool is_ipc; /* `target` is a port that takes .u.upd, and `kind` means nothing. */
+    bool is_ipc;        /* `target` is a port that takes .u.upd, and `kind` means nothing. */
 };
 
 /* A child parser for --pcap, --iface, --memif, --connect and --to. */

@@ -56,8 +56,8 @@ static struct value *parse_start(struct watch *watch, char *text)
         return atom_long(NULL_LONG);
     if (g_ascii_string_to_unsigned(text, 10, 0, INT64_MAX, &number, NULL))
         return atom_long(number);
-    if (!g_regex_match_simple("^(\\d{4}[-.]\\d\\d[-.]\\d\\d([DT ]|$)|0D)?(\\d\\d:[\\d:.]+Z?)?$", text,
-                              0, 0))
+    if (!g_regex_match_simple("^(\\d{4}[-.]\\d\\d[-.]\\d\\d([DT ]|$)|0D)?(\\d\\d:[\\d:.]+Z?)?$",
+                              text, 0, 0))
         return NULL;
     bool is_dated = strlen(text) >= 10 && (text[4] == '-' || text[4] == '.');
     g_autofree char *literal = g_strconcat(is_dated || text[1] == 'D' ? "" : "0D", text, NULL);

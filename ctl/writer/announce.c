@@ -25,14 +25,16 @@ bool announce_load(const char *directory, struct storage *storage, const char *f
     for (size_t c = 0; ok && c < json_array_size(contents); c++) {
         const char *hash, *file, *table;
         json_t *parts;
-        if (json_unpack(json_array_get(contents, c), "{ss so}", "hash", &hash, "parts", &parts) != 0 ||
+        if (json_unpack(json_array_get(contents, c), "{ss so}", "hash", &hash, "parts", &parts) !=
+                0 ||
             json_object_get(manifest->loads, hash))
             continue;
-        for (size_t p = 0;
-             ok && json_unpack(json_array_get(parts, p), "{ss ss}", "file", &file, "table", &table) == 0;
+        for (size_t p = 0; ok && json_unpack(json_array_get(parts, p), "{ss ss}", "file", &file,
+                                             "table", &table) == 0;
              p++) {
             g_autofree char *path = g_build_filename(folder, file, NULL);
-            ok = loaded_announce(link, table, path, XXH3_64bits_withSeed(hash, strlen(hash), p) >> 1, err);
+            ok = loaded_announce(link, table, path,
+                                 XXH3_64bits_withSeed(hash, strlen(hash), p) >> 1, err);
         }
     }
     return ok;
@@ -60,8 +62,8 @@ void announce_history(const struct writer_settings *settings)
         struct query_error error;
         struct kdb_client *client = kdb_connect(settings->reloads[i], &err);
         size_t mark = pool_mark();
-        if (!client || !statement_run(&(struct statement){.time_limit_ns = RELOAD_PATIENCE_NS}, reload,
-                                      client, &error))
+        if (!client || !statement_run(&(struct statement){.time_limit_ns = RELOAD_PATIENCE_NS},
+                                      reload, client, &error))
             log_warning("HDB %zu of storage.reload has not reloaded: %s", i + 1,
                         client ? error.text : err.text);
         pool_drain(mark);

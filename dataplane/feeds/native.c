@@ -227,7 +227,8 @@ ALWAYS_INLINE enum count read_list(struct reading *reading, uint8_t *cell, enum 
 }
 
 /* `reading` is at the first value. */
-ALWAYS_INLINE enum count read_row(const struct step *steps, size_t step_count, struct reading *reading)
+ALWAYS_INLINE enum count read_row(const struct step *steps, size_t step_count,
+                                  struct reading *reading)
 {
     uint8_t *row = reading->row;
     store_u64(row + ROW_TIME_OFFSET, load_u64(reading->at));
@@ -248,7 +249,8 @@ ALWAYS_INLINE enum count read_row(const struct step *steps, size_t step_count, s
             result = read_list(reading, row + step.offset, step.type);
         }
     }
-    return result == COUNT_STORED && UNLIKELY(reading->at != reading->end) ? COUNT_BAD_MESSAGE : result;
+    return result == COUNT_STORED && UNLIKELY(reading->at != reading->end) ? COUNT_BAD_MESSAGE
+                                                                           : result;
 }
 
 static enum count decode(struct decoder *decoder, const uint8_t *message, size_t size)
@@ -260,8 +262,8 @@ static enum count decode(struct decoder *decoder, const uint8_t *message, size_t
 
     uint8_t *row = builder_row(decoder->builder, &plan->shape, decoder->day.date,
                                decoder->late && !plan->keyed);
-    struct reading reading = {message + sizeof(struct native_head) + message[1], message + size, row,
-                              plan->shape.stride};
+    struct reading reading = {message + sizeof(struct native_head) + message[1], message + size,
+                              row, plan->shape.stride};
     enum count result = read_row(plan->steps, plan->step_count, &reading);
     if (UNLIKELY(result != COUNT_STORED))
         return result;
@@ -275,7 +277,8 @@ static enum count decode(struct decoder *decoder, const uint8_t *message, size_t
 /* `size` is over 8. */
 ALWAYS_INLINE bool begins_alike(const uint8_t *a, const uint8_t *b, size_t size)
 {
-    uint64_t difference = (load_u64(a) ^ load_u64(b)) | (load_u64(a + size - 8) ^ load_u64(b + size - 8));
+    uint64_t difference =
+        (load_u64(a) ^ load_u64(b)) | (load_u64(a + size - 8) ^ load_u64(b + size - 8));
     for (size_t at = 8; at + 8 < size; at += 8)
         difference |= load_u64(a + at) ^ load_u64(b + at);
     return !difference;
@@ -289,7 +292,8 @@ static void decode_alike(struct decoder *decoder, struct stretch *stretch)
     const size_t head = sizeof(struct native_head) + model[1], stride = plan->shape.stride;
     const size_t step_count = plan->step_count, recv_offset = plan->recv_offset;
     const size_t most = MIN(stretch->count, builder_block_room(decoder->builder));
-    const int64_t recv_time = decoder->recv_time, origin = plan->time_is_timestamp ? 0 : decoder->day.origin;
+    const int64_t recv_time = decoder->recv_time,
+                  origin = plan->time_is_timestamp ? 0 : decoder->day.origin;
     const int64_t begin = decoder->day.begin - origin, end = decoder->day.end - origin;
     int64_t least = end, latest = begin;
 
@@ -302,7 +306,8 @@ static void decode_alike(struct decoder *decoder, struct stretch *stretch)
             break;
         int64_t time = load_i64(message + head);
         struct reading reading = {message + head, message + size, row, stride};
-        if (time < begin || time >= end || read_row(plan->steps, step_count, &reading) != COUNT_STORED ||
+        if (time < begin || time >= end ||
+            read_row(plan->steps, step_count, &reading) != COUNT_STORED ||
             reading.row_size != stride)
             break;
         if (recv_offset)

@@ -14,8 +14,7 @@ bool interner_open(struct interner *interner, struct rdb_dictionary *dictionary,
     interner->shift = 64 - SLOT_BITS_AT_FIRST;
     interner->dictionary = dictionary;
     dictionary->count = 1;
-    return memory_prefault(interner->slots, HUGEPAGE_SIZE, NODE_ANY,
-                           err);
+    return memory_prefault(interner->slots, HUGEPAGE_SIZE, NODE_ANY, err);
 }
 
 void interner_close(struct interner *interner)
