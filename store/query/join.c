@@ -138,10 +138,10 @@ struct value *join_all(struct value *const *parts, int64_t count)
         total += has_items(part) ? part->count : 1;
         used++;
     }
-    for (int64_t i = 0; !model && i < count; i++)
+    for (int64_t i = 0; !used && i < count; i++)
         if (parts[i]->type != TYPE_ANY)
             return parts[i];
-    if (!model)
+    if (!used)
         return list_new(0);
     if (used == 1 && (has_items(model) || model->type == VALUE_DICT))
         return model;
