@@ -46,7 +46,7 @@ class Plant:
             start_new_session=True,
         )
         assert self.process.stdout
-        self.port = int(self.process.stdout.readline().split("port=")[1])
+        self.port = int(self.process.stdout.readline().split("port=")[1].split()[0])
 
     def count(self) -> int:
         return int(tickctl(f"query --connect {self.port} --format csv count[bbo]").split()[1])

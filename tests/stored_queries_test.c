@@ -143,12 +143,14 @@ static void the_documented_day_runs(void **state)
 
 static void the_manual_lists_every_builtin_and_no_other(void **state)
 {
-    g_auto(GStrv) words = g_strsplit_set(read_file(SOURCE_DIR "/docs/queries.md"), " `\n", -1);
+    const char *manual = text_of("%s %s", read_file(SOURCE_DIR "/docs/queries.md"),
+                                 read_file(SOURCE_DIR "/docs/clients.md"));
+    g_auto(GStrv) words = g_strsplit_set(manual, " `[\n", -1);
     struct session *session = session_with((struct session_options){0});
     g_auto(GStrv) names = session_names(session);
     for (char **name = names; *name; name++)
         if (!g_strv_contains((const char **)words, *name))
-            fail_msg("docs/queries.md does not mention %s", *name);
+            fail_msg("the manual does not mention %s", *name);
     char *table = strstr(read_file(SOURCE_DIR "/docs/queries.md"), "| Operators");
     *strstr(table, "\n\n") = '\0';
     g_auto(GStrv) spans = g_strsplit(table, "`", -1);
