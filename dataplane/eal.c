@@ -1,11 +1,14 @@
 #include "dataplane/eal.h"
 
 #include <glib.h>
+#include <rte_alarm.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_lcore.h>
 #include <rte_log.h>
+#include <semaphore.h>
 #include <stdarg.h>
+#include <unistd.h>
 
 #include "base/region.h"
 
@@ -78,4 +81,19 @@ bool eal_start(size_t memory, bool hugepages, struct error *err)
 void eal_enter_thread(void)
 {
     rte_thread_register(); /* Without it the thread only lacks a cache of mbufs. */
+}
+
+static void post(void *semaphore)
+{
+    sem_post(semaphore);
+}
+
+/* Alarms run on that thread. It takes its events in rounds, in no set order, hence two. */
+void eal_wait_for_callbacks(void)
+{
+    sem_t done;
+    sem_init(&done, 0, 0);
+    for (int round = 0; round < 2 && rte_eal_alarm_set(100, post, &done) == 0; round++)
+        TEMP_FAILURE_RETRY(sem_wait(&done));
+    sem_destroy(&done);
 }

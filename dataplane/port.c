@@ -237,6 +237,7 @@ static void hang_up(struct port *port)
 {
     memif_relay_close(&port->relay);
     wait_for_link(port, false);
+    eal_wait_for_callbacks(); /* The link goes down before the driver has finished with the port. */
 }
 
 bool port_connect(struct port *port, struct error *err)
@@ -258,7 +259,7 @@ void port_close(struct port *port)
 {
     if (!port->options)
         return;
-    if (port->relay.connected)
+    if (port->relay.driver >= 0)
         hang_up(port);
     memif_relay_close(&port->relay);
     if (port->probed) {
