@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "tp/batcher.h"
+#include "tp/subscribe/batcher.h"
 
 struct kdb_feed;
 

@@ -6,7 +6,7 @@
 #include "ctl/line_status.h"
 #include "ctl/metrics/figures.h"
 #include "ctl/metrics/trends.h"
-#include "tp/gaps.h"
+#include "tp/ledger/gaps.h"
 
 #define BIG(n) ((json_int_t)(n))
 

@@ -6,9 +6,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "dataplane/eal.h"
+#include "dataplane/net/eal.h"
 #include "dataplane/wiring.h"
-#include "tp/journal.h"
+#include "tp/journal/journal.h"
 #include "tp/live.h"
 #include "tp/shard_task.h"
 

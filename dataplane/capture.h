@@ -5,9 +5,9 @@
 #pragma once
 
 #include "dataplane/inlet.h"
-#include "dataplane/line_figures.h"
-#include "dataplane/port.h"
-#include "tp/queues.h"
+#include "dataplane/intake/line_figures.h"
+#include "dataplane/net/port.h"
+#include "tp/journal/queues.h"
 
 /* A sentence for the status, or "". One writer; a reader may see it half changed. */
 struct notice {

@@ -5,8 +5,8 @@
  * was holding packets back. */
 #pragma once
 
-#include "dataplane/packet.h"
-#include "tp/ledger.h"
+#include "dataplane/net/packet.h"
+#include "tp/ledger/ledger.h"
 
 #define INLET_SIZE (4 * MIB)
 

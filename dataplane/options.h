@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/poller.h"
 #include "store/rdb/shard.h"
-#include "tp/ring.h"
+#include "tp/journal/ring.h"
 
 #define PORTS_MAX 32
 #define QUEUES_MAX 64    /* Of one port. */

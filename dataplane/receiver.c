@@ -5,8 +5,8 @@
 #include <rte_ring.h>
 
 #include "base/clock.h"
-#include "dataplane/eal.h"
 #include "dataplane/feeds/scout.h"
+#include "dataplane/net/eal.h"
 
 #define HANDOVER_SIZE 2048
 #define LOAD_BURST 256

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "dataplane/inlet.h"
-#include "dataplane/intake.h"
-#include "dataplane/port.h"
+#include "dataplane/intake/intake.h"
+#include "dataplane/net/port.h"
 #include "dataplane/routes.h"
 
 struct receiver;

@@ -6,8 +6,8 @@
 
 #include <stdatomic.h>
 
+#include "dataplane/net/packet.h"
 #include "dataplane/options.h"
-#include "dataplane/packet.h"
 
 struct receiver;
 struct source;

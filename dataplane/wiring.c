@@ -3,7 +3,7 @@
 #include <glib.h>
 
 #include "base/log.h"
-#include "dataplane/eal.h"
+#include "dataplane/net/eal.h"
 
 #define ALL_LINES_MAX ((size_t)FEEDS_MAX * LINES_MAX)
 

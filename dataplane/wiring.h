@@ -3,9 +3,9 @@
 #pragma once
 
 #include "dataplane/capture.h"
-#include "dataplane/joining.h"
+#include "dataplane/intake/selections.h"
+#include "dataplane/net/joining.h"
 #include "dataplane/receiver.h"
-#include "dataplane/selections.h"
 
 struct wiring {
     const struct capture_context *context;

@@ -5,8 +5,8 @@
 
 #include "dataplane/feeds/itch.h"
 #include "dataplane/feeds/scout.h"
-#include "dataplane/intake.h"
-#include "dataplane/port.h"
+#include "dataplane/intake/intake.h"
+#include "dataplane/net/port.h"
 #include "perf/books_wire.h"
 #include "perf/capture_rig.h"
 #include "store/builtin_tables.h"

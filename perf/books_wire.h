@@ -5,7 +5,7 @@
 
 #include "base/region.h"
 #include "dataplane/feeds/protocol.h"
-#include "dataplane/packet.h"
+#include "dataplane/net/packet.h"
 
 #define WIRE_SYMBOLS 8000
 #define WIRE_TIME INT64_C(837266400000000000) /* 2026-07-13 10:00 in New York. */

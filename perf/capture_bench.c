@@ -14,12 +14,12 @@
 
 #include "base/clock.h"
 #include "base/fs.h"
-#include "dataplane/eal.h"
-#include "dataplane/intake.h"
-#include "dataplane/market.h"
-#include "dataplane/native_sender.h"
+#include "dataplane/intake/intake.h"
+#include "dataplane/net/eal.h"
+#include "dataplane/send/market.h"
+#include "dataplane/send/native_sender.h"
 #include "perf/capture_rig.h"
-#include "tp/journal.h"
+#include "tp/journal/journal.h"
 #include "tp/shard_task.h"
 
 #define SENDER_CORE 0

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/fs.h"
-#include "dataplane/capture_file.h"
-#include "dataplane/native_sender.h"
-#include "dataplane/replayer.h"
+#include "dataplane/load/capture_file.h"
+#include "dataplane/send/native_sender.h"
+#include "dataplane/send/replayer.h"
 
 void rig_fail(const char *what, const struct error *err)
 {

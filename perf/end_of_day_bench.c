@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/threads.h"
-#include "dataplane/market.h"
+#include "dataplane/send/market.h"
 #include "store/disk/hdb_change.h"
 #include "store/disk/part.h"
 

@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 #include "ctl/gateway/gateway.h"
-#include "dataplane/market.h"
+#include "dataplane/send/market.h"
 #include "store/formats/ipc.h"
 
 #define ROWS 1000000

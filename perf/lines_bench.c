@@ -6,8 +6,8 @@
 #include <rte_ethdev.h>
 
 #include "dataplane/feeds/iex_tp.h"
-#include "dataplane/market_tops.h"
-#include "dataplane/native_sender.h"
+#include "dataplane/send/market_tops.h"
+#include "dataplane/send/native_sender.h"
 #include "perf/capture_rig.h"
 
 #define CORE 1

@@ -1,5 +1,5 @@
 /* store/gap_spans.h - when, and from which tables, a plant's open gaps may have taken rows.
- * Made by tp/completeness.c, and never changed after. Threads: any. */
+ * Made by tp/ledger/completeness.c, and never changed after. Threads: any. */
 #pragma once
 
 #include <glib.h>

@@ -1,12 +1,12 @@
 /* Two lines through the intake, on a clock that the test moves: order, waits, and packets that lie.
  */
 #include "base/fs.h"
-#include "dataplane/hold.h"
-#include "dataplane/intake.h"
+#include "dataplane/intake/hold.h"
+#include "dataplane/intake/intake.h"
 #include "tests/support/packets.h"
-#include "tp/cursor.h"
-#include "tp/gaps.h"
-#include "tp/journal.h"
+#include "tp/journal/cursor.h"
+#include "tp/journal/journal.h"
+#include "tp/ledger/gaps.h"
 
 enum { A, B };
 

@@ -1,10 +1,10 @@
 /* Seeded packets through the intake: whatever their order, and whatever their bytes. */
 #include "base/fs.h"
-#include "dataplane/intake.h"
+#include "dataplane/intake/intake.h"
 #include "tests/support/packets.h"
 #include "tp/feeder.h"
-#include "tp/gaps.h"
-#include "tp/journal.h"
+#include "tp/journal/journal.h"
+#include "tp/ledger/gaps.h"
 
 #define RUNS 3
 #define RUN_LENGTH 120

@@ -2,7 +2,7 @@
 #include <signal.h>
 
 #include "base/clock.h"
-#include "dataplane/igmp.h"
+#include "dataplane/net/igmp.h"
 #include "tests/support/packets.h"
 #include "tests/support/plant.h"
 #include "tests/support/wire.h"

@@ -4,9 +4,9 @@
 
 #include "tests/support/packets.h"
 #include "tests/support/plant.h"
-#include "tp/builder.h"
-#include "tp/cursor.h"
-#include "tp/journal.h"
+#include "tp/journal/builder.h"
+#include "tp/journal/cursor.h"
+#include "tp/journal/journal.h"
 
 struct rig {
     struct plant *plant;

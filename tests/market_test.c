@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "dataplane/market_record.h"
+#include "dataplane/send/market_record.h"
 #include "store/calendar.h"
 #include "tests/support/support.h"
 

@@ -117,10 +117,10 @@ if get_option('b_sanitize') == 'none'
     '../store/rdb/view.c',
     '../store/symbols.c',
     '../store/walk.c',
-    '../tp/cursor.c',
+    '../tp/journal/cursor.c',
     '../tp/feeder.c',
-    '../tp/journal.c',
-    '../tp/ring.c',
+    '../tp/journal/journal.c',
+    '../tp/journal/ring.c',
   ), c_args: [test_args, '-fsanitize=thread', '-O1', '-w'],
      link_args: ['-fsanitize=thread', '-Wl,--wrap=g_mutex_lock,--wrap=g_mutex_unlock'],
      dependencies: [tp, dependency('cmocka')], build_by_default: false)

@@ -9,9 +9,9 @@
 #include "store/rdb/view.h"
 #include "store/walk.h"
 #include "tests/support/support.h"
-#include "tp/builder.h"
 #include "tp/feeder.h"
-#include "tp/journal.h"
+#include "tp/journal/builder.h"
+#include "tp/journal/journal.h"
 
 #define APPENDERS 2
 #define SHARDS 2

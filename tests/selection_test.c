@@ -1,6 +1,6 @@
 /* Symbol lists, message filters and symbol maps: their files, in loads, and live across a reload.
  */
-#include "dataplane/symbol_file.h"
+#include "dataplane/intake/symbol_file.h"
 #include "tests/support/plant.h"
 #include "tests/support/tapes.h"
 

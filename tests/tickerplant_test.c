@@ -5,8 +5,8 @@
 #include "store/formats/ipc.h"
 #include "tests/support/peer.h"
 #include "tests/support/plant.h"
-#include "tp/cursor.h"
-#include "tp/tplog.h"
+#include "tp/journal/cursor.h"
+#include "tp/publish/tplog.h"
 
 #define NOTE_SCHEMA "note:([]time:`timestamp$();sym:`symbol$();text:();levels:();n:`int$())\n"
 

@@ -4,12 +4,12 @@
 
 #include "store/disk/hdb_change.h"
 #include "store/disk/pins.h"
-#include "tp/cursor.h"
 #include "tp/derived/derived.h"
-#include "tp/gaps.h"
+#include "tp/journal/cursor.h"
+#include "tp/journal/segment.h"
+#include "tp/ledger/gaps.h"
 #include "tp/live.h"
 #include "tp/reader.h"
-#include "tp/segment.h"
 
 struct audit {
     int32_t only;

@@ -12,7 +12,7 @@
 #include "store/disk/hdb_tree.h"
 #include "store/disk/pins.h"
 #include "store/disk/storage.h"
-#include "tp/segment.h"
+#include "tp/journal/segment.h"
 
 #define PIECE_SIZE (4 * MIB)
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "store/rdb/shard.h"
-#include "tp/cursor.h"
+#include "tp/journal/cursor.h"
 
 struct feeder {
     struct cursor *cursor;

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "tp/cursor.h"
+#include "tp/journal/cursor.h"
 
 #define AHEAD_MAX (32 * MIB)
 #define READ_AT_ONCE (64 * MIB)

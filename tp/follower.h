@@ -7,7 +7,7 @@
 #pragma once
 
 #include "store/disk/storage.h"
-#include "tp/kept.h"
+#include "tp/ledger/kept.h"
 #include "tp/live.h"
 
 struct follower {

@@ -6,7 +6,7 @@
 
 #include "base/control.h"
 #include "base/log.h"
-#include "tp/revisions.h"
+#include "tp/publish/revisions.h"
 
 #define LOADS_QUEUE 0
 #define NUMBERING_LOCK QUEUE_COUNT /* The byte after those that claim queues. */

@@ -2,8 +2,8 @@
  * ring and date. It carries on across capture's restarts. One to a process. Threads: any. */
 #pragma once
 
-#include "tp/builder.h"
-#include "tp/queues.h"
+#include "tp/journal/builder.h"
+#include "tp/journal/queues.h"
 
 /* The feeds that count what comes by .u.upd and from loaded logs, and the protocols of such feeds.
  */

@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "store/disk/manifest.h"
 #include "tp/feeder.h"
-#include "tp/segment.h"
+#include "tp/journal/segment.h"
 
 #define PATIENCE_NS (30 * NS_PER_SECOND)
 #define STALL_PATIENCE_NS (2 * NS_PER_SECOND)

@@ -5,9 +5,9 @@
 #pragma once
 
 #include "store/rdb/view.h"
-#include "tp/kept.h"
-#include "tp/ledger.h"
-#include "tp/ring.h"
+#include "tp/journal/ring.h"
+#include "tp/ledger/kept.h"
+#include "tp/ledger/ledger.h"
 
 struct live {
     struct plant *plant;

@@ -8,7 +8,8 @@
 
 #define FEEDS_MAX 512
 #define LINES_MAX 4
-#define SELECTIONS_FILE "selections.json" /* Beside plant.json; see dataplane/selections.h. */
+#define SELECTIONS_FILE \
+    "selections.json" /* Beside plant.json; see dataplane/intake/selections.h. */
 
 /* Where a line's packets are sent, in host byte order. */
 struct endpoint {

@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "store/disk/tiers.h"
-#include "tp/completeness.h"
-#include "tp/gaps.h"
+#include "tp/ledger/completeness.h"
+#include "tp/ledger/gaps.h"
 #include "tp/live.h"
 
 struct reader {

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "store/rdb/shard.h"
 #include "store/rdb/view.h"
-#include "tp/cursor.h"
+#include "tp/journal/cursor.h"
 
 /* A private RDB that takes the rows of one part. */
 struct replay {

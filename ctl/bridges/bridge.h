@@ -4,7 +4,7 @@
 
 #include "ctl/bridges/broker.h"
 #include "tp/live.h"
-#include "tp/publisher.h"
+#include "tp/publish/publisher.h"
 
 #define PROTOCOL_MQTT_IN "mqtt"
 #define PROTOCOL_MQTT_OUT "mqtt-out"

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "store/formats/text_value.h"
-#include "tp/row_wire.h"
+#include "tp/subscribe/row_wire.h"
 
 #define EXACT_DOUBLE_MAX 0x1p53
 

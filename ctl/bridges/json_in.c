@@ -4,7 +4,7 @@
 
 #include "ctl/bridges/json_cell.h"
 #include "ctl/bridges/topic.h"
-#include "tp/row_wire.h"
+#include "tp/subscribe/row_wire.h"
 
 #define NO_LEVEL (-1)
 

@@ -4,7 +4,7 @@
 
 #include "ctl/bridges/mqtt.h"
 #include "tp/plant.h"
-#include "tp/update.h"
+#include "tp/publish/update.h"
 
 #define JSON_IN_SIZE_MAX MIB
 

@@ -8,7 +8,7 @@
 #include "store/formats/atom_text.h"
 #include "store/formats/print.h"
 #include "store/query/evaluate.h"
-#include "tp/update.h"
+#include "tp/publish/update.h"
 
 #define TRADING_DATE (-1)
 

@@ -8,10 +8,10 @@
 #include "ctl/bridges/bridge.h"
 #include "ctl/bridges/json_out.h"
 #include "store/formats/ipc.h"
-#include "tp/cursor.h"
+#include "tp/journal/cursor.h"
+#include "tp/journal/seek.h"
 #include "tp/loaded.h"
-#include "tp/row_wire.h"
-#include "tp/seek.h"
+#include "tp/subscribe/row_wire.h"
 
 #define WINDOW 256
 #define IDLE_MS 5

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "ctl/doctor/doctor.h"
-#include "dataplane/port.h"
+#include "dataplane/net/port.h"
 
 #define NODES_MAX 64
 #define POOL "hugepages/hugepages-2048kB"

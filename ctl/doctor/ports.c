@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "ctl/doctor/doctor.h"
-#include "dataplane/interface.h"
+#include "dataplane/net/interface.h"
 
 #define AF_XDP_MTU_MAX 3498 /* What the driver fits in a page. */
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "ctl/doctor/doctor.h"
-#include "dataplane/port.h"
+#include "dataplane/net/port.h"
 
 #define CLOCK_ERROR_MAX_US 1000
 #define FILES_LEAST 4096

@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "ctl/engine/upstream.h"
 #include "store/calendar.h"
-#include "tp/tplog.h"
+#include "tp/publish/tplog.h"
 
 #define DATE_LENGTH 10
 #define COMMIT_EVERY 4096

@@ -7,7 +7,7 @@
 #include "ctl/engine/engine.h"
 #include "ctl/kdb_client.h"
 #include "tp/live.h"
-#include "tp/publisher.h"
+#include "tp/publish/publisher.h"
 
 struct upstream {
     const struct upstream_options *options;

@@ -10,7 +10,7 @@
 
 #include "ctl/gateway/board.h"
 #include "store/query/query.h"
-#include "tp/subscription.h"
+#include "tp/subscribe/subscription.h"
 
 enum gateway_protocol { GATEWAY_KDB, GATEWAY_HTTP };
 

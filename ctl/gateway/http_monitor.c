@@ -7,7 +7,7 @@
 #include "ctl/metrics/trends.h"
 #include "ctl/web/page.h"
 #include "store/formats/atom_text.h"
-#include "tp/gaps.h"
+#include "tp/ledger/gaps.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 #define ROWS_SHOWN 50 /* Of the clients, and of the gaps. */

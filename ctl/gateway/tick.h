@@ -3,8 +3,8 @@
 #pragma once
 
 #include "store/formats/ipc_frame.h"
-#include "tp/day_log.h"
-#include "tp/subscription.h"
+#include "tp/subscribe/day_log.h"
+#include "tp/subscribe/subscription.h"
 
 struct client;
 

@@ -2,7 +2,7 @@
 #include "base/control.h"
 #include "ctl/gateway/client.h"
 #include "store/formats/ipc.h"
-#include "tp/publisher.h"
+#include "tp/publish/publisher.h"
 
 /* A publisher that sends less than this at a time has the leisure to serve the subscribers. */
 #define LIGHT_BYTES (2 * KIB)

@@ -14,8 +14,8 @@
 #include "ctl/tickctl/generator_flags.h"
 #include "ctl/tickctl/report.h"
 #include "ctl/tickctl/sending.h"
-#include "dataplane/capture_file.h"
 #include "dataplane/feeds/protocol.h"
+#include "dataplane/load/capture_file.h"
 
 #define USUAL_PORT 5010
 #define USUAL_SECONDS 150

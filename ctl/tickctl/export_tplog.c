@@ -8,10 +8,10 @@
 
 #include "base/fs.h"
 #include "ctl/tickctl/command.h"
-#include "dataplane/stored_day.h"
+#include "dataplane/send/stored_day.h"
 #include "store/calendar.h"
-#include "tp/batcher.h"
-#include "tp/tplog.h"
+#include "tp/publish/tplog.h"
+#include "tp/subscribe/batcher.h"
 
 #define MESSAGE_ROWS 1000
 #define WRITE_BYTES MIB

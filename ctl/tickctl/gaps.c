@@ -5,7 +5,7 @@
 #include "ctl/tickctl/command.h"
 #include "ctl/tickctl/line_report.h"
 #include "ctl/tickctl/report.h"
-#include "tp/gaps.h"
+#include "tp/ledger/gaps.h"
 #include "tp/live.h"
 
 static json_t *instant_or_null(int64_t instant)

@@ -7,8 +7,8 @@
 #include "ctl/tickctl/generator_flags.h"
 #include "ctl/tickctl/report.h"
 #include "ctl/tickctl/sending.h"
-#include "dataplane/market_record.h"
-#include "dataplane/market_taq.h"
+#include "dataplane/send/market_record.h"
+#include "dataplane/send/market_taq.h"
 
 struct arguments {
     struct generator_flags generator;

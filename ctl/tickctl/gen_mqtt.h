@@ -5,7 +5,7 @@
 #include <argp.h>
 
 #include "ctl/bridges/mqtt.h"
-#include "dataplane/market.h"
+#include "dataplane/send/market.h"
 #include "store/calendar.h"
 
 /* A child parser for --mqtt and its credentials, into a struct broker_options. */

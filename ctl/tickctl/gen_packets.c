@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "ctl/option.h"
-#include "dataplane/market_tops.h"
-#include "dataplane/native_sender.h"
+#include "dataplane/send/market_tops.h"
+#include "dataplane/send/native_sender.h"
 
 #define LINGER_NS (2 * NS_PER_SECOND)
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "ctl/tickctl/sending.h"
-#include "dataplane/line_sender.h"
-#include "dataplane/market.h"
+#include "dataplane/send/line_sender.h"
+#include "dataplane/send/market.h"
 
 /* Zeroed means one sound line of `native`. */
 struct exchange_flags {

@@ -3,7 +3,7 @@
 
 #include <argp.h>
 
-#include "dataplane/market.h"
+#include "dataplane/send/market.h"
 
 struct generator_flags {
     struct market_options market;

@@ -9,7 +9,7 @@
 #include "ctl/tickctl/journal_dump.h"
 #include "ctl/tickctl/journal_trace.h"
 #include "ctl/tickctl/report.h"
-#include "tp/segment.h"
+#include "tp/journal/segment.h"
 
 enum action { LIST, DUMP, CHECK, FIND, PCAP };
 

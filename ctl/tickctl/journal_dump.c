@@ -6,9 +6,9 @@
 #include "ctl/status.h"
 #include "ctl/tickctl/command.h"
 #include "ctl/tickctl/report.h"
-#include "dataplane/lineage.h"
+#include "dataplane/intake/lineage.h"
 #include "store/formats/atom_text.h"
-#include "tp/kept.h"
+#include "tp/ledger/kept.h"
 
 #define BIG(n) ((json_int_t)(n))
 

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "tp/frame.h"
+#include "tp/journal/frame.h"
 #include "tp/plant.h"
 
 void journal_dump_frame(const struct plant *plant, uint64_t position, const struct frame *frame,

@@ -9,7 +9,7 @@
 #include "ctl/tickctl/journal_dump.h"
 #include "ctl/tickctl/journal_trace.h"
 #include "ctl/tickctl/report.h"
-#include "dataplane/lineage.h"
+#include "dataplane/intake/lineage.h"
 
 #define ROWS_DEFAULT 20
 #define ROWS_MAX 10000

@@ -6,8 +6,8 @@
 #include "ctl/tickctl/command.h"
 #include "ctl/tickctl/journal_trace.h"
 #include "ctl/tickctl/report.h"
-#include "dataplane/lineage.h"
-#include "dataplane/sender.h"
+#include "dataplane/intake/lineage.h"
+#include "dataplane/send/sender.h"
 #include "store/formats/text_value.h"
 #include "tp/live.h"
 

@@ -7,7 +7,7 @@
 #include "ctl/status.h"
 #include "ctl/tickctl/command.h"
 #include "ctl/tickctl/report.h"
-#include "tp/segment.h"
+#include "tp/journal/segment.h"
 
 bool journal_view_open(struct journal_view *view, const char *directory, struct error *err)
 {

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "tp/cursor.h"
+#include "tp/journal/cursor.h"
 
 struct journal_view {
     struct plant *plant;

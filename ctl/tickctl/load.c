@@ -10,13 +10,13 @@
 #include "ctl/tickctl/command.h"
 #include "ctl/tickctl/load_text.h"
 #include "ctl/tickctl/report.h"
-#include "dataplane/capture_file.h"
-#include "dataplane/loader.h"
-#include "tp/gaps.h"
+#include "dataplane/load/capture_file.h"
+#include "dataplane/load/loader.h"
+#include "tp/ledger/gaps.h"
 #include "tp/plant_tables.h"
+#include "tp/publish/tplog.h"
+#include "tp/publish/tplog_load.h"
 #include "tp/reader.h"
-#include "tp/tplog.h"
-#include "tp/tplog_load.h"
 
 #define FILLED_SHOWN 10
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "ctl/metrics/figures.h"
-#include "dataplane/memif_relay.h"
+#include "dataplane/net/memif_relay.h"
 
 #define LOCK_FILE "/run/lock"
 

@@ -9,9 +9,9 @@
 #include "ctl/tickctl/replay_ramp.h"
 #include "ctl/tickctl/report.h"
 #include "ctl/tickctl/sending.h"
-#include "dataplane/capture_file.h"
-#include "dataplane/capture_rows.h"
-#include "dataplane/replayer.h"
+#include "dataplane/load/capture_file.h"
+#include "dataplane/load/capture_rows.h"
+#include "dataplane/send/replayer.h"
 
 struct arguments {
     struct outlet_flags outlet;

@@ -5,8 +5,8 @@
 #include "ctl/kdb_feed.h"
 #include "ctl/tickctl/command.h"
 #include "ctl/tickctl/report.h"
-#include "dataplane/native_sender.h"
-#include "dataplane/stored_day.h"
+#include "dataplane/send/native_sender.h"
+#include "dataplane/send/stored_day.h"
 
 struct playing {
     const struct day_replay *replay;

@@ -10,8 +10,8 @@
 #include "ctl/tickctl/command.h"
 #include "ctl/tickctl/ramp_reading.h"
 #include "ctl/tickctl/report.h"
-#include "dataplane/capture_file.h"
-#include "dataplane/replayer.h"
+#include "dataplane/load/capture_file.h"
+#include "dataplane/send/replayer.h"
 
 #define TAPE_MAX (256 * MIB)
 #define FIRST_RATE 10000

@@ -4,7 +4,7 @@
 
 #include <argp.h>
 
-#include "dataplane/sender.h"
+#include "dataplane/send/sender.h"
 
 struct outlet_flags {
     enum sender_kind kind;

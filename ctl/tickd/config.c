@@ -3,8 +3,8 @@
 #include <glib.h>
 #include <unistd.h>
 
-#include "dataplane/packet.h"
-#include "dataplane/transport.h"
+#include "dataplane/intake/transport.h"
+#include "dataplane/net/packet.h"
 
 #define RDB_SIZE_DEFAULT GIB
 #define CHOICES(...)                 \

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "ctl/tickd/derive.h"
 #include "ctl/tickd/roles.h"
-#include "dataplane/selections.h"
+#include "dataplane/intake/selections.h"
 
 struct change {
     const struct config *fresh;

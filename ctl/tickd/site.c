@@ -12,7 +12,7 @@
 #include "ctl/metrics/trends.h"
 #include "ctl/tickd/derive.h"
 #include "dataplane/feeds/tables.h"
-#include "dataplane/selections.h"
+#include "dataplane/intake/selections.h"
 #include "tp/link.h"
 
 #define LOCK_PATIENCE_NS (3 * NS_PER_SECOND) /* For a plant that is about to stop. */

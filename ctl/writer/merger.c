@@ -7,7 +7,7 @@
 #include "ctl/writer/announce.h"
 #include "ctl/writer/bulk_load.h"
 #include "ctl/writer/duty.h"
-#include "tp/expiry.h"
+#include "tp/journal/expiry.h"
 #include "tp/loaded.h"
 #include "tp/repair.h"
 

@@ -12,7 +12,7 @@
 
 #include "dataplane/feeds/book.h"
 #include "dataplane/feeds/tables.h"
-#include "tp/kept.h"
+#include "tp/ledger/kept.h"
 
 #define KEEPER_HOLES_MAX 64
 #define KEEPER_PARKED_MAX (1U << 18)

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/input.h"
-#include "dataplane/packet.h"
+#include "dataplane/net/packet.h"
 
 struct itch_file;
 

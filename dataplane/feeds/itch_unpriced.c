@@ -1,7 +1,7 @@
 #include "dataplane/feeds/itch_unpriced.h"
 
 #include "dataplane/feeds/itch_rows.h"
-#include "tp/kept.h"
+#include "tp/ledger/kept.h"
 
 /* In its kept set, a key is a place in the ring, a space is a word of that, and the head `last`. */
 #define KEPT_SET 4

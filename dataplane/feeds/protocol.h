@@ -1,10 +1,10 @@
 /* dataplane/feeds/protocol.h - all that a feed's protocol has to say. Sequence numbers, duplicates,
- * gaps and counting are done once, for every protocol, by dataplane/intake.h. */
+ * gaps and counting are done once, for every protocol, by dataplane/intake/intake.h. */
 #pragma once
 
 #include "store/calendar.h"
-#include "tp/builder.h"
-#include "tp/counts.h"
+#include "tp/journal/builder.h"
+#include "tp/ledger/counts.h"
 
 struct kept;
 struct selection;

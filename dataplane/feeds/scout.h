@@ -3,7 +3,7 @@
 #pragma once
 
 #include "dataplane/feeds/protocol.h"
-#include "dataplane/packet.h"
+#include "dataplane/net/packet.h"
 
 #define SCOUT_PACKETS_MAX 64
 /* With this many messages a packet is enough by itself, and the intake looks ahead in it. */

@@ -8,7 +8,8 @@
 
 #define SELECTION_SYMBOL_MAX 64
 
-/* From a feed's entry in dataplane/selections.h. Gives NULL if that keeps every row as it is. */
+/* From a feed's entry in dataplane/intake/selections.h. Gives NULL if that keeps every row as it
+ * is. */
 struct selection *selection_new(const json_t *entry, const struct schema *schema);
 void selection_free(struct selection *selection);
 

@@ -3,16 +3,16 @@
  * An input is a byte of `enum mode`, then pieces: each a byte of `enum manner` and a payload. Every
  * message must be counted once, and the journal must give the same ledger and rows as the intake.
  */
-#include "dataplane/capture_file.h"
 #include "dataplane/feeds/mold.h"
 #include "dataplane/feeds/native.h"
-#include "dataplane/intake.h"
-#include "dataplane/line_figures.h"
+#include "dataplane/intake/intake.h"
+#include "dataplane/intake/line_figures.h"
+#include "dataplane/load/capture_file.h"
 #include "dataplane/options.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/tapes.h"
-#include "tp/frame_check.h"
-#include "tp/kept.h"
+#include "tp/journal/frame_check.h"
+#include "tp/ledger/kept.h"
 
 #define NOW (TEN_O_CLOCK - INT64_C(946684800) * NS_PER_SECOND)
 #define TODAY 9690

@@ -6,8 +6,8 @@
 
 #include "store/query/query.h"
 #include "tests/support/support.h"
-#include "tp/frame.h"
-#include "tp/ledger.h"
+#include "tp/journal/frame.h"
+#include "tp/ledger/ledger.h"
 
 struct fuzz_target {
     const char *name;

@@ -5,9 +5,9 @@
 #include "store/disk/part_format.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/sliced_table.h"
-#include "tp/cursor.h"
-#include "tp/kept.h"
-#include "tp/segment.h"
+#include "tp/journal/cursor.h"
+#include "tp/journal/segment.h"
+#include "tp/ledger/kept.h"
 
 /* Columns. The pieces are these files, and the first is also read as a flat table. */
 

@@ -2,9 +2,9 @@
 #include "base/clock.h"
 #include "store/formats/ipc.h"
 #include "tests/fuzz/fuzz.h"
-#include "tp/frame_check.h"
-#include "tp/publisher.h"
-#include "tp/tplog.h"
+#include "tp/journal/frame_check.h"
+#include "tp/publish/publisher.h"
+#include "tp/publish/tplog.h"
 
 #define NOW INT64_C(837266400000000000)
 #define EXPANDED_MAX MIB

@@ -1,4 +1,4 @@
-/* The ring's hand-over (tp/ring.c, tp/cursor.c, tp/journal.c), for spin: two RX cores append, the
+/* The ring's hand-over (tp/journal/ring.c, tp/journal/cursor.c, tp/journal/journal.c), for spin: two RX cores append, the
  * journal's thread makes frames durable, and a reader that nobody waits for copies them out.
  * Each statement is one load or store, in program order, as the acquires and releases ensure. */
 

@@ -2,7 +2,7 @@
 
 #include <netinet/in.h>
 
-#include "dataplane/native_sender.h"
+#include "dataplane/send/native_sender.h"
 #include "store/calendar.h"
 
 #define MESSAGES_IN_A_STEP 256

@@ -11,7 +11,7 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
-#include "dataplane/market.h"
+#include "dataplane/send/market.h"
 
 #define DAYS 2
 #define FIRST_DATE 9690 /* 2026-07-13 */

@@ -2,7 +2,7 @@
 
 #include "store/walk.h"
 #include "tests/support/support.h"
-#include "tp/builder.h"
+#include "tp/journal/builder.h"
 
 #define SCHEMA                                                                                    \
     "trade:([]time:`timespan$();sym:`$();id:`long$();slot:`int$();venue:`$();note:();extra:0#0h)" \

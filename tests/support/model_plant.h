@@ -5,7 +5,7 @@
 #include "store/disk/tiers.h"
 #include "tp/feeder.h"
 #include "tp/follower.h"
-#include "tp/journal.h"
+#include "tp/journal/journal.h"
 
 #define MODEL_FIRST_DATE 9000
 #define MODEL_SHARDS_MAX 3

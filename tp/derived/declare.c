@@ -6,7 +6,7 @@
 #include "store/query/builtins.h"
 #include "store/query/derived/expression.h"
 #include "store/query/lists.h"
-#include "tp/gaps.h"
+#include "tp/ledger/gaps.h"
 
 enum progress { NOT_BEGUN, BEGUN, DECLARED };
 

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "store/query/query.h"
-#include "tp/cursor.h"
 #include "tp/derived/day.h"
 #include "tp/derived/unpacker.h"
+#include "tp/journal/cursor.h"
 
 #define CORRECTIONS PLAN_INPUTS_MAX /* Their place among the unpackers. */
 

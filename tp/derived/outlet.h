@@ -4,7 +4,7 @@
 
 #include "store/value.h"
 #include "tp/derived/derived.h"
-#include "tp/publisher.h"
+#include "tp/publish/publisher.h"
 
 /* The two numbers of a derived table's run in the ledger. */
 enum {

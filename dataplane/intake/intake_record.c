@@ -1,0 +1,175 @@
+/* dataplane/intake/intake_record.c - the spans and counts that a source journals, and its verdicts.
+ */
+#include "dataplane/intake/intake_private.h"
+
+void source_record_span(struct intake *intake, struct source *source)
+{
+    source->steady = NULL;
+    if (!source->spanning)
+        return;
+    struct span_record *span = builder_record(
+        &intake->builder, RECORD_SPAN, source->span.record.detail, source->feed, sizeof *span);
+    source->span.record = span->record;
+    *span = source->span;
+    span->time_min = span->time_min == INT64_MAX ? NULL_LONG : span->time_min;
+    ledger_apply(intake->ledger, &span->record);
+    source->spanning = false;
+}
+
+void source_open_span(struct source *source, enum range_state state, uint64_t from, int64_t time)
+{
+    source->span = (struct span_record){
+        .record.detail = state,
+        .run = source->sequence.run,
+        .line = source->line,
+        .skipped = source->skipped,
+        .begins_run = source->verdict.new_run && state == RANGE_HELD && time != NULL_LONG,
+        .stands_apart = source->stands_apart,
+        .from = from,
+        .to = from - 1,
+        .first_time = time,
+        .time_min = INT64_MAX,
+        .time_max = NULL_LONG,
+    };
+    memcpy(source->span.session, source->sequence.session, SESSION_SIZE);
+    source->spanning = true;
+    source->stands_apart = false;
+    source->skipped = RANGE_DAMAGED;
+}
+
+static void record_counts(struct intake *intake, struct source *source)
+{
+    struct count_entry entries[COUNT_KINDS];
+    size_t used = 0;
+    for (uint32_t c = 0; c < COUNT_KINDS; c++) {
+        entries[used] = (struct count_entry){c, source->counts[c]};
+        used += source->counts[c] != 0;
+    }
+    if (!used)
+        return;
+    struct trading_day day = {0};
+    if (source->date == NULL_INT && calendar_day_at(intake->calendar, intake->now, &day))
+        source->date = day.date;
+    struct counts_record *record =
+        builder_record(&intake->builder, RECORD_COUNTS, source->counted_line, source->feed,
+                       sizeof *record + used * sizeof *entries);
+    record->date = source->date;
+    record->arrival_date = intake->now / NS_PER_DAY;
+    record->time_max = source->time_max;
+    for (size_t i = 0; i < used; i++) {
+        record->entries[i] = entries[i];
+        if (source->report)
+            source->report->counts[entries[i].count] += entries[i].amount;
+    }
+    ledger_apply(intake->ledger, &record->record);
+    memset(source->counts, 0, sizeof source->counts);
+    source->time_max = NULL_LONG;
+}
+
+/* Brings the ledger up to date, after which the verdict has to be asked for again. But a live feed
+ * that is past all it holds stays so until a load comes between. */
+static void record_source(struct intake *intake, struct source *source)
+{
+    source_record_span(intake, source);
+    record_counts(intake, source);
+    intake->load_records += source->report != NULL;
+    if (source->report || source->verdict.last != UINT64_MAX || source->verdict.new_run)
+        source->verdict.last = 0;
+}
+
+void intake_finish_frame(struct intake *intake)
+{
+    for (size_t i = 0; i < intake->listed_count; i++) {
+        struct source *source = intake->listed[i];
+        if (i + 4 < intake->listed_count)
+            ledger_prefetch(intake->listed[i + 4]->ledger);
+        if (source->decoder.protocol->end_frame)
+            source->decoder.protocol->end_frame(&source->decoder);
+        record_source(intake, source);
+    }
+    builder_finish(&intake->builder, intake->schema_version, intake->now);
+    intake->date_changes = 0;
+}
+
+static void adopt(struct source *source, struct verdict verdict, const uint8_t *session,
+                  uint64_t seq)
+{
+    bool first_since_start = !source->sequence.run && !source->report;
+    source->skipped = !verdict.jumps      ? RANGE_DAMAGED
+                      : verdict.new_run   ? RANGE_JOINED
+                      : first_since_start ? RANGE_DOWNTIME
+                                          : RANGE_LOST;
+    source->stands_apart = seq != source->sequence.next;
+    source->verdict = verdict;
+    source->sequence.run = source->decoder.run = verdict.run;
+    source->sequence.next = seq;
+    memcpy(source->sequence.session, session, SESSION_SIZE);
+}
+
+void source_judge(struct intake *intake, struct source *source, const struct envelope *envelope,
+                  uint64_t seq, int64_t time)
+{
+    const uint8_t *session = envelope->session;
+    source_record_span(intake, source);
+    adopt(source, sequence_judge(source->ledger, &source->sequence, session, seq, time), session,
+          seq);
+    if (envelope->resets && source->verdict.jumps)
+        source->skipped = RANGE_UNUSED;
+}
+
+struct verdict source_judge_offer(void *context, const struct offer *offer, uint32_t likely_run)
+{
+    struct source *source = context;
+    source_record_span(source->intake, source);
+    struct sequence sequence = source->sequence;
+    sequence.run = likely_run ?: sequence.run;
+    return sequence_judge(source->ledger, &sequence, offer->envelope.session,
+                          offer->envelope.first_seq, offer->time);
+}
+
+/* For one that tells of numbers not heard before. */
+void source_hear_heartbeat(struct intake *intake, struct source *source,
+                           const struct envelope *envelope, uint32_t likely_run)
+{
+    source_record_span(intake, source);
+    struct sequence sequence = {.run = likely_run ?: source->sequence.run};
+    struct verdict verdict = sequence_judge_heartbeat(source->ledger, &sequence, envelope->session,
+                                                      envelope->first_seq - 1);
+    if (verdict.duplicate)
+        return;
+    adopt(source, verdict, envelope->session, envelope->first_seq);
+    source->skipped = envelope->resets ? RANGE_UNUSED : source->skipped;
+    source_open_span(source, source->skipped, envelope->first_seq, intake->now);
+    record_source(intake, source);
+}
+
+/* A load is backfill for a date that has later rows, unless it carries on from the latest of them.
+ */
+void source_judge_date(struct intake *intake, struct source *source, int64_t time)
+{
+    const struct run *run = ledger_run(source->ledger, source->sequence.run);
+    int64_t latest = ledger_time_max(intake->ledger, source->date);
+    source->backfills = time < latest && !(run && run->time_max >= latest);
+    source->judged_date = source->date;
+}
+
+void source_change_date(struct intake *intake, struct source *source, int32_t date)
+{
+    count_rows(intake, source);
+    if (date != intake->date && ++intake->date_changes > DATE_CHANGES_MAX)
+        intake_finish_frame(intake);
+    if (date != source->date && source->date != NULL_INT)
+        record_counts(intake, source);
+    intake->date = source->date = date;
+}
+
+void source_keep_raw(struct intake *intake, const struct source *source, const struct offer *offer,
+                     enum count reason)
+{
+    const struct packet *packet = offer->packet;
+    uint32_t length = MIN(packet->length, PACKET_MAX);
+    struct raw_record *raw =
+        builder_record(&intake->builder, RECORD_RAW, reason, source->feed, sizeof *raw + length);
+    *raw = (struct raw_record){raw->record, packet->time, length, packet->link, offer->line, 0};
+    memcpy(raw->bytes, packet->bytes, length);
+}

@@ -1,0 +1,41 @@
+/* dataplane/load/loader.h - hands a capture file's packets to a running plant's RX cores, or to a
+ * preview. dataplane/load/flows.h says which feed each is for. */
+#pragma once
+
+#include <glib.h>
+
+#include "base/input.h"
+#include "dataplane/feeds/protocol.h"
+#include "dataplane/net/packet.h"
+#include "dataplane/options.h"
+#include "tp/ledger/ledger.h"
+
+struct load_report {
+    uint64_t packets, foreign[FOREIGN_COUNT];
+    struct tally tally;
+    struct error cut;          /* Where the file broke off, or "". */
+    const struct plant *plant; /* For the feeds' names. Valid until the next load. */
+    GArray *filled; /* Of struct gap: what was missing and is no longer. The caller frees it. */
+    size_t gaps_left;
+};
+
+struct loader_options {
+    const struct protocol *protocol;    /* NULL: any that is recognised. */
+    const char *feed;                   /* NULL: the one that the packets are addressed to. */
+    const int32_t *date;                /* Of bare times of day; may be NULL, or point at a null. */
+    struct selection_options selection; /* Overrides the feeds' own. */
+    bool is_preview;                    /* Nothing is changed, and no plant need be running. */
+    const struct schema *more_schema;   /* What a preview supposes added. May be NULL. */
+    void (*progress)(const struct input *input, uint64_t packets);
+};
+
+struct loader;
+
+/* Waits for any other load into the directory to end. */
+MUST_USE struct loader *loader_open(const char *directory, const struct loader_options *options,
+                                    struct error *err);
+void loader_close(struct loader *loader);
+
+/* Returns when the file's rows are durable. A file with nothing to decode is an error. */
+MUST_USE bool loader_load(struct loader *loader, struct input *input, struct load_report *report,
+                          struct error *err);

@@ -1,0 +1,209 @@
+#include "tp/ledger/gaps.h"
+
+#include <glib.h>
+
+#include "base/clock.h"
+
+#define COPY_TRIES 2000
+
+static void close_gap(struct gap *gap, int64_t end_time)
+{
+    gap->end_time = end_time;
+    if (gap->reason == RANGE_JOINED && end_time != NULL_LONG)
+        gap->time = end_time;
+}
+
+static void add_gaps(GArray *gaps, const struct feed_ledger *feed, uint32_t number)
+{
+    size_t count = MIN(feed->range_count, LEDGER_RANGES_MAX), open = gaps->len;
+    struct range held = {0}; /* The last such range. */
+    for (size_t r = 0; r < count; r++) {
+        struct range range = feed->ranges[r];
+        if (r && feed->ranges[r - 1].run != range.run)
+            open = gaps->len;
+        if (range.state == RANGE_HELD) {
+            for (held = range; open < gaps->len; open++)
+                close_gap(&g_array_index(gaps, struct gap, open), range.first_time);
+            continue;
+        }
+        if (range.state == RANGE_UNUSED)
+            continue;
+        bool follows = held.run == range.run;
+        struct gap gap = {
+            .time = follows && held.time_max != NULL_LONG ? held.time_max : range.first_time,
+            .end_time = NULL_LONG,
+            .from = range.from,
+            .to = range.to,
+            .feed = number,
+            .run = range.run,
+            /* A repair can bring numbers from before the ones first heard. */
+            .reason = follows && range.state == RANGE_JOINED ? RANGE_LOST : range.state,
+        };
+        g_array_append_val(gaps, gap);
+    }
+}
+
+static bool copy_gaps(GArray *gaps, const struct feed_ledger *feed, uint32_t number)
+{
+    size_t length = gaps->len;
+    for (int attempt = 0; attempt < COPY_TRIES; attempt++) {
+        uint32_t version = feed->version;
+        if (version % 2 == 0)
+            add_gaps(gaps, feed, number);
+        atomic_thread_fence(memory_order_acquire);
+        if (version % 2 == 0 && feed->version == version)
+            return true;
+        g_array_set_size(gaps, length);
+        clock_sleep_ns(100 * NS_PER_US);
+    }
+    return false;
+}
+
+static int compare_gaps(const void *left, const void *right)
+{
+    const struct gap *a = left, *b = right;
+    return a->date != b->date ? a->date - b->date : (a->time > b->time) - (a->time < b->time);
+}
+
+struct gap *gaps_list(const struct plant *plant, const struct ledger *ledger, size_t *count,
+                      struct error *err)
+{
+    GArray *gaps = g_array_sized_new(false, false, sizeof(struct gap), 1);
+    for (size_t f = 0; f < MIN(ledger->feed_count, plant->feed_count); f++) {
+        if (copy_gaps(gaps, &ledger->feeds[f], f))
+            continue;
+        error_set(err, "the gaps of %s are changing too fast to list", plant->feeds[f].name);
+        g_array_unref(gaps);
+        return NULL;
+    }
+    struct trading_day day = {0};
+    for (size_t i = 0; i < gaps->len; i++) {
+        struct gap *gap = &g_array_index(gaps, struct gap, i);
+        int64_t end = gap->end_time != NULL_LONG ? gap->end_time : gap->time;
+        bool dated =
+            (day.begin <= end && end < day.end) || calendar_day_at(plant->calendar, end, &day);
+        gap->date = dated ? day.date : calendar_today(plant->calendar);
+    }
+    g_array_sort(gaps, compare_gaps); /* Stable. */
+    *count = gaps->len;
+    return (struct gap *)g_array_free(gaps, false);
+}
+
+enum { TIME, SYM, RUN, FROM, TO, END_TIME, REASON, COLUMNS };
+
+static struct column_def columns[COLUMNS] = {
+    {"time", .type = TYPE_TIMESTAMP}, {"sym", .type = TYPE_SYMBOL},
+    {"run", .type = TYPE_LONG},       {"fromSeq", .type = TYPE_LONG},
+    {"toSeq", .type = TYPE_LONG},     {"endTime", .type = TYPE_TIMESTAMP},
+    {"reason", .type = TYPE_SYMBOL},
+};
+static const struct table_def definition = {GAPS_TABLE, COLUMNS, columns};
+
+struct gaps_table {
+    struct stored_table table;
+    struct domain *domain; /* The reasons, then the feeds. */
+    int64_t *cells[COLUMNS];
+    int32_t *dates;
+    size_t *starts; /* Of each date, and one more. */
+};
+
+struct gaps_date {
+    struct partition partition;
+    struct slice slice, *slices[1];
+    const struct gaps_table *gaps;
+    size_t first;
+};
+
+static bool slice_column(struct slice *slice, size_t index, struct column *out, struct error *err)
+{
+    (void)err;
+    const struct gaps_date *date = (void *)((char *)slice - offsetof(struct gaps_date, slice));
+    *out = (struct column){.form = columns[index].type == TYPE_SYMBOL ? FORM_CODES64 : FORM_PLAIN,
+                           .data = date->gaps->cells[index] + date->first,
+                           .domain = date->gaps->domain};
+    return true;
+}
+
+static bool slice_places(struct slice *slice, uint32_t first, const uint32_t *rows, size_t count,
+                         int64_t *places, struct error *err)
+{
+    (void)slice, (void)err;
+    for (size_t i = 0; i < count; i++)
+        places[i] = first + (rows ? rows[i] : i);
+    return true;
+}
+
+static void release_date(struct partition *partition)
+{
+    g_free(partition);
+}
+
+static struct partition *open_date(struct stored_table *table, size_t index, struct error *err)
+{
+    (void)err;
+    static const struct slice_ops ops = {.column = slice_column, .places = slice_places};
+    const struct gaps_table *gaps = (struct gaps_table *)table;
+    size_t rows = gaps->starts[index + 1] - gaps->starts[index];
+    struct gaps_date *date = g_new(struct gaps_date, 1);
+    *date = (struct gaps_date){
+        .partition = {rows, 1, date->slices, true, release_date},
+        .slice = {&ops, rows, TIER_RDB, INDEX_NONE, .shard = -1, .time_min = INT64_MIN,
+                  .time_max = INT64_MAX, .place_max = rows - 1, .places_rise = true},
+        .slices = {&date->slice},
+        .gaps = gaps,
+        .first = gaps->starts[index],
+    };
+    return &date->partition;
+}
+
+struct stored_table *gaps_table_new(const struct plant *plant, const struct ledger *ledger,
+                                    struct error *err)
+{
+    size_t count, names = RANGE_STATES + plant->feed_count, date_count = 0;
+    g_autofree struct gap *list = gaps_list(plant, ledger, &count, err);
+    if (!list)
+        return NULL;
+    struct domain *domain = domain_new(names);
+    if (!domain)
+        return error_set(err, "no memory for the table gaps"), NULL;
+    for (size_t n = 0; n < names; n++)
+        domain_append(domain, symbol_of(n < RANGE_STATES ? range_state_names[n]
+                                                         : plant->feeds[n - RANGE_STATES].name));
+    struct gaps_table *gaps = g_new(struct gaps_table, 1);
+    gaps->domain = domain;
+    gaps->dates = g_new(int32_t, count + 1);
+    gaps->starts = g_new(size_t, count + 1);
+    for (size_t c = 0; c < COLUMNS; c++)
+        gaps->cells[c] = g_new(int64_t, count + 1);
+    for (size_t i = 0; i < count; i++) {
+        const struct gap *gap = &list[i];
+        int64_t row[COLUMNS] = {
+            gap->time,  domain_code(domain, domain->ids[RANGE_STATES + gap->feed]),
+            gap->run,   gap->from,
+            gap->to,    gap->end_time,
+            gap->reason};
+        for (size_t c = 0; c < COLUMNS; c++)
+            gaps->cells[c][i] = row[c];
+        if (i == 0 || gap->date != gap[-1].date) {
+            gaps->dates[date_count] = gap->date;
+            gaps->starts[date_count++] = i;
+        }
+    }
+    gaps->starts[date_count] = count;
+    gaps->table = (struct stored_table){&definition, "date",      TYPE_DATE,
+                                        date_count,  gaps->dates, .open = open_date};
+    return &gaps->table;
+}
+
+void gaps_table_free(struct stored_table *table)
+{
+    struct gaps_table *gaps = (struct gaps_table *)table;
+    if (!gaps)
+        return;
+    for (size_t c = 0; c < COLUMNS; c++)
+        g_free(gaps->cells[c]);
+    domain_free(gaps->domain);
+    g_free(gaps->dates);
+    g_free(gaps->starts);
+    g_free(gaps);
+}

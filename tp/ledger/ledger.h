@@ -1,0 +1,149 @@
+/* tp/ledger/ledger.h - for each feed, which sequence numbers are held and what became of every
+ * message.
+ *
+ * A ledger is a function of the journal: the feeds change it only by applying the records that
+ * they journal, and recovery applies the same ones. A run's ranges cover 1 to its highest number
+ * with no hole, so the table `gaps` is just the ranges that are not held.
+ *
+ * It is one sparse region with no pointers, which other processes map. Each feed has one writer.
+ * Readers elsewhere use ledger_gaps(), or read single counts. */
+#pragma once
+
+#include <jansson.h>
+#include <stdatomic.h>
+
+#include "base/clock.h"
+#include "base/region.h"
+#include "tp/journal/frame.h"
+#include "tp/ledger/counts.h"
+#include "tp/plant.h"
+
+/* For each feed. Past them the oldest runs are forgotten, the oldest ranges become one
+ * RANGE_UNTRACKED, and further dates are counted only in the totals. No row is lost by it. */
+#define LEDGER_RUNS_MAX 16384
+#define LEDGER_RANGES_MAX 131072
+#define LEDGER_DAYS_MAX 16384
+
+/* How far an exchange's times may step back from one message to the next. */
+#define DISORDER_NS NS_PER_SECOND
+
+/* Stored; add only at the end. */
+enum range_state {
+    RANGE_DAMAGED, /* Once journalled, and no longer in the journal. */
+    RANGE_HELD,
+    RANGE_JOINED,
+    RANGE_LOST,
+    RANGE_DOWNTIME,
+    RANGE_REJECTED,
+    RANGE_UNTRACKED,
+    RANGE_UNUSED, /* The sender said that it skipped them. No gap. */
+    RANGE_STATES
+};
+extern const char *const range_state_names[RANGE_STATES];
+
+struct range {
+    uint32_t run, state;
+    uint64_t from, to;
+    /* Of a held range's messages. In any other, all three are when it was noticed. May be null. */
+    int64_t first_time, time_min, time_max;
+};
+
+/* For a held range that has the number: whether a message with this time is the one held. */
+static inline bool range_has_copy(const struct range *range, uint64_t seq, int64_t time)
+{
+    if (time == NULL_LONG || range->time_min == NULL_LONG)
+        return true;
+    if (seq == range->from && range->first_time != NULL_LONG)
+        return time == range->first_time;
+    return range->time_min <= time && time <= range->time_max;
+}
+
+struct run {
+    uint32_t number; /* From 1, in the order that the plant met them. */
+    uint8_t session[SESSION_SIZE];
+    uint64_t highest;
+    int64_t time_min, time_max; /* Null until a message with a time is held. */
+    uint64_t mark[2];           /* From the last mark_record. */
+};
+
+struct tally {
+    uint64_t counts[COUNT_KINDS];
+};
+
+struct ledger_day {
+    int32_t date;
+    int64_t time_max; /* Of its rows, or null. */
+    struct tally tally;
+};
+
+struct feed_ledger {
+    _Atomic uint32_t version; /* Odd while ranges are added, moved or removed. */
+    uint32_t run_count, range_count;
+    _Atomic uint32_t day_count;
+    uint32_t last_day;
+    _Atomic int32_t live_date; /* Of its newest live rows, if `heard`. */
+    _Atomic bool heard;
+    _Atomic uint64_t tables[SCHEMA_TABLES_MAX / 64]; /* A bit for each that it may have filled. */
+    struct tally total;
+    struct run runs[LEDGER_RUNS_MAX];       /* By number. */
+    struct range ranges[LEDGER_RANGES_MAX]; /* By run, then number. */
+    struct ledger_day days[LEDGER_DAYS_MAX];
+};
+
+struct ledger {
+    _Atomic uint32_t feed_count; /* None at or past this has been touched. */
+    alignas(CACHE_LINE) struct feed_ledger feeds[FEEDS_MAX];
+};
+
+/* The ledger is region->base. */
+MUST_USE bool ledger_create(struct region *region, struct error *err);
+
+/* Ignores records that are not spans, marks or counts. */
+void ledger_apply(struct ledger *ledger, const struct record *record);
+void ledger_apply_frame(struct ledger *ledger, const struct frame *frame);
+/* The part of that which single records cannot give: each feed with rows in the frame is taken to
+ * fill all of the frame's tables. */
+void ledger_note_tables(struct ledger *ledger, const struct frame *frame);
+
+/* Both give NULL for none. For the feed's writer. */
+const struct run *ledger_run(const struct feed_ledger *feed, uint32_t number);
+const struct range *ledger_find_range(const struct feed_ledger *feed, uint32_t run, uint64_t seq);
+
+/* The same, but quick for the latest. */
+static inline const struct range *ledger_range(const struct feed_ledger *feed, uint32_t run,
+                                               uint64_t seq)
+{
+    const struct range *last = &feed->ranges[feed->range_count ? feed->range_count - 1 : 0];
+    return LIKELY(feed->range_count && last->run == run && last->from <= seq && seq <= last->to)
+               ? last
+               : ledger_find_range(feed, run, seq);
+}
+
+/* Fetches what applying a record to a feed with few runs, ranges and days will change. */
+ALWAYS_INLINE void ledger_prefetch(const struct feed_ledger *feed)
+{
+    const void *places[] = {feed, feed->runs, feed->ranges, feed->days};
+    for (size_t p = 0; p < COUNT_OF(places); p++) {
+        __builtin_prefetch(places[p], 1);
+        __builtin_prefetch((const char *)places[p] + CACHE_LINE, 1);
+    }
+}
+
+/* The nearest held range of the same run, before (-1) or after (+1). */
+const struct range *ledger_held_beside(const struct feed_ledger *feed, const struct range *range,
+                                       int direction);
+
+/* The latest time of any feed's rows of that date, or null. */
+int64_t ledger_time_max(const struct ledger *ledger, int32_t date);
+/* The date by the feeds' clock: that of the newest live rows, else of the newest rows, else null.
+ */
+int32_t ledger_date(const struct ledger *ledger);
+
+uint64_t tally_of(const struct tally *tally, enum fate fate);
+uint64_t tally_received(const struct tally *tally);
+
+/* A checkpoint, for the manifest; nobody may be writing. Load it into a new ledger. */
+json_t *ledger_save(const struct ledger *ledger);
+MUST_USE bool ledger_load(struct ledger *ledger, const json_t *saved, struct error *err);
+/* The same from JSON text, or from NULL, which loads nothing. */
+MUST_USE bool ledger_load_text(struct ledger *ledger, const char *text, struct error *err);

@@ -1,0 +1,427 @@
+#include "tp/subscribe/sieve.h"
+
+#define XXH_INLINE_ALL
+#include <stdarg.h>
+#include <xxhash.h>
+
+#include "tp/subscribe/row_wire.h"
+
+#define ROLL_GRACE_NS (250 * NS_PER_MS) /* For the old date's last rows, still on their way. */
+#define POSITION_EVERY (16 * MIB)       /* Even to one who got no rows. */
+
+/* The rows of one message to come. */
+struct stage {
+    struct stage *next;
+    struct row_block block; /* The first that they came from. */
+    const uint8_t **rows;
+    size_t count, capacity;
+};
+
+struct route {
+    uint64_t key;
+    const char *symbol;
+    GPtrArray *taps; /* NULL in an empty slot. */
+};
+
+struct table_routes {
+    GPtrArray *all; /* The taps that want every symbol. */
+    struct route *slots;
+    unsigned bits;
+};
+
+struct sieve {
+    struct link *link;
+    const struct plant *plant;
+    bool by_table;
+    GPtrArray *taps;
+    uint64_t to;
+    int32_t current; /* Looked up at most once in a run; null until then. */
+    struct trading_day settled_day;
+    struct table_routes tables[SCHEMA_TABLES_MAX];
+};
+
+/* Taps */
+
+void tap_copy(struct tap *to, const struct tap *from)
+{
+    *to = (struct tap){from->selection, from->date, .ended = from->ended};
+    for (size_t t = 0; t < SCHEMA_TABLES_MAX; t++)
+        if (to->selection.tables[t].symbols)
+            g_bytes_ref(to->selection.tables[t].symbols);
+}
+
+void tap_clear(struct tap *tap)
+{
+    for (size_t t = 0; t < SCHEMA_TABLES_MAX; t++)
+        g_clear_pointer(&tap->selection.tables[t].symbols, g_bytes_unref);
+    for (struct stage *stage; (stage = tap->spare); g_free(stage)) {
+        tap->spare = stage->next;
+        g_free(stage->rows);
+    }
+    output_free(&tap->out);
+}
+
+bool tap_equals(const struct tap *a, const struct tap *b)
+{
+    if (a->date != b->date || a->ended != b->ended || a->selection.kind != b->selection.kind ||
+        a->selection.since != b->selection.since ||
+        memcmp(&a->selection.shard, &b->selection.shard, sizeof a->selection.shard) != 0)
+        return false;
+    for (size_t t = 0; t < SCHEMA_TABLES_MAX; t++) {
+        const struct wanted *x = &a->selection.tables[t], *y = &b->selection.tables[t];
+        if (x->column_count != y->column_count ||
+            (x->symbols && y->symbols ? !g_bytes_equal(x->symbols, y->symbols)
+                                      : x->symbols != y->symbols))
+            return false;
+    }
+    return true;
+}
+
+void tap_say(struct output *out, const char *function, const char *types, ...)
+{
+    size_t begun = row_wire_begin_message(out);
+    row_wire_list_head(out, TYPE_ANY, 1 + strlen(types));
+    row_wire_symbol_atom(out, function);
+    va_list arguments;
+    va_start(arguments, types);
+    for (const char *letter = types; *letter; letter++) {
+        if (*letter == 's') {
+            row_wire_symbol_atom(out, va_arg(arguments, const char *));
+        } else if (*letter == 'C') {
+            const char *text = va_arg(arguments, const char *);
+            row_wire_list_head(out, TYPE_CHAR, strlen(text));
+            output_string(out, text);
+        } else {
+            enum type type = type_from_letter(*letter);
+            output_char(out, -type);
+            output_write(out, &(int64_t){va_arg(arguments, int64_t)}, type_width(type));
+        }
+    }
+    va_end(arguments);
+    row_wire_end_message(out, begun);
+}
+
+static bool is_by_position(const struct tap *tap)
+{
+    return tap->selection.kind == STREAM_POSITION || tap->selection.kind == STREAM_REPLICA;
+}
+
+static void send_stage(const struct sieve *sieve, struct tap *tap, const struct stage *stage)
+{
+    const struct row_block *block = &stage->block;
+    struct column_set columns = {0};
+    memcpy(columns.words, block->columns, block->word_count * sizeof *columns.words);
+    struct wire_rows rows = {&sieve->plant->schema->tables[block->table],
+                             tap->selection.tables[block->table].column_count,
+                             &columns,
+                             block->date,
+                             stage->rows,
+                             stage->count};
+    tap->messages++;
+    if (tap->selection.kind == STREAM_LOG)
+        return row_wire_call(&tap->out, "upd", &rows, WIRE_AS_COLUMNS);
+    size_t begun = row_wire_begin_message(&tap->out);
+    row_wire_call(&tap->out, tap->selection.kind == STREAM_REPLICA && block->late ? "late" : "upd",
+                  &rows, is_by_position(tap) ? WIRE_AS_DATED_TABLE : WIRE_AS_TABLE);
+    row_wire_end_message(&tap->out, begun);
+}
+
+static void send_stages(const struct sieve *sieve, struct tap *tap)
+{
+    for (struct stage *stage; (stage = tap->open); tap->spare = stage) {
+        if (stage->count)
+            send_stage(sieve, tap, stage);
+        tap->open = stage->next;
+        stage->next = tap->spare;
+    }
+    tap->block = 0;
+}
+
+static bool are_alike(const struct row_block *a, const struct row_block *b)
+{
+    return a->date == b->date && a->late == b->late && a->word_count == b->word_count &&
+           memcmp(a->columns, b->columns, a->word_count * sizeof *a->columns) == 0;
+}
+
+/* Where the tap puts this block's rows, or NULL if it has no use for them. */
+static struct stage *stage_for(const struct sieve *sieve, struct tap *tap,
+                               const struct row_block *block)
+{
+    if (!is_by_position(tap) && block->date != tap->date)
+        return NULL;
+    struct stage **end = &tap->open;
+    while (*end && (*end)->block.table != block->table)
+        end = &(*end)->next;
+    if (*end && are_alike(&(*end)->block, block))
+        return *end;
+    if (*end || !sieve->by_table || tap->selection.kind != STREAM_PLAIN) {
+        send_stages(sieve, tap);
+        end = &tap->open;
+    }
+    struct stage *stage = tap->spare ?: g_new0(struct stage, 1);
+    tap->spare = stage->next;
+    *stage = (struct stage){NULL, *block, stage->rows, 0, stage->capacity};
+    return *end = stage;
+}
+
+ALWAYS_INLINE void make_room(struct stage *stage, size_t more)
+{
+    if (UNLIKELY(stage->count + more > stage->capacity)) {
+        stage->capacity = 2 * (stage->count + more);
+        stage->rows = g_renew(const uint8_t *, stage->rows, stage->capacity);
+    }
+}
+
+/* Routes */
+
+static uint64_t key_of(const char *text, size_t length)
+{
+    uint64_t key = 0;
+    if (length > sizeof key)
+        return XXH3_64bits(text, length) << 8 | 0x100;
+    memcpy(&key, text, length);
+    return key;
+}
+
+ALWAYS_INLINE struct route *find_route(const struct table_routes *routes, uint64_t key,
+                                       const char *text, size_t length)
+{
+    size_t mask = ((size_t)1 << routes->bits) - 1;
+    for (size_t at = key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - routes->bits);; at++) {
+        struct route *route = &routes->slots[at & mask];
+        if (!route->taps ||
+            (route->key == key && (length <= sizeof key || (!strncmp(route->symbol, text, length) &&
+                                                            !route->symbol[length]))))
+            return route;
+    }
+}
+
+#define FOR_EACH_SYMBOL(symbol, bytes)                                       \
+    for (const char *symbol = g_bytes_get_data(bytes, NULL),                 \
+                    *end = symbol ? symbol + g_bytes_get_size(bytes) : NULL; \
+         symbol != end; symbol += strlen(symbol) + 1)
+
+static void route_table(struct sieve *sieve, size_t table)
+{
+    struct table_routes *routes = &sieve->tables[table];
+    size_t symbols = 0;
+    for (guint i = 0; i < sieve->taps->len; i++) {
+        struct tap *tap = sieve->taps->pdata[i];
+        const struct wanted *wanted = &tap->selection.tables[table];
+        if (wanted->symbols) {
+            FOR_EACH_SYMBOL (symbol, wanted->symbols)
+                symbols++;
+        } else if (wanted->column_count) {
+            routes->all = routes->all ?: g_ptr_array_new();
+            g_ptr_array_add(routes->all, tap);
+        }
+    }
+    if (!symbols)
+        return;
+    routes->bits = g_bit_storage(symbols) + 2;
+    routes->slots = g_new0(struct route, (size_t)1 << routes->bits);
+    for (guint i = 0; i < sieve->taps->len; i++) {
+        struct tap *tap = sieve->taps->pdata[i];
+        if (!tap->selection.tables[table].symbols)
+            continue;
+        FOR_EACH_SYMBOL (symbol, tap->selection.tables[table].symbols) {
+            uint64_t key = key_of(symbol, strlen(symbol));
+            struct route *route = find_route(routes, key, symbol, strlen(symbol));
+            if (!route->taps)
+                *route = (struct route){key, symbol, g_ptr_array_new()};
+            g_ptr_array_add(route->taps, tap);
+        }
+    }
+}
+
+struct sieve *sieve_new(struct link *link, struct tap *const *taps, size_t count, bool by_table)
+{
+    struct sieve *sieve = g_new0(struct sieve, 1);
+    sieve->link = link;
+    sieve->by_table = by_table;
+    sieve->taps = g_ptr_array_new();
+    for (size_t i = 0; i < count; i++)
+        g_ptr_array_add(sieve->taps, taps[i]);
+    for (size_t t = 0; t < link_plant(link)->schema->table_count; t++)
+        route_table(sieve, t);
+    return sieve;
+}
+
+void sieve_free(struct sieve *sieve)
+{
+    if (!sieve)
+        return;
+    for (struct table_routes *routes = sieve->tables; routes < sieve->tables + SCHEMA_TABLES_MAX;
+         routes++) {
+        for (size_t at = 0; routes->slots && at < (size_t)1 << routes->bits; at++)
+            g_clear_pointer(&routes->slots[at].taps, g_ptr_array_unref);
+        g_free(routes->slots);
+        g_clear_pointer(&routes->all, g_ptr_array_unref);
+    }
+    g_ptr_array_unref(sieve->taps);
+    g_free(sieve);
+}
+
+/* Dates */
+
+static void end_day(const struct sieve *sieve, struct tap *tap, int32_t date)
+{
+    send_stages(sieve, tap);
+    tap_say(&tap->out, ".u.end", "d", (int64_t)date);
+    tap->ended = date;
+}
+
+static void roll(const struct sieve *sieve, struct tap *tap, int32_t date)
+{
+    if (tap->selection.kind == STREAM_LOG)
+        return;
+    if (date > tap->date && tap->ended != tap->date)
+        end_day(sieve, tap, tap->date);
+    tap->date = date;
+}
+
+/* The first row of a new date ends the old one, once the clock has got there. The feeds' clock can
+ * also go back, when they are first heard. */
+static void meet_date(struct sieve *sieve, int32_t date)
+{
+    for (guint i = 0; i < sieve->taps->len; i++) {
+        struct tap *tap = sieve->taps->pdata[i];
+        if (date == tap->date)
+            continue;
+        if (sieve->current == NULL_INT)
+            sieve->current = link_date(sieve->link, sieve->to);
+        if (date <= sieve->current && (date > tap->date || tap->date > sieve->current))
+            roll(sieve, tap, date);
+    }
+}
+
+/* By the wall clock a date also ends when no row comes. */
+static void watch_wall_clock(struct sieve *sieve)
+{
+    int64_t settled = clock_now() - ROLL_GRACE_NS;
+    struct trading_day *day = &sieve->settled_day;
+    if (link_has_feed_clock(sieve->link) ||
+        (settled >= day->end && !calendar_day_at(sieve->plant->calendar, settled, day)))
+        return;
+    for (guint i = 0; i < sieve->taps->len; i++)
+        if (((struct tap *)sieve->taps->pdata[i])->date < day->date)
+            roll(sieve, sieve->taps->pdata[i], day->date);
+}
+
+/* Rows */
+
+/* The least `time` of this block that the tap wants. */
+static int64_t least_time(const struct sieve *sieve, const struct tap *tap,
+                          const struct row_block *block)
+{
+    const struct table_def *def = &sieve->plant->schema->tables[block->table];
+    struct trading_day day;
+    if (def->columns[COLUMN_TIME].type == TYPE_TIMESTAMP ||
+        !calendar_day_of(sieve->plant->calendar, block->date, &day))
+        return tap->selection.since;
+    return tap->selection.since - day.origin;
+}
+
+ALWAYS_INLINE void give_rows(const struct sieve *sieve, struct tap *tap, uint64_t serial,
+                             const struct row_block *block, const uint8_t *row, size_t count)
+{
+    if (tap->block != serial) {
+        tap->stage = stage_for(sieve, tap, block);
+        tap->block = serial;
+    }
+    struct stage *stage = tap->stage;
+    if (UNLIKELY(!stage))
+        return;
+    make_room(stage, count);
+    int64_t least =
+        UNLIKELY(tap->selection.since != NULL_LONG) ? least_time(sieve, tap, block) : NULL_LONG;
+    size_t held = stage->count;
+    struct shard_choice shard = tap->selection.shard;
+    for (; count; count--, row += block->stride) {
+        stage->rows[held] = row;
+        held += load_i64(row + ROW_TIME_OFFSET) >= least &&
+                (LIKELY(!shard.sharding) || shard_choice_has_row(shard, row));
+    }
+    stage->count = held;
+}
+
+static void take_block(const struct sieve *sieve, const struct row_block *block, uint64_t serial)
+{
+    const struct table_routes *routes = &sieve->tables[block->table];
+    for (guint i = 0; routes->all && i < routes->all->len; i++)
+        give_rows(sieve, routes->all->pdata[i], serial, block, block->rows, block->count);
+    const uint8_t *row = block->rows;
+    for (size_t left = routes->slots ? block->count : 0; left; left--, row += block->stride) {
+        uint64_t key = load_u64(row + ROW_SYM_OFFSET);
+        const char *text = NULL;
+        size_t length = 0;
+        if (UNLIKELY(cell_is_long_symbol(key))) {
+            text = cell_symbol_text(row, row + ROW_SYM_OFFSET, &length);
+            key = key_of(text, length);
+        }
+        const GPtrArray *taps = find_route(routes, key, text, length)->taps;
+        for (guint i = 0; taps && i < taps->len; i++)
+            give_rows(sieve, taps->pdata[i], serial, block, row, 1);
+    }
+}
+
+/* A date may be closed or loaded long after one that a subscriber began in. */
+static bool is_before_start(const struct sieve *sieve, const struct tap *tap, int32_t date)
+{
+    struct trading_day day;
+    return calendar_day_of(sieve->plant->calendar, date, &day) && day.end <= tap->selection.since;
+}
+
+static void take_notice(struct sieve *sieve, const struct notice_record *notice)
+{
+    size_t table = notice->record.subject;
+    if (notice->record.detail == NOTICE_DAY_END)
+        meet_date(sieve, notice->date);
+    for (guint i = 0; i < sieve->taps->len; i++) {
+        struct tap *tap = sieve->taps->pdata[i];
+        if (is_before_start(sieve, tap, notice->date))
+            continue;
+        if (notice->record.detail == NOTICE_DAY_END) {
+            bool has_rolled = notice->date == tap->ended && notice->date < tap->date;
+            if ((is_by_position(tap) && !has_rolled) ||
+                (tap->selection.kind == STREAM_PLAIN && notice->date == tap->date))
+                end_day(sieve, tap, notice->date);
+        } else if (notice->record.detail == NOTICE_LOADED && is_by_position(tap) &&
+                   tap->selection.tables[table].column_count) {
+            send_stages(sieve, tap);
+            tap_say(&tap->out, ".u.loaded", "sdjj", sieve->plant->schema->tables[table].name,
+                    (int64_t)notice->date, notice->rows, notice->id);
+        }
+    }
+}
+
+void sieve_run(struct sieve *sieve, const uint8_t *frames, size_t size, uint64_t from, uint64_t to,
+               bool is_all)
+{
+    sieve->plant = link_plant(sieve->link);
+    sieve->to = to;
+    sieve->current = NULL_INT;
+    int32_t date = NULL_INT;
+    uint64_t serial = 0;
+    for (size_t at = 0; at < size; at += ((const struct frame *)(frames + at))->size) {
+        FOR_EACH_RECORD (record, (const struct frame *)(frames + at)) {
+            if (record->kind == RECORD_NOTICE)
+                take_notice(sieve, (const struct notice_record *)record);
+            if (record->kind != RECORD_ROWS && record->kind != RECORD_RELAYED)
+                continue;
+            struct row_block block = record_block(record);
+            if (block.date != date)
+                meet_date(sieve, date = block.date);
+            take_block(sieve, &block, ++serial);
+        }
+    }
+    if (is_all)
+        watch_wall_clock(sieve);
+    for (guint i = 0; i < sieve->taps->len; i++) {
+        struct tap *tap = sieve->taps->pdata[i];
+        send_stages(sieve, tap);
+        if (is_by_position(tap) &&
+            (output_held(&tap->out) || from / POSITION_EVERY != to / POSITION_EVERY))
+            tap_say(&tap->out, ".u.pos", "j", to);
+    }
+}
