@@ -1,4 +1,4 @@
-project('tickd', 'c', version: '0.2.0', meson_version: '>= 1.0',
+project('tickd', 'c', version: '0.3.0', meson_version: '>= 1.0',
         default_options: ['c_std=gnu11', 'warning_level=2', 'werror=true', 'optimization=2',
                           'debug=true'])
 

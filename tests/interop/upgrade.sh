@@ -3,7 +3,7 @@
 # killed, and checks that this release opens all of it. Run from the top of the checkout.
 set -euo pipefail
 
-RELEASES=(c36339c) # 0.1.0
+RELEASES=(c36339c 971ed87) # 0.1.0, 0.2.0
 
 new=$PWD/build scratch=$(mktemp -d) plant=''
 trap '[[ -z $plant ]] || { kill "$plant"; wait "$plant"; }; rm -rf "$scratch"' EXIT
