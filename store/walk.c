@@ -208,6 +208,34 @@ static void gather_atoms(const struct column *from, enum type type, struct span 
             store_u32(to + i * width, column_symbol_at(from, span.first + i));
 }
 
+/* Takes spans for as long as each is one row of the first one's slice, and gives how many. In time
+ * order most are, and each is a cache miss: a loop this tight has many of them under way at once.
+ */
+ALWAYS_INLINE size_t gather_singles_of(size_t width, const uint8_t *from, const struct span *spans,
+                                       size_t count, uint8_t *to)
+{
+    size_t i = 0;
+    for (uint32_t slice = spans->slice; i < count && spans[i].count == 1 && spans[i].slice == slice;
+         i++)
+        memcpy(to + i * width, from + spans[i].first * width, width);
+    return i;
+}
+
+static size_t gather_singles(size_t width, const uint8_t *from, const struct span *spans,
+                             size_t count, uint8_t *to)
+{
+    switch (width) {
+    case 1:
+        return gather_singles_of(1, from, spans, count, to);
+    case 4:
+        return gather_singles_of(4, from, spans, count, to);
+    case 8:
+        return gather_singles_of(8, from, spans, count, to);
+    default:
+        return gather_singles_of(width, from, spans, count, to);
+    }
+}
+
 static bool gather_column(void *context, size_t index, size_t lane)
 {
     (void)lane;
@@ -225,17 +253,22 @@ static bool gather_column(void *context, size_t index, size_t lane)
         struct column column;
     } cache[256] = {0};
     uint8_t *to = g->data;
+    const struct span *spans = (const struct span *)w->spans->data;
     for (size_t i = 0; i < w->spans->len; i++) {
-        struct span span = g_array_index(w->spans, struct span, i);
+        struct span span = spans[i];
         struct slice *slice = w->partition->slices[span.slice];
         struct opened *from = &cache[span.slice % COUNT_OF(cache)];
         if (from->slice != slice && !slice->ops->column(slice, index, &from->column, &g->err))
             return false;
         from->slice = slice;
-        if (def->is_list)
+        if (def->is_list) {
             gather_lists(&from->column, span, (struct list_cell *)to, g->items);
-        else
+        } else if (span.count == 1 && from->column.form == FORM_PLAIN) {
+            span.count = gather_singles(width, from->column.data, spans + i, w->spans->len - i, to);
+            i += span.count - 1;
+        } else {
             gather_atoms(&from->column, def->type, span, to);
+        }
         to += span.count * width;
     }
     w->columns[index] = (struct column){
