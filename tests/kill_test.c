@@ -91,10 +91,26 @@ static void a_start_waits_for_a_killed_plants_last_process(void **state)
     plant_stop(plant_start("%s", ""));
 }
 
+static void a_restart_replays_only_what_was_not_written_down(void **state)
+{
+    const char *send = "tickctl gen --memif feed.sock --speedup 0 " MARKET " --seconds %d";
+    write_file("tickd.yaml", SMALL_MEMORY);
+    struct test_plant plant = plant_start(ARGUMENTS, 1);
+    run_ok(send, "2026.07.13", 4);
+    run_ok("tickctl writedown --db db");
+    run_ok(send, "2026.07.13", 5);
+    plant_kill(plant);
+    plant = plant_start(ARGUMENTS, 1);
+    assert_int_equal(number("count bbo"), 100000);
+    assert_int_equal(status_number("shards.0.rows"), 20000);
+    plant_stop(plant);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(every_row_is_there_once_or_in_gaps_whatever_is_killed),
+        scratch_test(a_restart_replays_only_what_was_not_written_down),
         scratch_test(a_start_waits_for_a_killed_plants_last_process),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -57,6 +57,7 @@ foreach name : [
   'ipc',
   'kill',
   'manual',
+  'many_symbols',
   'market',
   'mqtt',
   'mqtt_delivery',
