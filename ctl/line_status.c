@@ -2,7 +2,7 @@
 
 #include <glib.h>
 
-#define BIG(n) ((json_int_t)(n))
+#include "base/json_values.h"
 
 struct view {
     const struct running_plant *running;

@@ -3,22 +3,15 @@
 #include <glib.h>
 
 #include "base/control.h"
+#include "base/json_values.h"
 #include "ctl/line_status.h"
 #include "ctl/metrics/figures.h"
 #include "ctl/metrics/trends.h"
 #include "tp/ledger/gaps.h"
 
-#define BIG(n) ((json_int_t)(n))
-
 struct findings {
     json_t *problems, *warnings;
 };
-
-json_t *status_text(const char *text)
-{
-    g_autofree char *valid = g_utf8_make_valid(text, strnlen(text, sizeof(struct notice)));
-    return json_string(valid);
-}
 
 json_t *status_of_tally(const struct tally *shared)
 {
@@ -97,7 +90,7 @@ static json_t *report_ports(const struct running_plant *running, const struct fi
             json_object_set_new(foreign, foreign_names[k], json_integer(counters->foreign[k]));
         json_array_append_new(
             ports, json_pack("{ss ss so sb sb sI sI sI so}", "name", port->name, "driver",
-                             drivers[port->driver], "device", status_text(port->device), "link",
+                             drivers[port->driver], "device", json_of_text(port->device), "link",
                              (int)counters->link, "flowRules", (int)counters->steered, "packets",
                              BIG(counters->packets), "missed", BIG(counters->missed), "handedOver",
                              BIG(counters->handed_over), "foreign", foreign));
@@ -132,10 +125,10 @@ static json_t *report_shards(const struct live *live, uint64_t position,
     for (size_t s = 0; header && s < header->shard_count; s++) {
         const struct rdb_shard_state *shard = &header->shards[s];
         uint64_t reached = shard->position, lag = position - MIN(position, reached);
-        uint32_t symbols = rdb_dictionary(&live->rdb, s)->count;
+        uint32_t count = rdb_dictionary(&live->rdb, s)->count, symbols = count ? count - 1 : 0;
         json_array_append_new(shards,
                               json_pack("{sI sI si sI sI}", "rows", BIG(shard->rows), "lagBytes",
-                                        BIG(lag), "symbols", symbols ? symbols - 1 : 0, "usedBytes",
+                                        BIG(lag), "symbols", symbols, "usedBytes",
                                         BIG(shard->chunks_used * RDB_CHUNK_SIZE), "poolBytes",
                                         BIG(header->chunks_per_shard * RDB_CHUNK_SIZE)));
         if (shard->stall)
@@ -169,11 +162,11 @@ static void judge_capture(const struct live *live, const struct running_plant *r
     }
     const struct capture_board *board = &running->board->capture;
     if (*board->journal_failure.text)
-        json_array_append_new(findings->problems, status_text(board->journal_failure.text));
+        json_array_append_new(findings->problems, json_of_text(board->journal_failure.text));
     if (*board->replay_failure.text)
-        json_array_append_new(findings->problems, status_text(board->replay_failure.text));
+        json_array_append_new(findings->problems, json_of_text(board->replay_failure.text));
     if (board->lost_ranges)
-        json_array_append_new(findings->warnings, status_text(board->last_loss.text));
+        json_array_append_new(findings->warnings, json_of_text(board->last_loss.text));
     if (live->ring.header && ring_backlog(&live->ring) > live->ring.size / 4 * 3)
         json_array_append_new(
             findings->problems,
@@ -193,7 +186,7 @@ json_t *status_report(const struct live *live, const struct running_plant *runni
     uint64_t position = ring ? ring->reserved : durable;
     json_t *report = json_pack(
         "{sb sb so ss sI sI so so}", "healthy", false, "running", running != NULL, "directory",
-        status_text(live->plant->directory), "date",
+        json_of_text(live->plant->directory), "date",
         date_format(live->ledger ? live_current_date(live) : calendar_today(live->plant->calendar),
                     '-')
             .text,
@@ -217,7 +210,7 @@ json_t *status_report(const struct live *live, const struct running_plant *runni
     for (size_t u = 0; running && u < UPSTREAMS_MAX; u++)
         if (*running->board->engine.problems[u])
             json_array_append_new(findings.problems,
-                                  status_text(running->board->engine.problems[u]));
+                                  json_of_text(running->board->engine.problems[u]));
     if (running)
         json_object_set_new(report, "bridges",
                             mqtt_status(&running->board->engine.mqtt, position, findings.problems));

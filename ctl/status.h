@@ -35,6 +35,3 @@ MUST_USE json_t *status_fetch(const char *directory, int64_t since, struct error
 
 /* Rule 4's five counts, the reasons behind them, and packets, heartbeats and rows. */
 json_t *status_of_tally(const struct tally *tally);
-
-/* A JSON string, whatever bytes the text holds. */
-json_t *status_text(const char *text);

@@ -97,6 +97,17 @@ static void every_link_leads_somewhere(void **state)
     assert_int_equal(broken, 0);
 }
 
+static void every_task_of_the_operators_day_can_report_as_json(void **state)
+{
+    g_autoptr(GPtrArray) commands =
+        find_all("^(tickctl [a-z]+)", read_file(SOURCE_DIR "/docs/operations.md"));
+    assert_true(commands->len > 13);
+    for (size_t c = 0; c < commands->len; c++)
+        assert_contains(run_ok("%s --help", (char *)commands->pdata[c]), "--json");
+    run_ok("tickctl gen --pcap day.pcap --seconds 1 --bbo 5 && tickctl load --db db day.pcap");
+    assert_contains(run_ok("tickctl backup --db db copy --json"), "\"copy\"");
+}
+
 /* Runs the commands under that number's heading, and gives what they print. */
 static char *do_task(int number)
 {
@@ -169,6 +180,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(every_command_and_flag_in_the_manual_exists),
         scratch_test(every_link_leads_somewhere),
+        scratch_test(every_task_of_the_operators_day_can_report_as_json),
         scratch_test(the_operators_day_can_be_done_from_the_manual),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/json_values.h"
 #include "store/disk/hdb_change.h"
 #include "store/disk/pins.h"
 #include "tp/derived/derived.h"
@@ -27,8 +28,7 @@ struct date_facts {
 
 static void say(json_t *list, const char *text)
 {
-    g_autofree char *valid = g_utf8_make_valid(text, -1);
-    json_array_append_new(list, json_string(valid));
+    json_array_append_new(list, json_of_text(text));
 }
 
 static bool is_wanted(const struct audit *audit, int32_t date)

@@ -273,7 +273,7 @@ static void explain_lag(enum rdb_stall stall, uint64_t behind, struct error *err
     static const char *const causes[] = {
         [STALL_NONE] = "it is still catching up; try again",
         [STALL_POOL] = "its pool is full; write it down or raise memory.rdb",
-        [STALL_SYMBOLS] = "a shard has all the symbols that it can hold; write down and restart",
+        [STALL_SYMBOLS] = "a shard has all the symbols that it can hold; restart tickd",
     };
     error_set(err, "the RDB is %.1f MB behind the journal, where the rows are safe: %s",
               (double)behind / MIB, causes[stall]);

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <xxhash.h>
 
+#include "base/json_values.h"
 #include "base/log.h"
 #include "ctl/bridges/bridge.h"
 #include "ctl/bridges/json_in.h"
@@ -254,7 +255,7 @@ json_t *mqtt_status(const struct mqtt_board *board, uint64_t position, json_t *p
         uint64_t reached = state->position;
         json_t *report = json_pack("{ss ss so ss sb sI}", "name", state->name, "direction",
                                    state->is_out ? "out" : "in", "broker",
-                                   status_text(state->broker), "table", state->table, "connected",
+                                   json_of_text(state->broker), "table", state->table, "connected",
                                    is_up, "connections", (json_int_t)state->connections);
         if (state->is_out)
             json_object_update_new(
@@ -262,7 +263,7 @@ json_t *mqtt_status(const struct mqtt_board *board, uint64_t position, json_t *p
                                   (json_int_t)(position - MIN(position, reached ?: position))));
         json_array_append_new(bridges, report);
         if (!is_up)
-            json_array_append_new(problems, status_text(state->problem.text));
+            json_array_append_new(problems, json_of_text(state->problem.text));
     }
     return bridges;
 }

@@ -4,6 +4,8 @@
 #include <stdarg.h>
 #include <unistd.h>
 
+#include "base/json_values.h"
+
 static const char *keep(struct examination *exam, char *text)
 {
     g_ptr_array_add(exam->texts, text);
@@ -27,11 +29,10 @@ void judge(struct examination *exam, const char *check, enum verdict_kind verdic
     va_start(args, format);
     g_autofree char *text = g_strdup_vprintf(format, args);
     va_end(args);
-    json_array_append_new(
-        exam->findings,
-        json_pack("{ss ss ss ss*}", "check", check, "verdict", verdicts[verdict], "text",
-                  keep(exam, g_utf8_make_valid(text, -1)), "fix",
-                  verdict == VERDICT_OK ? NULL : keep(exam, g_utf8_make_valid(fix, -1))));
+    json_array_append_new(exam->findings,
+                          json_pack("{ss ss so so*}", "check", check, "verdict", verdicts[verdict],
+                                    "text", json_of_text(text), "fix",
+                                    verdict == VERDICT_OK ? NULL : json_of_text(fix)));
 }
 
 const char *host_path(struct examination *exam, const char *path)

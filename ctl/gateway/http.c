@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/json_values.h"
 #include "base/log.h"
 #include "ctl/status.h"
 
@@ -157,7 +158,7 @@ void http_send(struct client *client, int status, const char *content_type, cons
 
 void http_send_error(struct client *client, int status, const char *text)
 {
-    json_t *body = json_pack("{so}", "error", status_text(text));
+    json_t *body = json_pack("{so}", "error", json_of_text(text));
     char *line = json_dumps(body, 0), *whole = g_strconcat(line, "\n", NULL);
     json_decref(body);
     free(line);

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/control.h"
+#include "base/json_values.h"
 #include "base/log.h"
 #include "ctl/status.h"
 #include "store/formats/atom_text.h"
@@ -31,11 +32,11 @@ static json_t *describe_client(struct client *client)
     int64_t running_ms = (clock_steady_ns() - client->running_ns) / NS_PER_MS;
     json_t *row = json_pack(
         "{sI so ss ss ss ss so sI sI sI so}", "id", (json_int_t)client->id, "user",
-        status_text(client->user), "address", client->address, "view",
+        json_of_text(client->user), "address", client->address, "view",
         client->view == VIEW_HISTORY ? "history" : "day", "connected", since, "state", state,
         "runningMs", client->running_ns ? json_integer(running_ms) : json_null(), "queries",
         (json_int_t)client->queries, "failures", (json_int_t)client->failures, "unsentBytes",
-        (json_int_t)client->unsent_size, "query", status_text(client->request));
+        (json_int_t)client->unsent_size, "query", json_of_text(client->request));
     const struct subscription *subscription = client->tick.subscription;
     json_object_update_new(
         row, json_pack("{ss sb so}", "protocol", client->is_http ? "http" : "kdb", "tls",

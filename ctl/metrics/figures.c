@@ -1,8 +1,7 @@
 #include "ctl/metrics/figures.h"
 
+#include "base/json_values.h"
 #include "ctl/metrics/metrics.h"
-
-#define BIG(n) ((json_int_t)(n))
 
 int64_t status_sum(const json_t *report, const char *list, const char *key)
 {
@@ -36,7 +35,7 @@ static void add_to_shard(json_t *report, const struct rdb_shard_state *shard,
         const struct meter *meter = &shard->meters[t];
         if (meter->rows)
             json_array_append_new(tables, json_pack("{so sI sI so}", "name",
-                                                    status_text(schema->tables[t].name), "rows",
+                                                    json_of_text(schema->tables[t].name), "rows",
                                                     BIG(meter->rows), "bytes", BIG(meter->bytes),
                                                     "lag", status_of_histogram(&meter->lag)));
     }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/json_values.h"
 #include "ctl/metrics/metrics.h"
 
 #define STUCK_READINGS 5
@@ -241,7 +242,7 @@ static json_t *report_streams(struct span span, const GArray *streams, const str
         const struct stream *stream = &g_array_index(streams, struct stream, i);
         json_array_append_new(
             list, json_pack("{si so so so so so}", "shard", stream->shard, "table",
-                            status_text(schema->tables[stream->table].name), "rows",
+                            json_of_text(schema->tables[stream->table].name), "rows",
                             rate(span, stream->rows), "bytes", rate(span, stream->bytes), "batches",
                             rate(span, stream->lag.count), "lag",
                             report_lag(&stream->lag, span.to->shards[stream->shard].waited_ns)));

@@ -1,5 +1,6 @@
 /* ctl/tickctl/doctor.c - tickctl doctor: a config against the host, with a fix for each finding. */
 #include "ctl/doctor/doctor.h"
+#include "base/json_values.h"
 #include "ctl/status.h"
 #include "ctl/tickctl/command.h"
 #include "ctl/tickctl/plant_config.h"
@@ -36,7 +37,7 @@ static json_t *list_findings(const struct arguments *arguments)
     struct config *config = plant_config_load(arguments->config, arguments->db, &err);
     if (!config)
         return json_pack("[{ss ss so ss}]", "check", "config", "verdict", "fail", "text",
-                         status_text(err.text), "fix", "correct the config, and run this again");
+                         json_of_text(err.text), "fix", "correct the config, and run this again");
     json_auto_t *status = status_fetch(config->db, STATUS_NO_TRENDS, &err);
     g_autofree char *root = g_canonicalize_filename(arguments->root ?: "/", NULL);
     struct timex clock = {0};
@@ -50,7 +51,7 @@ static json_t *list_findings(const struct arguments *arguments)
                              : g_strdup("none was given with -c, so the defaults are checked");
     json_array_insert_new(
         findings, 0,
-        json_pack("{ss ss so}", "check", "config", "verdict", "ok", "text", status_text(text)));
+        json_pack("{ss ss so}", "check", "config", "verdict", "ok", "text", json_of_text(text)));
     config_free(config);
     return findings;
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "base/json_values.h"
 #include "ctl/status.h"
 #include "ctl/tickctl/command.h"
 #include "ctl/tickctl/journal_dump.h"
@@ -111,7 +112,7 @@ static bool list(const struct journal_view *view, bool json)
                    show_text(path).text);
         json_array_append_new(
             files, json_pack("{sI sI so}", "position", (json_int_t)view->starts[f], "bytes",
-                             (json_int_t)info.st_size, "file", status_text(path)));
+                             (json_int_t)info.st_size, "file", json_of_text(path)));
     }
     uint64_t unsynced = view->ring.header ? ring_backlog(&view->ring) : 0;
     json_auto_t *report =

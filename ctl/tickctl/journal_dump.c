@@ -3,20 +3,13 @@
 #include <glib.h>
 #include <inttypes.h>
 
+#include "base/json_values.h"
 #include "ctl/status.h"
 #include "ctl/tickctl/command.h"
 #include "ctl/tickctl/report.h"
 #include "dataplane/intake/lineage.h"
 #include "store/formats/atom_text.h"
 #include "tp/ledger/kept.h"
-
-#define BIG(n) ((json_int_t)(n))
-
-static json_t *text_of(const void *bytes, size_t length)
-{
-    g_autofree char *valid = g_utf8_make_valid(bytes, length);
-    return json_string(valid);
-}
 
 static json_t *hex_of(const uint8_t *bytes, size_t length)
 {
@@ -31,9 +24,9 @@ static json_t *atom_of(const uint8_t *row, const uint8_t *at, enum type type)
     char text[ATOM_TEXT_MAX];
     size_t length;
     if (type != TYPE_SYMBOL)
-        return text_of(text, atom_text_data(text, type, at) - text);
+        return json_of_bytes(text, atom_text_data(text, type, at) - text);
     const char *symbol = cell_symbol_text(row, at, &length);
-    return text_of(symbol, length);
+    return json_of_bytes(symbol, length);
 }
 
 static json_t *list_of(const uint8_t *row, uint64_t cell)
@@ -41,7 +34,7 @@ static json_t *list_of(const uint8_t *row, uint64_t cell)
     enum type type = cell_type(cell);
     const uint8_t *items = row + cell_offset(cell);
     if (type == TYPE_CHAR)
-        return text_of(items, cell_count(cell));
+        return json_of_bytes(items, cell_count(cell));
     json_t *list = json_array();
     for (size_t i = 0; i < cell_count(cell); i++)
         json_array_append_new(

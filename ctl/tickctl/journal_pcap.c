@@ -2,6 +2,7 @@
 #include <glib.h>
 
 #include "base/clock.h"
+#include "base/json_values.h"
 #include "ctl/status.h"
 #include "ctl/tickctl/command.h"
 #include "ctl/tickctl/journal_trace.h"
@@ -159,7 +160,7 @@ bool journal_write_pcap(struct journal_view *view, const struct trace_options *o
                          show_count(extract->passed).text, show_instant(extract->range.begin).text,
                          show_instant(extract->range.end).text);
     if (options->json)
-        command_print_json(json_pack("{so sI}", "file", status_text(options->out), "packets",
+        command_print_json(json_pack("{so sI}", "file", json_of_text(options->out), "packets",
                                      (json_int_t)extract->written));
     else
         printf("%s: %s packets\n", show_text(options->out).text, show_count(extract->written).text);

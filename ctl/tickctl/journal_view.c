@@ -3,6 +3,7 @@
 #include <glib.h>
 
 #include "base/control.h"
+#include "base/json_values.h"
 #include "base/log.h"
 #include "ctl/status.h"
 #include "ctl/tickctl/command.h"
@@ -44,7 +45,7 @@ static void note_loss(struct journal_view *view, const struct frames *range, con
     log_error("%s", cause);
     json_array_append_new(view->lost,
                           json_pack("{sI sI so}", "from", (json_int_t)range->from, "to",
-                                    (json_int_t)range->to, "cause", status_text(cause)));
+                                    (json_int_t)range->to, "cause", json_of_text(cause)));
 }
 
 bool journal_walk(struct journal_view *view, struct journal_walk walk, struct error *err)

@@ -1,10 +1,11 @@
 #include "ctl/gateways.h"
 #include "ctl/tickctl/command.h"
+#include "ctl/tickctl/report.h"
 
-enum { KEY_DB = 256, KEY_DISCONNECT };
+enum { KEY_DISCONNECT = 256 };
 
 struct options {
-    const char *db;
+    struct report_flags report;
     json_int_t id;
     bool disconnect;
 };
@@ -12,14 +13,14 @@ struct options {
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
     struct options *options = state->input;
-    if (key == KEY_DB)
-        options->db = text;
+    if (key == ARGP_KEY_INIT)
+        state->child_inputs[0] = &options->report;
     else if (key == KEY_DISCONNECT)
         options->disconnect = true;
     else if (key == ARGP_KEY_ARG && !options->id)
         options->id = option_count(state, "ID", text, 1, INT64_MAX);
-    else if (key == ARGP_KEY_END && (!options->db || !options->id))
-        argp_error(state, "give --db DIR and a client's ID, which tickctl clients shows");
+    else if (key == ARGP_KEY_END && !options->id)
+        argp_error(state, "give a client's ID, which tickctl clients shows");
     else
         return ARGP_ERR_UNKNOWN;
     return 0;
@@ -27,11 +28,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 
 static const struct argp parser = {
     (const struct argp_option[]){
-        {"db", KEY_DB, "DIR", 0, "The running plant's directory", 0},
         {"disconnect", KEY_DISCONNECT, 0, 0, "Also close the client's connection", 0},
         {0},
     },
-    parse_option, "ID",
+    parse_option, "ID", .children = (const struct argp_child[]){{.argp = &report_argp}, {0}},
     .doc = "Stops a client's query. The client gets an error, and keeps its connection and its "
            "variables.\v"
            "Example:\n  tickctl clients --db db\n  tickctl kill --db db 7"};
@@ -43,7 +43,7 @@ int command_kill(int argc, char **argv)
     struct error err;
     json_t *request = json_pack("{ss sI sb}", "command", "kill", "id", options.id, "disconnect",
                                 options.disconnect);
-    json_auto_t *replies = gateways_call(options.db, request, &err);
+    json_auto_t *replies = gateways_call(options.report.db, request, &err);
     const json_t *stopped = NULL;
     for (size_t i = 0; !stopped && i < json_array_size(replies); i++)
         stopped = json_object_get(json_array_get(replies, i), "stopped");
@@ -51,7 +51,10 @@ int command_kill(int argc, char **argv)
         error_set(&err, "there is no client %lld; tickctl clients lists them", options.id);
     if (!stopped)
         return command_fail(&err);
-    if (options.disconnect)
+    if (options.report.json)
+        command_print_json(json_pack("{sI sO sb}", "id", options.id, "stopped", stopped,
+                                     "disconnected", options.disconnect));
+    else if (options.disconnect)
         printf("Disconnected client %lld.\n", options.id);
     else if (json_is_true(stopped))
         printf("Stopped the query of client %lld.\n", options.id);

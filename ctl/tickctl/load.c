@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/control.h"
+#include "base/json_values.h"
 #include "base/log.h"
 #include "ctl/borrow.h"
 #include "ctl/status.h"
@@ -190,7 +191,7 @@ static bool load_capture(struct job *job, struct input *input, struct error *err
     json_t *foreign = json_object();
     for (size_t k = 0; k < FOREIGN_COUNT; k++)
         json_object_set_new(foreign, foreign_names[k], json_integer(loaded.foreign[k]));
-    json_t *report = json_pack("{so}", "file", status_text(input_path(input)));
+    json_t *report = json_pack("{so}", "file", json_of_text(input_path(input)));
     json_object_update_new(report, status_of_tally(&loaded.tally));
     json_object_update_new(report, json_pack("{sI so sb}", "packets", (json_int_t)loaded.packets,
                                              "foreign", foreign, "cutShort", *loaded.cut.text));
@@ -223,7 +224,7 @@ static bool load_log(struct job *job, const char *path, struct error *err)
     if (*loaded.refusal.text)
         log_warning("%" PRIu64 " batches were rejected and kept raw; the first is %s",
                     tally_of(&loaded.tally, FATE_REJECTED), loaded.refusal.text);
-    json_t *report = json_pack("{so sb}", "file", status_text(path), "cutShort", *loaded.cut.text);
+    json_t *report = json_pack("{so sb}", "file", json_of_text(path), "cutShort", *loaded.cut.text);
     json_object_update_new(report, status_of_tally(&loaded.tally));
     json_array_append_new(job->reports, report);
     if (arguments->json)

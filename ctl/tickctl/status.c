@@ -74,6 +74,26 @@ static void print_shard(const json_t *shard, size_t index)
            report_bytes(shard, "lagBytes").text);
 }
 
+static void print_derived(const json_t *table, size_t index)
+{
+    printf("%-9s %s: %s rows, %s revisions, %s behind\n", index ? "" : "derived",
+           report_text(table, "name").text, report_count(table, "rows").text,
+           report_count(table, "revisions").text, report_bytes(table, "lagBytes").text);
+}
+
+static void print_storage(const json_t *storage)
+{
+    if (!json_object_size(storage))
+        return;
+    printf("storage   %s rows in %s parts (%s), %s dates closed, %s free",
+           report_count(storage, "partRows").text, report_count(storage, "parts").text,
+           report_bytes(storage, "partBytes").text, report_count(storage, "closedDates").text,
+           report_bytes(storage, "diskFreeBytes").text);
+    if (json_object_get(storage, "lagBytes"))
+        printf("; %s of journal to write down", report_bytes(storage, "lagBytes").text);
+    puts(json_is_true(json_object_get(storage, "merging")) ? "; merging" : "");
+}
+
 static void print_problem(const json_t *text, size_t index)
 {
     printf("%-9s %s\n", index ? "" : "PROBLEMS", show_text(json_string_value(text)).text);
@@ -118,8 +138,8 @@ static void print_report(const json_t *report)
     print_each(report, "feeds", print_feed);
     print_each(report, "bridges", print_bridge);
     print_each(report, "shards", print_shard);
-    if (report_print_counts("storage   ", json_object_get(report, "storage")))
-        putchar('\n');
+    print_each(report, "derived", print_derived);
+    print_storage(json_object_get(report, "storage"));
 }
 
 struct arguments {

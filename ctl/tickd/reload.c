@@ -4,6 +4,7 @@
 
 #include "base/control.h"
 #include "base/fs.h"
+#include "base/json_values.h"
 #include "base/log.h"
 #include "ctl/tickd/derive.h"
 #include "ctl/tickd/roles.h"
@@ -179,7 +180,7 @@ static json_t *list_texts(const char *const *texts, size_t count)
 {
     json_t *list = json_array();
     for (size_t t = 0; t < count; t++)
-        json_array_append_new(list, status_text(texts[t]));
+        json_array_append_new(list, json_of_text(texts[t]));
     return list;
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/control.h"
+#include "base/json_values.h"
 #include "ctl/metrics/trends.h"
 #include "ctl/tickd/reload.h"
 
@@ -36,7 +37,7 @@ static void answer_status(const struct site *site, const struct process *process
                 json_pack("{ss so sb si so* so*}", "role", process->role->name, "pid",
                           process->pid ? json_integer(process->pid) : json_null(), "ready",
                           process->ready, "restarts", process->restarts, "failure",
-                          process->pid ? NULL : status_text(process->failure->text), "startupNs",
+                          process->pid ? NULL : json_of_text(process->failure->text), "startupNs",
                           process->ready ? json_integer(process->startup_ns) : NULL));
     json_t *ports = json_array(), *http_ports = json_array();
     for (size_t l = 0; l < site->config->listener_count; l++)

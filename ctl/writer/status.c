@@ -1,16 +1,11 @@
 /* ctl/writer/status.c - the writer's part of the plant's status, read from its files and board. */
 #include <inttypes.h>
 
+#include "base/json_values.h"
 #include "ctl/writer/writer.h"
 #include "store/disk/storage.h"
 
 #define DISK_LOW_PERCENT 5
-
-static json_t *sentence(const char *text)
-{
-    g_autofree char *valid = g_utf8_make_valid(text, strnlen(text, sizeof((struct error){0}).text));
-    return json_string(valid);
-}
 
 /* End of day needs room for a second copy of the parts. */
 static void watch_space(const char *directory, struct disk_space space, uint64_t part_bytes,
@@ -22,7 +17,7 @@ static void watch_space(const char *directory, struct disk_space space, uint64_t
     g_autofree char *text = g_strdup_printf("the disk of %s has only %" PRIu64
                                             " MB free, and end of day needs %" PRIu64 " MB",
                                             directory, space.free / MIB, part_bytes / MIB);
-    json_array_append_new(warnings, sentence(text));
+    json_array_append_new(warnings, json_of_text(text));
 }
 
 /* Over a long history the list takes a while to make, and the supervisor must stay quick. */
@@ -47,11 +42,11 @@ json_t *writer_status(const char *directory, const struct writer_board *board, j
 {
     for (size_t duty = 0; board && duty < DUTY_COUNT; duty++)
         if (board->problems[duty][0])
-            json_array_append_new(problems, sentence(board->problems[duty]));
+            json_array_append_new(problems, json_of_text(board->problems[duty]));
     struct error err;
     g_autoptr(held_manifest) manifest = manifest_read(directory, &err);
     if (!manifest) {
-        json_array_append_new(problems, sentence(err.text));
+        json_array_append_new(problems, json_of_text(err.text));
         return json_object();
     }
     uint64_t rows = 0, bytes = 0;

@@ -1,5 +1,6 @@
 #include "store/disk/hdb_survey.h"
 
+#include "base/json_values.h"
 #include "store/disk/splay.h"
 #include "store/disk/widening.h"
 
@@ -14,12 +15,6 @@ struct check {
     size_t columns;
     json_t *unreadable, *changes;
 };
-
-json_t *json_of_text(const char *text)
-{
-    g_autofree char *valid = g_utf8_make_valid(text, -1);
-    return json_string(valid);
-}
 
 static uint64_t tree_size(const char *path)
 {

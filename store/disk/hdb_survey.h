@@ -19,6 +19,3 @@ struct check_options {
 /* Reads every column: {columns, unreadable, typeChanges}. The second holds sentences, and the third
  * {table, column, at, from, to, readable}, where `at` is a partition or "schema". */
 json_t *hdb_check(const struct catalog *catalog, struct check_options options);
-
-/* Any bytes as a JSON string. */
-json_t *json_of_text(const char *text);

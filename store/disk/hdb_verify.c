@@ -1,6 +1,7 @@
 /* store/disk/hdb_verify.c - compares a history with the records beside it. */
 #include "store/disk/hdb_verify.h"
 
+#include "base/json_values.h"
 #include "store/disk/column_layout.h"
 #include "store/disk/hdb_change.h"
 #include "store/disk/hdb_survey.h"
