@@ -101,6 +101,13 @@ static void text_as_people_save_it_gives_the_same_rows_and_hash(void **state)
         "date," HEADER "13.07.2026,09:30:00.5,A,1234.5,7\n\"July 13, 2026\",15:00,NA,.25,12000\n",
         HEADER "2026-07-13 09:30:00.5,A,1234.5,7\n2026-07-13T19:00:00Z,NA,.25,12000\n",
         HEADER "1783949400500,A,1234.5,7\n2026.07.13D21:00:00+02:00,NA,.25,12000\n",
+        HEADER "1783949400.5,A,1234.5,7\n1783969200000.0,NA,.25,12000\n",
+        HEADER "2026-07-13 09:30:00.5-04,A,1234.5,7\n2026-07-13 15:00:00-04,NA,.25,12000\n",
+        HEADER "2026-07-13T09:30:00.5-0400,A,1234.5,7\n2026-07-13T14:00:00-0500,NA,.25,12000\n",
+        HEADER "2026-07-13 09:30:00.5 AM,A,1234.5,7\n2026-07-13 03:00:00 PM,NA,.25,12000\n",
+        ",Unnamed: 0,index," HEADER "0,0,4,09:30:00.5,A,1234.5,7\n1,1,9,15:00,NA,.25,12000\n",
+        "date," HEADER "2026-07-13 00:00:00-04:00,0 days 09:30:00.500000,A,1.2345e3,7e0\n"
+        "2026-07-13 00:00:00-04:00,0 days 15:00:00,NA,2.500000000000000000e-01,12000\n",
     };
     struct reading first = {0};
     read_as(&first, spellings[0]);
@@ -143,6 +150,15 @@ static void a_mistake_is_named_by_line_column_and_cause(void **state)
          "line 4, column 3 (flag): 'xy' is more than one character"},
         {"time,sym,price,size,venue\n", "column 5, 'venue', is not in the table t"},
         {"time,sym,price,Price\n", "columns 3 and 4 are both 'price'"},
+        {"," HEADER "XNYS,09:30,A,1,1\n", "column 1 has no heading"},
+        {"index," HEADER "SPX,09:30,A,1,1\n", "column 1, 'index', is not in the table"},
+        {HEADER "30:00.1,A,1,1\n", "a spreadsheet has dropped the hour"},
+        {HEADER "46216.39583,A,1,1\n", "has lost its date format"},
+        {"time,sym,j\n09:30,A,1E+11\n", "scientific notation"},
+        {"time,sym,date,price\n09:30,A,soon,1\n", "column 3 (date): 'soon' is not a date"},
+        {"date," HEADER "2026-07-13,1970-01-01 09:30,A,1,1\n", "is not on the date that"},
+        {"date," HEADER "2026-07-13,3600000000000,A,1,1\n", "is not on the date that"},
+        {"time,sym,span\n09:30,A,1500000000\n", "is a number with no unit"},
         {"time,price,size\n", "the header has no column 'sym'"},
         {"time,sym\n", "name the table with --table"},
         {"09:30,A,1,1\n", "has no header"},
@@ -168,6 +184,34 @@ static void options_settle_what_is_ambiguous(void **state)
     assert_string_equal(read_as(&reading, text), "2026-02-01,0D09:30:00.000000000,A,1.234,\n");
     reading.options.style = (struct text_style){.point = '.', .date_order = 'm'};
     assert_string_equal(read_as(&reading, text), "2026-01-02,0D09:30:00.000000000,A,1234,\n");
+}
+
+static void a_date_that_can_be_read_one_way_settles_the_others(void **state)
+{
+    assert_string_equal(read_text(HEADER "7/1/2026 9:30,A,1,1\n7/13/2026 9:30,A,-1.5,-2\n"),
+                        "2026-07-01,0D09:30:00.000000000,A,1,1\n"
+                        "2026-07-13,0D09:30:00.000000000,A,-1.5,-2\n");
+    assert_string_equal(read_text("date," HEADER "7/1/2026,9:30,A,1,1\n13/1/2026,9:30,A,1,1\n"),
+                        "2026-01-07,0D09:30:00.000000000,A,1,1\n"
+                        "2026-01-13,0D09:30:00.000000000,A,1,1\n");
+    assert_contains(read_text("date," HEADER "7/1/2026,9:30,A,1,1\n13/1/2026,9:30,A,1,1\n"
+                              "1/13/2026,9:30,A,1,1\n"),
+                    "--date-order");
+}
+
+static void lengths_of_time_are_read_as_pandas_and_sql_write_them(void **state)
+{
+    static const char *const cases[][2] = {
+        {"-1 days +23:59:59", "-0D00:00:01.000000000"},
+        {"-1 day -02:00:00", "-1D02:00:00.000000000"},
+        {"1 day 02:00:00.25", "1D02:00:00.250000000"},
+        {"2 days", "2D00:00:00.000000000"},
+        {"1783949400000000001", "0D09:30:00.000000001"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_string_equal(
+            read_text(text_of("time,sym,span\n09:30,A,%s\n", cases[i][0])),
+            text_of("2026-07-13,2026-07-13T13:30:00.000000000,A,,%s\n", cases[i][1]));
 }
 
 static void a_row_takes_its_date_from_its_instant(void **state)
@@ -245,6 +289,7 @@ static void decimals_are_correctly_rounded(void **state)
         g_string_append_printf(text, "09:30,A,%s,", number->str);
         g_ptr_array_add(numbers, g_strdup(number->str));
         g_string_insert_c(number, g_rand_int_range(random, 0, number->len + 1), '.');
+        g_string_prepend(number, i % 3 ? "" : "-");
         g_string_append_printf(text, "%s,%s\n", number->str, number->str);
         g_ptr_array_add(numbers, g_string_free(number, false));
     }
@@ -318,6 +363,8 @@ int main(void)
         scratch_test(a_mistake_is_named_by_line_column_and_cause),
         scratch_test(spaces_count_unless_they_lay_the_file_out),
         scratch_test(options_settle_what_is_ambiguous),
+        scratch_test(a_date_that_can_be_read_one_way_settles_the_others),
+        scratch_test(lengths_of_time_are_read_as_pandas_and_sql_write_them),
         scratch_test(a_row_takes_its_date_from_its_instant),
         scratch_test(taq_times_are_eastern_whatever_the_plant),
         scratch_test(the_master_s_trailer_is_not_the_ticker_end),

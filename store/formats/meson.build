@@ -17,8 +17,10 @@ store_sources += files(
   'print_rows.c',
   'taq.c',
   'text_block.c',
+  'text_columns.c',
   'text_layout.c',
   'text_reader.c',
   'text_split.c',
+  'text_times.c',
   'text_value.c',
 )

@@ -90,15 +90,60 @@ ALWAYS_INLINE bool quick_taq_time(struct text text, int64_t *ns)
            clock_from_pairs(digit_pairs(high), fraction, ns);
 }
 
-/* 0D09:30:00.000000000, as q and our own CSV spell a time of day. */
-ALWAYS_INLINE bool quick_timespan(struct text text, int64_t *ns)
+/* 09:30:00, and up to nine decimals. */
+ALWAYS_INLINE bool quick_clock(struct text text, int64_t *ns)
 {
-    if (text_length(text) != 20 || memcmp(text.at, "0D", 2) != 0 || text.at[10] != '.')
+    static const int32_t units[] = {0,     100000000, 10000000, 1000000, 100000,
+                                    10000, 1000,      100,      10,      1};
+    size_t decimals = text_length(text) - 9;
+    int64_t fraction = 0;
+    if (text_length(text) != 8) {
+        if (decimals > 9 || text.at[8] != '.' ||
+            !quick_integer((struct text){text.at + 9, text.end}, &fraction))
+            return false;
+        fraction *= units[decimals];
+    }
+    uint64_t clock = load_u64(text.at) ^ load_u64("00:00:00");
+    uint64_t digits = (clock & 0xffff) | (clock >> 8 & 0xffff0000) | (clock >> 48 << 32);
+    return !(clock & UINT64_C(0x0000ff0000ff0000)) && digits_are_decimal(digits) &&
+           clock_from_pairs(digit_pairs(digits), fraction, ns);
+}
+
+/* The same, after the 0D with which q and our own CSV begin it, if that is there. */
+ALWAYS_INLINE bool quick_time_of_day(struct text text, int64_t *ns)
+{
+    text.at += text_length(text) > 2 && memcmp(text.at, "0D", 2) == 0 ? 2 : 0;
+    return quick_clock(text, ns);
+}
+
+/* A decimal of up to 19 digits, as a program prints a computed float. They and the power of ten are
+ * exact as long doubles, so rounding the quotient again is right unless it lies on a tie. */
+static inline bool quick_long_decimal(struct text text, char point, double *value)
+{
+    static const long double tens[] = {1e0L,  1e1L,  1e2L,  1e3L,  1e4L,  1e5L,  1e6L,  1e7L,
+                                       1e8L,  1e9L,  1e10L, 1e11L, 1e12L, 1e13L, 1e14L, 1e15L,
+                                       1e16L, 1e17L, 1e18L, 1e19L, 1e20L, 1e21L, 1e22L};
+    const char *mark = memchr(text.at, point, text_length(text));
+    size_t decimals = mark ? (size_t)(text.end - mark - 1) : 0;
+    if (decimals - 1 >= COUNT_OF(tens) - 1)
         return false;
-    uint64_t clock = load_u64(text.at + 2) ^ load_u64("00:00:00"), low = digits_before(text.end, 8);
-    uint64_t high = (clock & 0xffff) | (clock >> 8 & 0xffff0000) | (clock >> 48 << 32) |
-                    (uint64_t)(uint8_t)(text.at[11] ^ '0') << 48;
-    return !(clock & UINT64_C(0x0000ff0000ff0000)) && digits_are_decimal(high) &&
-           digits_are_decimal(low) &&
-           clock_from_pairs(digit_pairs(high), (high >> 48) * 100000000 + digits_value(low), ns);
+    uint64_t whole = 0;
+    for (const char *at = text.at; at < text.end; at++) {
+        if (at == mark)
+            continue;
+        if ((uint8_t)(*at - '0') > 9 || whole >= UINT64_C(1000000000000000000))
+            return false;
+        whole = whole * 10 + (*at - '0');
+    }
+    long double quotient = whole / tens[decimals];
+    *value = quotient;
+    return (load_u64(&quotient) & 0x7ff) != 0x400;
+}
+
+/* Steps past a minus sign, if the text begins with one. */
+ALWAYS_INLINE bool take_minus(struct text *text)
+{
+    bool negative = text->at < text->end && *text->at == '-';
+    text->at += negative;
+    return negative;
 }

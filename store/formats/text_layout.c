@@ -115,6 +115,24 @@ static bool find_header(struct text_layout *layout, struct text head, struct err
                      layout->path, layout->body_line - 1, SPLIT_FIELDS_MAX);
 }
 
+/* The row numbers of pandas, Polars or R, which gain a column each time that they are read and
+ * saved. Other values under such a heading are data. */
+static void count_numbering_fields(struct text_layout *layout, struct text body)
+{
+    const char *at = body.at;
+    for (char **heading = layout->headings; *heading; heading++, at++) {
+        if (**heading && !same_name(*heading, "index") && !same_name(*heading, "level_0") &&
+            !g_str_has_prefix(*heading, "Unnamed: "))
+            return;
+        while (at < body.end && *at != layout->dialect.separator &&
+               strchr("0123456789\" \r\n", *at))
+            at++;
+        if (at < body.end && *at != layout->dialect.separator)
+            return;
+        layout->numbering_fields++;
+    }
+}
+
 /* The table */
 
 static const char *taq_column(const struct taq_file *taq, const char *heading)
@@ -157,11 +175,10 @@ static int find_column(const struct text_layout *layout, const struct table_def 
     return found;
 }
 
-/* A first column with no heading is the row numbers of pandas or R. */
 static bool needs_column(const struct text_layout *layout, size_t field)
 {
-    const char *heading = layout->headings[field];
-    return !same_name(heading, "date") && (*heading || (field > 0 && field < layout->named_fields));
+    return !same_name(layout->headings[field], "date") && field >= layout->numbering_fields &&
+           field < layout->named_fields;
 }
 
 static bool file_is_named_for(const char *path, const char *table)
@@ -255,8 +272,10 @@ static bool match_columns(struct text_layout *layout, bool skip_unknown, struct 
     for (size_t field = 0; field < layout->field_count; field++) {
         const char *heading = layout->headings[field];
         int column = find_column(layout, table, heading);
-        if (same_name(heading, "date") && layout->date_field == FIELD_NONE)
+        if (same_name(heading, "date") && layout->date_field == FIELD_NONE) {
             layout->date_field = field;
+            layout->date_field_is_rows = column < 0;
+        }
         if (column >= 0 && layout->fields[column] != FIELD_NONE)
             return error_set(err, "columns %d and %zu are both '%s'", layout->fields[column] + 1,
                              field + 1, table->columns[column].name);
@@ -266,6 +285,11 @@ static bool match_columns(struct text_layout *layout, bool skip_unknown, struct 
                 return false;
         } else if (skip_unknown || !needs_column(layout, field)) {
             continue;
+        } else if (!*heading && !layout->taq) {
+            return error_set(err,
+                             "column %zu has no heading; give it one, or leave it out with "
+                             "--skip-unknown-columns",
+                             field + 1);
         } else if (!layout->taq) {
             return error_set(err,
                              "column %zu, '%.100s', is not in the table %s; add it to the "
@@ -298,28 +322,46 @@ static enum padding find_padding(struct dialect dialect, struct text body)
                                                : PADDING_NONE;
 }
 
-/* The mark that most of the first numbers show, so that one bad line does not decide. */
-static char find_decimal_mark(const struct text_layout *layout, struct text body)
+/* What the first values show of the file's style. */
+struct votes {
+    size_t points, commas, days_first, months_first;
+};
+
+static void count_votes(const struct split *split, int field, enum type type, struct votes *votes)
+{
+    bool is_number = type >= TYPE_SHORT && type <= TYPE_FLOAT;
+    bool is_wanted = is_number ? votes->points + votes->commas < 100 : type >= TYPE_TIMESTAMP;
+    for (size_t row = 0; is_wanted && row < split->rows; row++) {
+        char vote =
+            (is_number ? text_decimal_mark : text_date_order)(split_field(split, row, field));
+        votes->points += vote == '.';
+        votes->commas += vote == ',';
+        votes->days_first += vote == 'd';
+        votes->months_first += vote == 'm';
+    }
+}
+
+static void find_style(struct text_layout *layout, struct text body)
 {
     size_t size = text_whole_records(layout->dialect, body.at, MIN(text_length(body), 256 * KIB));
     g_autofree char *copy = padded_copy((struct text){body.at, body.at + size});
     struct split split;
     split_init(&split, layout->dialect, layout->field_count);
-    size_t points = 0, commas = 0;
-    for (size_t done = 0; done < size && points + commas < 100;) {
+    struct votes votes = {0};
+    for (size_t done = 0; done < size;) {
         done += split_records(&split, copy + TEXT_PADDING + done, size - done, SPLIT_ROWS);
-        for (size_t i = 0; i < layout->table->column_count; i++) {
-            enum type type = layout->item_types[i];
-            for (size_t row = 0; type >= TYPE_SHORT && type <= TYPE_FLOAT && row < split.rows;
-                 row++) {
-                char mark = text_decimal_mark(split_field(&split, row, layout->fields[i]));
-                points += mark == '.';
-                commas += mark == ',';
-            }
-        }
+        for (size_t i = 0; i < layout->table->column_count; i++)
+            count_votes(&split, layout->fields[i], layout->item_types[i], &votes);
+        if (layout->date_field_is_rows)
+            count_votes(&split, layout->date_field, TYPE_DATE, &votes);
     }
     split_clear(&split);
-    return commas > points ? ',' : points ? '.' : 0;
+    struct text_style *style = &layout->style;
+    if (!style->point)
+        style->point = votes.commas > votes.points ? ',' : votes.points ? '.' : 0;
+    /* One slip among the dates would swap the day and month of all that could be either. */
+    if (!style->date_order && !votes.days_first != !votes.months_first)
+        style->date_order = votes.days_first ? 'd' : 'm';
 }
 
 /* The date */
@@ -380,6 +422,8 @@ bool text_layout_find(struct text_layout *layout, const char *path, struct text 
                          path);
     if (!find_header(layout, head, err))
         return false;
+    struct text body = {head.at + layout->body_offset, head.end};
+    count_numbering_fields(layout, body);
     layout->taq = options->format == TEXT_CSV ? NULL : recognise_taq(layout->headings);
     if (options->format == TEXT_TAQ && !layout->taq)
         return error_set(err,
@@ -390,7 +434,6 @@ bool text_layout_find(struct text_layout *layout, const char *path, struct text 
         return false;
     if (!match_columns(layout, options->skip_unknown_columns, err))
         return error_prefix(err, "%s line %zu", path, layout->body_line - 1);
-    struct text body = {head.at + layout->body_offset, head.end};
     if (layout->taq) {
         /* NYSE quotes nothing, and a company's name may begin with a quotation mark. */
         layout->dialect.quoting = layout->dialect.separator != '|' ||
@@ -399,8 +442,7 @@ bool text_layout_find(struct text_layout *layout, const char *path, struct text 
         layout->style.taq_times = true;
     }
     layout->padding = find_padding(layout->dialect, body);
-    if (!layout->style.point)
-        layout->style.point = find_decimal_mark(layout, body);
+    find_style(layout, body);
     return !layout->taq || find_taq_day(layout, err);
 }
 

@@ -36,7 +36,9 @@ struct text_layout {
     int *fields;           /* By column; FIELD_NONE where the file has none. */
     enum type *item_types; /* By column. A `()` column holds strings unless its heading says. */
     int date_field;
-    size_t named_fields; /* Any after these have no heading, and must be empty. */
+    bool date_field_is_rows; /* It is no column of the table, so it can only be the row's date. */
+    size_t numbering_fields; /* So many of the first only number the rows. */
+    size_t named_fields;     /* Any after these have no heading, and must be empty. */
 
     int32_t date;               /* Of bare times, or NULL_INT. */
     const struct taq_file *taq; /* NULL for CSV. */

@@ -195,7 +195,9 @@ static const char *read_integer(struct text text, char point, int64_t *value)
         double x = strtod(number.plain, NULL);
         const char *exponent = strchr(number.plain, 'e');
         long decimals = exponent - number.plain - (long)number.whole_length - 1;
-        if ((number.has_mark && decimals < strtol(exponent + 1, NULL, 10)) || x != trunc(x) ||
+        /* A spreadsheet shows twelve digits or more so, and rounds 100000000001 to 1E+11. */
+        bool may_be_rounded = number.has_mark || fabs(x) >= 1e11;
+        if ((may_be_rounded && decimals < strtol(exponent + 1, NULL, 10)) || x != trunc(x) ||
             fabs(x) > 1e15)
             return "is in scientific notation, as when a spreadsheet has dropped digits";
         *value = x;
@@ -265,6 +267,17 @@ static const char *take_date(struct text *text, char order, int32_t *date)
     return NULL;
 }
 
+char text_date_order(struct text text)
+{
+    int32_t date;
+    text = text_trim(text);
+    if (text_length(text) < 8 || !(g_ascii_ispunct(text.at[1]) || g_ascii_ispunct(text.at[2])))
+        return 0;
+    bool day_first = !take_date(&(struct text){text.at, text.end}, 'd', &date);
+    bool month_first = !take_date(&text, 'm', &date);
+    return day_first == month_first ? 0 : day_first ? 'd' : 'm';
+}
+
 static const char *take_clock(struct text *text, uint64_t hours_max, int64_t *ns)
 {
     uint64_t hours, minutes, seconds = 0, fraction = 0;
@@ -278,6 +291,8 @@ static const char *take_clock(struct text *text, uint64_t hours_max, int64_t *ns
         if (digits > 9)
             return "is finer than a nanosecond";
         fraction *= ten_to(9 - digits);
+    } else if (take(text, '.')) {
+        return "is only minutes and seconds, as when a spreadsheet has dropped the hour";
     }
     take(text, ' ');
     bool morning = text->at < text->end && take_word(text, "am");
@@ -308,7 +323,8 @@ static const char *take_zone(struct text *text, struct moment *moment)
     } else if (digits != 2 || (take(text, ':') && take_digits(text, &minutes) != 2)) {
         return "does not end in Z or an offset such as -04:00";
     }
-    moment->ns += (west ? 1 : -1) * (int64_t)(hours * 60 + minutes) * NS_PER_MINUTE;
+    moment->zone_ns = (west ? 1 : -1) * (int64_t)(hours * 60 + minutes) * NS_PER_MINUTE;
+    moment->ns += moment->zone_ns;
     return hours <= 23 && minutes <= 59 ? NULL : not_a_time;
 }
 
@@ -327,15 +343,38 @@ static const char *read_taq_time(uint64_t value, size_t digits, struct moment *m
     return NULL;
 }
 
-/* Between 2001 and 2262, the number of digits tells seconds from the three finer units. */
-static const char *read_unix_time(uint64_t value, size_t digits, struct moment *moment)
+/* Between 2001 and 2262, the number of digits tells seconds from the three finer units. `text` is
+ * what follows them. */
+static const char *take_unix_time(struct text *text, uint64_t value, size_t digits,
+                                  struct moment *moment)
 {
+    if (digits == 5)
+        return "is a bare number, as when a spreadsheet's cell has lost its date format";
     if (digits < 10 || digits > 19 || digits % 3 != 1 || value < (uint64_t)ten_to(digits - 1))
         return not_a_time;
-    uint64_t ns = value * ten_to(19 - digits);
-    *moment = (struct moment){MOMENT_ZONED, ns / NS_PER_DAY - UNIX_NS_AT_2000 / NS_PER_DAY,
-                              ns % NS_PER_DAY};
+    uint64_t fraction = 0, ns = value * ten_to(19 - digits);
+    size_t decimals = take(text, '.') ? take_digits(text, &fraction) : 0;
+    if (decimals > 9 || (fraction && digits + decimals > 19))
+        return "is finer than a nanosecond";
+    ns += fraction ? fraction * ten_to(19 - digits - decimals) : 0;
+    *moment = (struct moment){MOMENT_UNIX, ns / NS_PER_DAY - UNIX_NS_AT_2000 / NS_PER_DAY,
+                              .ns = ns % NS_PER_DAY};
     return NULL;
+}
+
+/* What follows the days in "-1 days +23:59:59", "1 day 02:00:00" or "2 days". As pandas and SQL
+ * write them, the days and the clock each have their own sign. */
+static const char *take_rest_of_days(struct text *text, __int128 days, struct moment *moment)
+{
+    take(text, 's');
+    moment->kind = MOMENT_SPAN;
+    bool has_clock = take(text, ' '), negative = has_clock && take_sign(text);
+    const char *cause = has_clock ? take_clock(text, 999999, &moment->ns) : NULL;
+    return cause
+               ?: __builtin_add_overflow(days * NS_PER_DAY, negative ? -moment->ns : moment->ns,
+                                         &moment->ns)
+                  ? out_of_range
+                  : NULL;
 }
 
 static const char *take_moment(struct text *text, const struct text_style *style,
@@ -349,16 +388,22 @@ static const char *take_moment(struct text *text, const struct text_style *style
     const char *cause = NULL;
     if (style->taq_times && text_is(rest, ".0")) /* From pandas, if the column has a null. */
         rest.at = rest.end;
-    if (!negative && rest.at == rest.end && (style->taq_times || digits != 8)) {
+    bool is_number = rest.at == rest.end ? style->taq_times || digits != 8
+                                         : !style->taq_times && *rest.at == '.' && digits > 4;
+    if (!negative && is_number) {
         *text = rest;
-        return (style->taq_times ? read_taq_time : read_unix_time)(value, digits, moment);
+        return style->taq_times ? read_taq_time(value, digits, moment)
+                                : take_unix_time(text, value, digits, moment);
+    }
+    if (digits >= 1 && digits <= 6 && take_word(&rest, " day")) {
+        *text = rest;
+        return take_rest_of_days(text, negative ? -(__int128)value : value, moment);
     }
     if (take(&rest, ':')) {
         moment->kind = MOMENT_CLOCK;
         *text = clock;
         cause = take_clock(text, 999999, &moment->ns);
-    } else if (digits >= 1 && digits <= 6 &&
-               (take(&rest, 'D') || (!negative && take_word(&rest, " days ")))) {
+    } else if (digits >= 1 && digits <= 6 && take(&rest, 'D')) {
         moment->kind = MOMENT_SPAN;
         *text = rest;
         cause = take_clock(text, 23, &moment->ns);
@@ -406,7 +451,9 @@ static const char *read_temporal(struct text text, enum type type, const struct 
     bool dated = moment.kind >= MOMENT_DATED;
     if (type == TYPE_DATE) {
         *value = moment.date;
-        return cause == not_a_time || (!cause && (!dated || moment.ns)) ? not_a_date : cause;
+        return cause == not_a_time || (!cause && (!dated || moment.ns != moment.zone_ns))
+                   ? not_a_date
+                   : cause;
     }
     if (cause)
         return cause;

@@ -31,6 +31,8 @@ bool text_is_null(struct text trimmed);
 struct text text_unguard(struct text text);
 /* The decimal mark that this number shows beyond doubt, or 0. */
 char text_decimal_mark(struct text text);
+/* Likewise the order of a date such as 07/13/2026, which a time may follow. */
+char text_date_order(struct text text);
 
 /* Any simple type but a char, a symbol, a timestamp or a timespan. */
 const char *text_to_atom(struct text text, enum type type, const struct text_style *style,
@@ -43,10 +45,12 @@ struct moment {
         MOMENT_CLOCK,   /* 09:30:00 */
         MOMENT_SPAN,    /* 0D09:30:00 */
         MOMENT_DATED,   /* 2026-07-13 09:30:00 */
-        MOMENT_ZONED,   /* 2026-07-13T09:30:00-04:00, or Unix time; `ns` is then of the UTC day. */
+        MOMENT_ZONED,   /* 2026-07-13T09:30:00-04:00; `ns` is then of the UTC day. */
+        MOMENT_UNIX,    /* 1783949400, likewise. */
     } kind;
     int32_t date;
     int64_t ns;
+    int64_t zone_ns; /* What the offset added to `ns`. */
 };
 
 const char *text_to_moment(struct text text, const struct text_style *style, struct moment *moment);

@@ -1,0 +1,232 @@
+/* store/formats/text_columns.c - a loop for each type of column, but for times. */
+#include "store/formats/text_digits.h"
+#include "store/formats/text_parser.h"
+
+enum { SYMBOL_BYTES_MAX = 64 * KIB };
+
+/* Numbers and flags */
+
+static NEVER_INLINE void parse_atom(struct text_parser *p, size_t row, size_t field, enum type type,
+                                    void *value)
+{
+    fault(p, row, field,
+          text_to_atom(split_field(&p->split, row, field), type, &p->layout->style, value));
+}
+
+ALWAYS_INLINE void parse_integers(struct text_parser *p, size_t field, enum type type, size_t width,
+                                  uint8_t *values)
+{
+    int64_t value, most = type == TYPE_BOOLEAN ? 1 : INT64_MAX >> (64 - 8 * width);
+    FOR_EACH_FIELD(p, field, row, text)
+    {
+        if (LIKELY(quick_integer(text, &value) && value <= most))
+            memcpy(values + row * width, &value, width);
+        else if (type != TYPE_BOOLEAN && take_minus(&text) && quick_integer(text, &value) &&
+                 value <= most)
+            memcpy(values + row * width, &(int64_t){-value}, width);
+        else
+            parse_atom(p, row, field, type, values + row * width);
+    }
+}
+
+static NEVER_INLINE void parse_other_float(struct text_parser *p, size_t row, size_t field,
+                                           char point, double *value)
+{
+    struct text text = split_field(&p->split, row, field);
+    double sign = take_minus(&text) ? -1 : 1, divisor;
+    int64_t whole;
+    if (quick_decimal(text, point, &whole, &divisor))
+        *value = sign * (whole / divisor);
+    else if (quick_long_decimal(text, point, value))
+        *value *= sign;
+    else
+        parse_atom(p, row, field, TYPE_FLOAT, value);
+}
+
+ALWAYS_INLINE void parse_floats(struct text_parser *p, size_t field, enum type type, void *values)
+{
+    char point = p->layout->style.point ? p->layout->style.point : '.';
+    FOR_EACH_FIELD(p, field, row, text)
+    {
+        int64_t whole;
+        double divisor;
+        bool is_plain = quick_decimal(text, point, &whole, &divisor);
+        if (type == TYPE_FLOAT && LIKELY(is_plain))
+            ((double *)values)[row] = whole / divisor;
+        else if (type == TYPE_FLOAT)
+            parse_other_float(p, row, field, point, (double *)values + row);
+        else if (LIKELY(is_plain && whole <= 1 << 24))
+            ((float *)values)[row] = (float)whole / (float)divisor;
+        else
+            parse_atom(p, row, field, type, (float *)values + row);
+    }
+}
+
+/* Text */
+
+/* Spaces count, as in TAQ's sale conditions, unless they only lay the file out. */
+static struct text own_text(const struct text_parser *p, struct text text, bool is_ticker)
+{
+    enum padding padding = is_ticker ? PADDING_AROUND : p->layout->padding;
+    if (padding == PADDING_AROUND && !field_was_quoted(text))
+        text = text_trim(text);
+    if (padding == PADDING_AFTER && !field_was_quoted(text))
+        text.at += text.at < text.end && *text.at == ' ';
+    return text_unguard(text);
+}
+
+static const char *check_encoding(struct text text)
+{
+    if (g_utf8_validate_len(text.at, text_length(text), NULL))
+        return NULL;
+    return memchr(text.at, 0, text_length(text)) ? "holds a NUL byte"
+                                                 : "is not UTF-8; save the file as UTF-8";
+}
+
+static const char *to_symbol(struct text text, symbol_id *id)
+{
+    const char *cause = text_length(text) > SYMBOL_BYTES_MAX
+                            ? "is over 64 KB, too long for a symbol; declare the column as a string"
+                            : check_encoding(text);
+    *id = cause ? SYMBOL_NULL : symbol_intern(text.at, text_length(text));
+    return *id == SYMBOL_NONE ? "is a symbol too many; declare the column as a string" : cause;
+}
+
+static void parse_symbols(struct text_parser *p, size_t field, bool is_ticker, symbol_id *ids)
+{
+    bool trimmed = is_ticker || p->layout->padding != PADDING_NONE;
+    FOR_EACH_FIELD(p, field, row, text)
+    {
+        size_t length = text_length(text);
+        if (length == 0) {
+            ids[row] = SYMBOL_NULL;
+            continue;
+        }
+        uint64_t key = load_u64(text.at) << (64 - 8 * length) % 64;
+        struct cached_symbol *cached =
+            &p->symbols[((key ^ key >> 32) * UINT64_C(0x9e3779b97f4a7c15)) >>
+                        (64 - SYMBOL_CACHE_BITS)];
+        bool plain = length <= 8 &&
+                     !(trimmed && ((uint8_t)text.at[0] <= ' ' || (uint8_t)text.end[-1] <= ' '));
+        if (LIKELY(plain && cached->text == key && cached->length == length)) {
+            ids[row] = cached->id;
+            continue;
+        }
+        const char *cause = to_symbol(own_text(p, text, is_ticker), &ids[row]);
+        fault(p, row, field, cause);
+        if (plain && !cause)
+            *cached = (struct cached_symbol){key, length, ids[row]};
+    }
+}
+
+static NEVER_INLINE void parse_long_chars(struct text_parser *p, size_t field, char *values)
+{
+    FOR_EACH_FIELD(p, field, row, text)
+    {
+        if (text_length(text) <= 1)
+            continue;
+        text = text_unguard(text_length(text) == 2 && *text.at == '\'' ? text : text_trim(text));
+        values[row] = text_length(text) ? *text.at : ' ';
+        fault(p, row, field, text_length(text) > 1 ? "is more than one character" : NULL);
+    }
+}
+
+static void parse_chars(struct text_parser *p, size_t field, char *values)
+{
+    size_t lengths = 0;
+    FOR_EACH_FIELD(p, field, row, text)
+    {
+        size_t length = text_length(text);
+        values[row] = ' ' ^ ((*text.at ^ ' ') & -length);
+        lengths |= length;
+    }
+    if (UNLIKELY(lengths > 1))
+        parse_long_chars(p, field, values);
+}
+
+/* Lists, spelled as list_text.h says */
+
+static const char *take_symbol_item(struct text *text, symbol_id *id)
+{
+    char name[SYMBOL_BYTES_MAX + 1];
+    const char *start = text->at;
+    size_t length = 0;
+    for (; text->at < text->end && *text->at != ' ' && length < sizeof name; text->at++) {
+        text->at += *text->at == '\\' && text->at + 1 < text->end;
+        name[length++] = *text->at;
+    }
+    bool null = text->at - start == 2 && memcmp(start, "\\N", 2) == 0;
+    return to_symbol((struct text){name, name + (null ? 0 : length)}, id);
+}
+
+static const char *append_items(struct text_parser *p, struct text text, enum type type, size_t row,
+                                GString *items)
+{
+    for (const char *cause = NULL;;) {
+        while (text.at < text.end && *text.at == ' ')
+            text.at++;
+        if (cause || text.at == text.end)
+            return cause;
+        alignas(8) char value[16] = {0};
+        const char *space = memchr(text.at, ' ', text_length(text));
+        struct text item = {text.at, space ? space : text.end};
+        if (type == TYPE_SYMBOL) {
+            cause = take_symbol_item(&text, (symbol_id *)value);
+        } else {
+            cause = type == TYPE_TIMESTAMP || type == TYPE_TIMESPAN
+                        ? parse_time_item(p, item, type, row, value)
+                        : text_to_atom(item, type, &p->layout->style, value);
+            text.at = item.end;
+        }
+        g_string_append_len(items, value, type_width(type));
+    }
+}
+
+static void parse_lists(struct text_parser *p, size_t field, enum type type,
+                        struct list_cell *cells, GString *items)
+{
+    FOR_EACH_FIELD(p, field, row, text)
+    {
+        size_t start = items->len;
+        text = own_text(p, text, false);
+        if (type == TYPE_CHAR)
+            g_string_append_len(items, text.at, text_length(text));
+        fault(p, row, field,
+              type == TYPE_CHAR ? check_encoding(text) : append_items(p, text, type, row, items));
+        cells[row] = (struct list_cell){start, (items->len - start) / type_width(type), type};
+    }
+}
+
+void parse_column(struct text_parser *p, size_t index)
+{
+    const struct column_def *def = &p->layout->table->columns[index];
+    struct text_column *column = &p->block->columns[index];
+    void *values = (uint8_t *)column->data + p->block->rows * text_column_width(def);
+    int field = p->layout->fields[index];
+    if (def->is_list)
+        return parse_lists(p, field, p->layout->item_types[index], values, column->items);
+    switch (def->type) {
+    case TYPE_CHAR:
+        return parse_chars(p, field, values);
+    case TYPE_SYMBOL:
+        return parse_symbols(p, field, index == COLUMN_SYM, values);
+    case TYPE_BOOLEAN:
+        return parse_integers(p, field, TYPE_BOOLEAN, 1, values);
+    case TYPE_SHORT:
+        return parse_integers(p, field, TYPE_SHORT, 2, values);
+    case TYPE_INT:
+        return parse_integers(p, field, TYPE_INT, 4, values);
+    case TYPE_LONG:
+        return parse_integers(p, field, TYPE_LONG, 8, values);
+    case TYPE_REAL:
+        return parse_floats(p, field, TYPE_REAL, values);
+    case TYPE_FLOAT:
+        return parse_floats(p, field, TYPE_FLOAT, values);
+    case TYPE_TIMESTAMP:
+    case TYPE_TIMESPAN:
+        return parse_time_column(p, index, values);
+    default:
+        for (size_t row = 0; row < p->split.rows; row++)
+            parse_atom(p, row, field, def->type, (uint8_t *)values + row * type_width(def->type));
+    }
+}
