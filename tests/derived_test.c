@@ -68,10 +68,60 @@ static void late_cancelled_and_corrected_trades_revise_a_published_bar(void **st
     kill(status_number("processes.engine.pid"), SIGKILL);
     publish(feed, "trade", "time:1#0D09:30:05; sym:`B; price:6f; size:1f; tradeId:8");
     assert_string_equal(next_bars(subscriber), "\"09:30 B 6 6 1 2\"");
-    assert_string_equal(query_rows("select count i, max price from trade"), "8,99");
+    assert_string_equal(query_rows("exec price from trade"), "10\n99\n11\n5\n12\n13\n20\n6");
     assert_string_equal(query_rows("select count i, max price from corrected trade"), "6,20");
+    run_ok("tickctl eod --db db");
+    assert_string_equal(
+        query_rows("select sym, time.minute, high, close, volume from bar"),
+        query_rows("select high:max price, close:last price, volume:sum size by sym, "
+                   "time.minute from corrected trade"));
+    assert_string_equal(query_rows("select count i, max price from trade"), "8,99");
     kdb_close(feed);
     kdb_close(subscriber);
+    plant_stop(plant);
+}
+
+static char *next_message(struct kdb_client *subscriber)
+{
+    return peer_hear(subscriber, "$[`upd~x 0;(x 1;x[2]`size);x]");
+}
+
+/* The third date comes while the engine is stopped, and it is then killed. */
+static void open_bars_reach_a_plain_subscriber_before_the_end_of_their_date(void **state)
+{
+    write_file("sym.q", TICK_SCHEMA);
+    struct test_plant plant = plant_start(
+        "--schema sym.q %s",
+        config("derived:\n- {name: bar, quiet: 1h, query: 'select sum size by sym, time.minute "
+               "from trade'}\n- {name: bar5, quiet: 1h, query: 'select sum size by sym, 5 xbar "
+               "minute from bar'}\n"));
+    struct kdb_client *feed = peer_connect(plant.port), *bars = peer_connect(plant.port);
+    struct kdb_client *both = peer_connect(plant.port);
+    publish(feed, "trade", "time:1#0D23:59:58; sym:`A; size:1");
+    wait_until(!strcmp(peer_ask(feed, ".u.d"), "2026.07.13"));
+    peer_ask(bars, ".u.sub[`bar5;`]");
+    peer_ask(both, ".u.sub[`trade`bar;`]");
+    publish(feed, "trade", "time:1#0D23:59:59; sym:`A; size:2");
+    assert_string_equal(next_message(both), "(`trade;,2)");
+    publish_on(feed, "2026.07.14", "trade", "time:1#0D00:00:00.1; sym:`A; size:4");
+    assert_string_equal(next_message(both), "(`bar;,3)");
+    assert_string_equal(next_message(both), "(`.u.end;2026.07.13)");
+    assert_string_equal(next_message(both), "(`trade;,4)");
+    assert_string_equal(next_message(bars), "(`bar5;,3)");
+    assert_string_equal(next_message(bars), "(`.u.end;2026.07.13)");
+
+    pid_t engine = status_number("processes.engine.pid");
+    kill(engine, SIGSTOP);
+    publish_on(feed, "2026.07.15", "trade", "time:1#0D00:00:00.1; sym:`A; size:8");
+    publish_on(feed, "2026.07.16", "trade", "time:1#0D00:00:00.1; sym:`A; size:16");
+    kill(engine, SIGKILL);
+    const char *const expected[] = {"(`bar;,4)", "(`.u.end;2026.07.14)", "(`trade;,8)",
+                                    "(`bar;,8)", "(`.u.end;2026.07.15)", "(`trade;,16)"};
+    for (size_t i = 0; i < COUNT_OF(expected); i++)
+        assert_string_equal(next_message(both), expected[i]);
+    kdb_close(feed);
+    kdb_close(bars);
+    kdb_close(both);
     plant_stop(plant);
 }
 
@@ -508,6 +558,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(late_cancelled_and_corrected_trades_revise_a_published_bar),
+        scratch_test(open_bars_reach_a_plain_subscriber_before_the_end_of_their_date),
         scratch_test(one_wild_time_does_not_make_the_rest_of_the_day_late),
         scratch_test(a_date_whose_only_bar_is_withdrawn_is_empty_in_every_tier),
         scratch_test(corrected_follows_codes_chains_venues_and_prior_days),

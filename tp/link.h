@@ -13,6 +13,9 @@
 #define PROTOCOL_UPSTREAM "upstream"
 #define PROTOCOL_RELAY "relay" /* An upstream whose rows are only passed on. */
 
+/* By the wall clock, a date's last rows may be on their way for so long after it. */
+#define ROLL_GRACE_NS (250 * NS_PER_MS)
+
 struct link;
 
 /* With `is_load` it waits for any other load of logs to end. */

@@ -11,7 +11,6 @@
 
 #define RETRY_MIN_NS (50 * NS_PER_MS)
 #define RETRY_MAX_NS NS_PER_SECOND
-#define STOP_PATIENCE_NS (10 * NS_PER_SECOND)
 #define NAP_MS 2
 
 /* Once nothing that was queued is still on its way, the ledger says where to carry on. */
@@ -93,7 +92,8 @@ static void take_request(int control, GArray *waiters)
         return;
     if (g_strcmp0(json_string_value(json_object_get(request, "command")), "settle") != 0)
         return control_reply(waiter.client, json_object(), NULL);
-    waiter.ticket = derived_settle(json_is_true(json_object_get(request, "sparesCurrentDate")));
+    bool spares = json_is_true(json_object_get(request, "sparesCurrentDate"));
+    waiter.ticket = derived_settle(spares ? SETTLE_OTHER_DATES : SETTLE_ALL_DATES);
     g_array_append_val(waiters, waiter);
 }
 
@@ -109,14 +109,6 @@ static void answer_until_stopped(int control, const sigset_t *stop)
             g_array_remove_index(waiters, 0);
         }
     }
-}
-
-static void settle_before_stop(void)
-{
-    uint64_t ticket = derived_settle(false);
-    int64_t deadline_ns = clock_steady_ns() + STOP_PATIENCE_NS;
-    while (!derived_have_settled(ticket) && clock_steady_ns() < deadline_ns)
-        clock_sleep_ns(NAP_MS * NS_PER_MS);
 }
 
 bool engine_run(const char *directory, const struct upstream_options *upstreams, size_t count,
@@ -151,7 +143,7 @@ bool engine_run(const char *directory, const struct upstream_options *upstreams,
         g_thread_unref(g_thread_new("upstream", follow_for_ever, &followed[i]));
     }
     answer_until_stopped(control, &stop);
-    settle_before_stop();
+    derived_settle_now();
     mqtt_stop(mqtt);
     _exit(EXIT_SUCCESS); /* The threads are still running, so nothing may be torn down. */
 }

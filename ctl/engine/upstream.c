@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "ctl/writer/writer.h"
 #include "store/formats/ipc.h"
+#include "tp/derived/derived.h"
 
 #define MESSAGES_IN_A_ROUND 1024
 
@@ -93,10 +94,12 @@ void upstream_end_day(struct upstream *upstream, int32_t date)
         return;
     struct error err;
     upstream_commit(upstream->publisher);
-    int fd = link_await_journal(upstream->link, publisher_ticket(upstream->publisher), NULL, &err)
-                 ? control_send(link_plant(upstream->link)->directory, WRITER_ROLE,
-                                json_pack("{ss si}", "command", "eod", "date", date), &err)
-                 : -1;
+    int fd = -1;
+    if (link_await_journal(upstream->link, publisher_ticket(upstream->publisher), NULL, &err)) {
+        derived_settle_now();
+        fd = control_send(link_plant(upstream->link)->directory, WRITER_ROLE,
+                          json_pack("{ss si}", "command", "eod", "date", date), &err);
+    }
     if (fd >= 0)
         close(fd);
     else

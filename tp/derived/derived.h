@@ -46,8 +46,17 @@ MUST_USE bool derived_start(const struct derived_options *tables, size_t count,
                             struct derived_board *boards, struct link *link,
                             struct live_source *source, struct error *err);
 
-/* Asks them to read all that is journalled, and to publish what is open of each date whose rows
- * have stopped coming. Gives a ticket for the second. Threads: one. */
-uint64_t derived_settle(bool spares_current_date);
+/* What is open is published, unless rows for its date keep coming. */
+enum settling {
+    SETTLE_ALL_DATES,
+    SETTLE_OTHER_DATES, /* Than the current one. */
+    SETTLE_ROLL,        /* Likewise, but earlier dates are published even if rows keep coming. */
+    SETTLE_KINDS,
+};
+
+/* Asks them to read all that is journalled, and to settle. Gives a ticket. Threads: any. */
+uint64_t derived_settle(enum settling kind);
 /* Whether that is done and journalled. A table that is failing is not waited for. */
 bool derived_have_settled(uint64_t ticket);
+/* Settles all dates, and waits for that for 10 s at most. */
+void derived_settle_now(void);

@@ -147,14 +147,23 @@ bool post_has_settled(const struct post *post, uint64_t ticket)
     return !post || post->settled >= ticket || *post->board->problem;
 }
 
-/* A date that goes on getting rows is left to publish as usual. */
+static bool is_asked_for(const struct post *post, enum settling kind)
+{
+    return post->asked_for[kind] > post->settled;
+}
+
 static bool settle_day(struct keeper *keeper, struct day *day)
 {
+    const struct post *post = keeper->post;
+    int32_t current = link_date(post->link, 0);
     if (day->awaits_load || day_needs_repair(day))
         return false;
+    if (day->date < current && is_asked_for(post, SETTLE_ROLL)) {
+        day_flush(day);
+        return true;
+    }
     if (day->heard_ns > keeper->settling.reached_ns ||
-        (keeper->post->asked_for_all_dates <= keeper->post->settled &&
-         day->date == link_date(keeper->post->link, 0)))
+        (day->date == current && !is_asked_for(post, SETTLE_ALL_DATES)))
         return true;
     if (keeper->is_caught_up && keeper->heard_ns - day->heard_ns >= SETTLE_QUIET_NS)
         day_flush(day);

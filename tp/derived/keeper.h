@@ -19,8 +19,8 @@ struct post {
     size_t table;
     struct numbering numbering;
     uint64_t first_position; /* The journal's end, before the plant said that it was ready. */
-    /* Tickets of derived_settle(): the last of any kind, of that kind, and that it has answered. */
-    _Atomic uint64_t asked, asked_for_all_dates, settled;
+    /* Tickets of derived_settle(): the last of any kind, of each, and that it has answered. */
+    _Atomic uint64_t asked, asked_for[SETTLE_KINDS], settled;
 };
 
 struct keeper {

@@ -8,6 +8,9 @@
 
 #define TIMER_SLACK_NS (20 * NS_PER_US)
 #define RETRY_MAX_NS (5 * NS_PER_SECOND)
+#define SETTLE_PATIENCE_NS (10 * NS_PER_SECOND)
+#define NAP_NS (2 * NS_PER_MS)
+#define ROLL_WATCH_NS (20 * NS_PER_MS)
 
 static struct post posts[DERIVED_MAX];
 static size_t post_count;
@@ -36,6 +39,31 @@ static void *keep_for_ever(void *context)
         if (strcmp(post->board->problem, err.text) != 0)
             log_warning("%s", err.text);
         g_strlcpy(post->board->problem, err.text, sizeof post->board->problem);
+    }
+    return NULL;
+}
+
+static int32_t date_after_grace(struct link *link)
+{
+    struct trading_day day;
+    return !link_has_feed_clock(link) &&
+                   calendar_day_at(link_plant(link)->calendar, clock_now() - ROLL_GRACE_NS, &day)
+               ? day.date
+               : link_date(link, 0);
+}
+
+/* A subscriber's .u.end waits for the notice. One is also given at the start, as the last engine
+ * may have died in a roll. */
+static void *watch_date(void *link)
+{
+    for (int32_t told = NULL_INT;; clock_sleep_ns(ROLL_WATCH_NS)) {
+        struct notice_record notice = {{.detail = NOTICE_ROLLED}, .date = date_after_grace(link)};
+        if (notice.date == told)
+            continue;
+        for (uint64_t ticket = derived_settle(SETTLE_ROLL); !derived_have_settled(ticket);)
+            clock_sleep_ns(NAP_NS);
+        if (link_notify(link, notice, &(struct error){0}))
+            told = notice.date;
     }
     return NULL;
 }
@@ -80,16 +108,19 @@ bool derived_start(const struct derived_options *tables, size_t count, struct de
         posts[t].database = database;
         g_thread_unref(g_thread_new("derive", keep_for_ever, &posts[t]));
     }
+    if (database)
+        g_thread_unref(g_thread_new("roll", watch_date, link));
     return database;
 }
 
-uint64_t derived_settle(bool spares_current_date)
+uint64_t derived_settle(enum settling kind)
 {
+    static GMutex lock;
     static uint64_t ticket;
+    g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&lock);
     ticket++;
     for (struct post *post = posts; post < posts + post_count; post++) {
-        if (!spares_current_date)
-            post->asked_for_all_dates = ticket;
+        post->asked_for[kind] = ticket;
         post->asked = ticket;
     }
     return ticket;
@@ -101,4 +132,12 @@ bool derived_have_settled(uint64_t ticket)
     for (size_t t = 0; t < post_count; t++)
         have &= post_has_settled(&posts[t], ticket);
     return have;
+}
+
+void derived_settle_now(void)
+{
+    uint64_t ticket = derived_settle(SETTLE_ALL_DATES);
+    int64_t deadline_ns = clock_steady_ns() + SETTLE_PATIENCE_NS;
+    while (!derived_have_settled(ticket) && clock_steady_ns() < deadline_ns)
+        clock_sleep_ns(NAP_NS);
 }

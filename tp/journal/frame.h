@@ -130,6 +130,7 @@ struct mark_record {
 enum notice_kind {
     NOTICE_DAY_END, /* The date was closed by hand, or by an upstream. */
     NOTICE_LOADED,  /* Rows of the table `subject` went straight to parts. */
+    NOTICE_ROLLED,  /* The derived tables have published all that was open before this date. */
 };
 
 /* `detail` is an enum notice_kind. */

@@ -6,8 +6,8 @@
 
 #include "tp/subscribe/row_wire.h"
 
-#define ROLL_GRACE_NS (250 * NS_PER_MS) /* For the old date's last rows, still on their way. */
-#define POSITION_EVERY (16 * MIB)       /* Even to one who got no rows. */
+#define LINGER_MAX_NS (10 * NS_PER_SECOND)
+#define POSITION_EVERY (16 * MIB) /* Even to one who got no rows. */
 
 /* The rows of one message to come. */
 struct stage {
@@ -34,7 +34,7 @@ struct sieve {
     const struct plant *plant;
     bool by_table;
     GPtrArray *taps;
-    uint64_t to;
+    uint64_t from, to;
     int32_t current; /* Looked up at most once in a run; null until then. */
     struct trading_day settled_day;
     struct table_routes tables[SCHEMA_TABLES_MAX];
@@ -44,7 +44,8 @@ struct sieve {
 
 void tap_copy(struct tap *to, const struct tap *from)
 {
-    *to = (struct tap){from->selection, from->date, .ended = from->ended};
+    *to = (struct tap){from->selection, from->date, .ended = from->ended,
+                       .lingering = from->lingering};
     for (size_t t = 0; t < SCHEMA_TABLES_MAX; t++)
         if (to->selection.tables[t].symbols)
             g_bytes_ref(to->selection.tables[t].symbols);
@@ -64,7 +65,7 @@ void tap_clear(struct tap *tap)
 bool tap_equals(const struct tap *a, const struct tap *b)
 {
     if (a->date != b->date || a->ended != b->ended || a->selection.kind != b->selection.kind ||
-        a->selection.since != b->selection.since ||
+        a->lingering.from != b->lingering.from || a->selection.since != b->selection.since ||
         memcmp(&a->selection.shard, &b->selection.shard, sizeof a->selection.shard) != 0)
         return false;
     for (size_t t = 0; t < SCHEMA_TABLES_MAX; t++) {
@@ -271,13 +272,40 @@ static void end_day(const struct sieve *sieve, struct tap *tap, int32_t date)
     tap->ended = date;
 }
 
+static bool awaits_derived(const struct sieve *sieve, const struct tap *tap, int32_t date)
+{
+    bool wants_any = false;
+    for (size_t t = 0; t < sieve->plant->schema->table_count; t++)
+        wants_any |= tap->selection.tables[t].column_count && sieve->plant->derived[t].is_kept;
+    return wants_any && tap->selection.kind == STREAM_PLAIN && tap->lingering.rolled_to != date;
+}
+
 static void roll(const struct sieve *sieve, struct tap *tap, int32_t date)
 {
-    if (tap->selection.kind == STREAM_LOG)
+    if (tap->selection.kind == STREAM_LOG || tap->lingering.from)
         return;
-    if (date > tap->date && tap->ended != tap->date)
+    bool ends = date > tap->date && tap->ended != tap->date;
+    if (ends && awaits_derived(sieve, tap, date)) {
+        tap->lingering =
+            (struct lingering){sieve->from, date, NULL_INT, clock_steady_ns() + LINGER_MAX_NS};
+        return;
+    }
+    if (ends)
         end_day(sieve, tap, tap->date);
     tap->date = date;
+}
+
+/* An engine that is down is not waited for for ever. */
+static void stop_lingering(const struct sieve *sieve, struct tap *tap, bool is_all)
+{
+    struct lingering *lingering = &tap->lingering;
+    if (!lingering->from || (lingering->rolled_to < lingering->next_date &&
+                             !(is_all && clock_steady_ns() > lingering->deadline_ns)))
+        return;
+    end_day(sieve, tap, tap->date);
+    tap->date = lingering->next_date;
+    tap->go_back_to = lingering->from;
+    *lingering = (struct lingering){.rolled_to = NULL_INT};
 }
 
 /* The first row of a new date ends the old one, once the clock has got there. The feeds' clock can
@@ -379,7 +407,9 @@ static void take_notice(struct sieve *sieve, const struct notice_record *notice)
         meet_date(sieve, notice->date);
     for (guint i = 0; i < sieve->taps->len; i++) {
         struct tap *tap = sieve->taps->pdata[i];
-        if (is_before_start(sieve, tap, notice->date))
+        if (notice->record.detail == NOTICE_ROLLED)
+            tap->lingering.rolled_to = notice->date;
+        if (tap->lingering.from || is_before_start(sieve, tap, notice->date))
             continue;
         if (notice->record.detail == NOTICE_DAY_END) {
             bool has_rolled = notice->date == tap->ended && notice->date < tap->date;
@@ -399,6 +429,7 @@ void sieve_run(struct sieve *sieve, const uint8_t *frames, size_t size, uint64_t
                bool is_all)
 {
     sieve->plant = link_plant(sieve->link);
+    sieve->from = from;
     sieve->to = to;
     sieve->current = NULL_INT;
     int32_t date = NULL_INT;
@@ -420,6 +451,7 @@ void sieve_run(struct sieve *sieve, const uint8_t *frames, size_t size, uint64_t
     for (guint i = 0; i < sieve->taps->len; i++) {
         struct tap *tap = sieve->taps->pdata[i];
         send_stages(sieve, tap);
+        stop_lingering(sieve, tap, is_all);
         if (is_by_position(tap) &&
             (output_held(&tap->out) || from / POSITION_EVERY != to / POSITION_EVERY))
             tap_say(&tap->out, ".u.pos", "j", to);

@@ -25,10 +25,21 @@ struct selection {
     struct shard_choice shard;
 };
 
+/* A plain tap of a derived table stays in a date that has rolled until the bars that were open have
+ * come. It passes over the new date's rows meanwhile, and is then fed again from `from`. */
+struct lingering {
+    uint64_t from; /* 0 unless it lingers. */
+    int32_t next_date;
+    int32_t rolled_to; /* By the last NOTICE_ROLLED. */
+    int64_t deadline_ns;
+};
+
 /* A selection and its place in the stream of dates. Zero the rest. */
 struct tap {
     struct selection selection;
     int32_t date, ended; /* The current one, and the last whose end was sent, or null. */
+    struct lingering lingering;
+    uint64_t go_back_to; /* If not 0, the owner clears it and goes on from that position. */
     struct output out;   /* Whole messages, for the owner to take. */
     uint64_t messages;
 

@@ -120,6 +120,11 @@ static bool is_outdated(struct subscription *subscription)
            subscription->schema_version != link_plant(subscription->hub->link)->schema->version;
 }
 
+static bool cannot_stay(struct subscription *subscription)
+{
+    return subscription->audience->tap.go_back_to || is_congested(subscription);
+}
+
 /* The edge */
 
 void subscription_leave_edge(struct subscription *subscription)
@@ -130,7 +135,8 @@ void subscription_leave_edge(struct subscription *subscription)
         return;
     subscription->tap.date = audience->tap.date;
     subscription->tap.ended = audience->tap.ended;
-    subscription->position = hub->position;
+    subscription->tap.lingering = audience->tap.lingering;
+    subscription->position = audience->tap.go_back_to ?: hub->position;
     subscription->audience = NULL;
     hub->member_count--;
     g_ptr_array_remove_fast(audience->members, subscription);
@@ -196,7 +202,7 @@ static void publish_round(struct subscriptions *hub, bool is_all)
             subscription_deliver(audience->members->pdata[m], out->start, output_held(out));
         output_clear(out);
     }
-    drop_from_edge(hub, is_congested);
+    drop_from_edge(hub, cannot_stay);
 }
 
 static size_t count_rows(const struct frames *frames)
@@ -333,7 +339,8 @@ static bool feed(struct subscription *subscription, uint64_t limit)
         tap_say(&tap->out, ".u.lost", "jj", frames.from, to);
         tap_say(&tap->out, ".u.pos", "j", to);
     }
-    subscription->position = to;
+    subscription->position = tap->go_back_to ?: to;
+    tap->go_back_to = 0;
     deliver_tap(subscription);
     return to > from;
 }
