@@ -248,7 +248,11 @@ void capture_tend(struct capture *capture)
 {
     for (size_t p = 0; p < capture->poller_count; p++)
         poller_tend(&capture->pollers[p]);
-    wiring_tend(&capture->wiring);
+    struct error err;
+    if (!wiring_tend(&capture->wiring, &err)) {
+        log_error("%s; starting again", err.text);
+        kill(getpid(), SIGTERM);
+    }
 }
 
 bool capture_set_feeds(struct capture *capture, const struct capture_options *options,

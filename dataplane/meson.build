@@ -64,6 +64,7 @@ dpdk_sources = files(
   'net/eal.c',
   'net/joining.c',
   'net/port.c',
+  'net/watch.c',
   'send/sender.c',
 )
 dpdk_library = static_library('dpdk', dpdk_sources, dependencies: [dataplane_needs, dpdk])

@@ -10,9 +10,10 @@
 
 #define HANDOVER_SIZE 2048
 #define LOAD_BURST 256
-#define BATCH                                                                           \
-    16 /* Packets that are routed before any is decoded, while their bytes are fetched. \
-        */
+/* Packets that are routed before any is decoded, while their bytes are fetched. */
+#define BATCH 16
+/* A burst with another behind it. ixgbe never gives more at once. */
+#define BURST_BUSY 32
 #define UNCOMMITTED_MAX 128 /* Bursts. */
 /* Time in which this thread did not run is no reason to give up on a line's packet. */
 #define TICK_MAX_NS (2 * NS_PER_MS)
@@ -231,8 +232,8 @@ static size_t take_batch(struct receiver *receiver, struct burst *burst, size_t 
                                  &arrivals[count].packet, foreign);
 }
 
-/* Works through a burst and journals it. Gives false if some of it has to wait. A full burst has
- * another behind it, which may as well share its frame. */
+/* Works through a burst and journals it. Gives false if some of it has to wait. A busy one may as
+ * well share its frame with the next. */
 static bool take_burst(struct receiver *receiver, struct burst *burst)
 {
     size_t i = burst->done;
@@ -241,7 +242,7 @@ static bool take_burst(struct receiver *receiver, struct burst *burst)
     for (size_t taken = 1; taken && i < burst->count && intake_has_room(receiver->intake);
          i += taken)
         taken = take_batch(receiver, burst, i);
-    if (i < BURST || !intake_has_room(receiver->intake) ||
+    if (i < MAX(burst->count, BURST_BUSY) || !intake_has_room(receiver->intake) ||
         ++receiver->uncommitted == UNCOMMITTED_MAX)
         commit(receiver);
     rte_pktmbuf_free_bulk(burst->mbufs + burst->done, i - burst->done);
@@ -418,7 +419,7 @@ size_t receiver_step(void *context)
             count = begin_burst(burst, poll_queue(receiver, queue, burst));
         }
         work += count;
-        busy |= count >= BURST / 2;
+        busy |= count >= BURST_BUSY;
         if ((count && !take_burst(receiver, burst)) || receiver->blocked)
             return work;
     }

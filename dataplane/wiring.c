@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "dataplane/net/eal.h"
+#include "dataplane/net/watch.h"
 
 #define ALL_LINES_MAX ((size_t)FEEDS_MAX * LINES_MAX)
 
@@ -27,6 +28,7 @@ static bool open_port(struct wiring *wiring, size_t number, struct error *err)
     if (!port_open_receiver(port, &options->ports[number], port_queue_count(options, number),
                             scratch, err))
         return false;
+    watch_begin(port);
     const struct port_users *users = &wiring->users[number];
     wiring->users[number] = port_users(options, number);
     for (uint16_t q = 0; q < port->queue_count; q++)
@@ -158,12 +160,21 @@ bool wiring_open(struct wiring *wiring, const struct capture_context *context,
     return wiring_set_feeds(wiring, options, plant, err);
 }
 
-void wiring_tend(struct wiring *wiring)
+bool wiring_tend(struct wiring *wiring, struct error *err)
 {
     for (size_t p = 0; p < wiring->options->port_count; p++) {
-        port_tend(&wiring->ports[p], &wiring->context->board->ports[p]);
+        struct port *port = &wiring->ports[p];
+        struct port_counters *counters = &wiring->context->board->ports[p];
+        if (port->options->driver == DRIVER_MEMIF) {
+            port_tend_memif(port);
+            counters->link = port->state != PORT_DOWN;
+        } else if (!watch_port(port, counters)) {
+            return error_set(err, "port %s: %s has been reset or replaced", port->options->name,
+                             port->options->device);
+        }
         joining_tend(wiring->joinings[p]);
     }
+    return true;
 }
 
 void wiring_close(struct wiring *wiring)

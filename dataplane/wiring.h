@@ -34,4 +34,5 @@ MUST_USE bool wiring_set_feeds(struct wiring *wiring, const struct capture_optio
                                const struct plant *plant, struct error *err);
 /* See capture_set_plant(). */
 MUST_USE bool wiring_set_plant(struct wiring *wiring, const struct plant *plant, struct error *err);
-void wiring_tend(struct wiring *wiring);
+/* Gives false once a port has to be opened again, which takes a new process. */
+MUST_USE bool wiring_tend(struct wiring *wiring, struct error *err);

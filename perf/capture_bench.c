@@ -243,7 +243,7 @@ static double bare_memif_latency(void)
         uint8_t *ring = open_bare_port(&port, &rig->options.ports[0], rig->directory);
         for (size_t at = 0, round = 0;; round++) {
             if (port.state != PORT_UP || round % 1000000 == 0)
-                port_tend(&port, &(struct port_counters){0});
+                port_tend_memif(&port);
             if (port.state == PORT_UP && copy_burst(port.id, ring, &at))
                 ++*copied;
             if (port.state == PORT_DRAINING)

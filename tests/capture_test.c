@@ -194,6 +194,17 @@ static void wait_for_more_rows(void)
                status_number("healthy") == 1);
 }
 
+static void a_sender_that_is_killed_leaves_nothing_behind(void **state)
+{
+    struct test_plant plant = plant_start("--protocol native --memif feed.sock");
+    run_ok("mkdir temporary");
+    GPid sender = process_start("gen.log", "env TMPDIR=temporary tickctl gen --memif feed.sock");
+    wait_until(status_number("feeds.native.stored") > 0);
+    process_stop(sender, SIGKILL);
+    assert_string_equal(run_ok("ls -A temporary"), "");
+    plant_stop(plant);
+}
+
 /* The sender numbers quotes 1, 2, 3..., so each is either stored once, as sent, or in a gap. */
 static void killed_processes_lose_only_what_gaps_lists(void **state)
 {
@@ -258,6 +269,7 @@ int main(void)
         scratch_test(feeds_on_two_cores_share_a_port_with_no_flow_rules),
         scratch_test(a_wild_date_does_not_set_the_feeds_clock),
         scratch_test(a_looped_replay_runs_the_numbers_on),
+        scratch_test(a_sender_that_is_killed_leaves_nothing_behind),
         scratch_test(killed_processes_lose_only_what_gaps_lists),
         scratch_test(the_demo_runs_and_leaves_nothing_behind),
     };

@@ -116,6 +116,25 @@ static void it_rejoins_after_a_flap_and_leaves_what_it_no_longer_wants(void **st
     wait_until(!switch_has(&wire, "239.255.0.2"));
 }
 
+/* As when the kernel's driver is loaded again. */
+static void an_interface_that_is_replaced_is_opened_again(void **state)
+{
+    struct wire wire = lay_wire(1);
+    configure("driver: af_packet, device: b0", ONE);
+    GPid plant = start_near(&wire, "-c plant.yaml");
+    send_quotes(&wire, "a0", 1, 1);
+    wait_until(status_number("feeds.one.stored") == 10);
+    run_ok("%s ip link delete a0", wire.send);
+    wait_until(status_number("ports.p.link") == 0);
+    run_ok("%s sh -ec 'ip link add a0 type veth peer name b0 netns %d; ip link set a0 up'; "
+           "nsenter -n -t %d ip link set b0 up",
+           wire.send, wire.near, wire.near);
+    wait_until(status_number("ports.p.link") == 1);
+    send_quotes(&wire, "a0", 11, 1);
+    wait_until(status_number("feeds.one.stored") == 20);
+    assert_int_equal(process_stop(plant, SIGTERM), 0);
+}
+
 /* Opened this way, the pcap driver names no interface, as a port bound to vfio does not. */
 static void a_port_with_no_interface_joins_by_itself(void **state)
 {
@@ -292,6 +311,7 @@ int main(void)
         scratch_test(af_xdp_stays_joined_by_answering_the_queries),
         scratch_test(with_no_reports_the_feed_is_silent_and_the_plant_unwell),
         scratch_test(it_rejoins_after_a_flap_and_leaves_what_it_no_longer_wants),
+        scratch_test(an_interface_that_is_replaced_is_opened_again),
         scratch_test(a_port_with_no_interface_joins_by_itself),
         scratch_test(a_source_specific_line_asks_for_and_takes_only_its_sources),
         scratch_test(on_a_shared_port_the_kernel_joins_and_keeps_its_traffic),

@@ -3,7 +3,6 @@
 #include <glib.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
-#include <net/if.h>
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -29,7 +28,7 @@ struct interface interface_named(const char *name)
     ask(name, SIOCETHTOOL, &channels);
     ask(name, SIOCETHTOOL, &driver);
     struct ifreq address = ask(name, SIOCGIFADDR, NULL);
-    return (struct interface){
+    struct interface interface = {
         .index = index,
         .flags = interface_flags(index),
         .mtu = ask(name, SIOCGIFMTU, NULL).ifr_mtu,
@@ -37,6 +36,8 @@ struct interface interface_named(const char *name)
         .address = load_be32((char *)&address.ifr_addr + offsetof(struct sockaddr_in, sin_addr)),
         .is_hardware = strchr(driver.bus_info, ':') != NULL,
     };
+    g_strlcpy(interface.name, name, sizeof interface.name);
+    return interface;
 }
 
 unsigned interface_flags(unsigned index)

@@ -3,6 +3,8 @@
  */
 #pragma once
 
+#include <net/if.h>
+
 #include "base/base.h"
 
 /* All are 0 if there is no such interface. */
@@ -11,6 +13,7 @@ struct interface {
     size_t mtu, queues; /* Those that it spreads received packets over. */
     uint32_t address;
     bool is_hardware;
+    char name[IF_NAMESIZE];
 };
 
 struct interface interface_named(const char *name);

@@ -9,11 +9,13 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "dataplane/net/arp.h"
 #include "dataplane/net/eal.h"
 #include "dataplane/net/igmp.h"
 
 #define OVERHEARD_MAX 256
+#define ALL_HOSTS 0xe0000001 /* Where queries are sent. */
 
 struct rule {
     struct endpoint group;
@@ -28,6 +30,7 @@ struct joining {
     GArray *spoken;  /* The memberships that `igmp` has. */
     GArray *sockets; /* They keep the kernel's memberships alive. */
     GArray *rules;
+    GBytes *listed; /* The addresses in the device's filter. */
     bool link;
 };
 
@@ -84,7 +87,7 @@ struct joining *joining_new(struct port *port, struct port_counters *counters, s
     rte_eth_macaddr_get(port->id, &mac);
     memcpy(joining->station.mac, mac.addr_bytes, sizeof joining->station.mac);
 
-    /* Not a list of addresses: ice and i40e have none, and others drop the whole to replace it. */
+    /* A list of addresses is not enough: ice and i40e have none, and others have short ones. */
     if (!port->interface.index && options->driver != DRIVER_MEMIF &&
         rte_eth_allmulticast_enable(port->id) != 0)
         rte_eth_promiscuous_enable(port->id);
@@ -110,6 +113,7 @@ void joining_free(struct joining *joining)
     g_array_unref(joining->spoken);
     g_array_unref(joining->sockets);
     g_array_unref(joining->rules); /* The rules themselves go with the port. */
+    g_bytes_unref(joining->listed);
     rte_ring_free(g_steal_pointer(&joining->port->overheard));
     g_free(joining);
 }
@@ -164,6 +168,32 @@ static GArray *memberships_of(const struct wanted_line *lines, size_t count)
     return g_array_set_size(list, memberships_reduce((void *)list->data, list->len));
 }
 
+/* A virtual function that its host does not trust agrees to take all multicast, and then gets only
+ * the groups that it lists. The list is empty while it is replaced, so that is done seldom. */
+static void list_groups(struct joining *joining, const GArray *memberships)
+{
+    struct rte_ether_addr *addresses = g_new(struct rte_ether_addr, memberships->len + 1);
+    size_t count = 1;
+    group_mac_address(ALL_HOSTS, addresses->addr_bytes);
+    for (size_t m = 0; m < memberships->len; m++) {
+        group_mac_address(g_array_index(memberships, struct membership, m).group,
+                          addresses[count].addr_bytes);
+        size_t same = 0;
+        while (memcmp(&addresses[same], &addresses[count], sizeof *addresses) != 0)
+            same++;
+        count += same == count;
+    }
+    g_autoptr(GBytes) old = joining->listed;
+    joining->listed = g_bytes_new_take(addresses, count * sizeof *addresses);
+    if (old && g_bytes_equal(old, joining->listed))
+        return;
+    int status = rte_eth_dev_set_mc_addr_list(joining->port->id, addresses, count);
+    if (status && status != -ENOTSUP)
+        log_warning("%s takes no list of %zu groups. If it is a virtual function, it misses them "
+                    "until 'ip link set PARENT vf NUMBER trust on'",
+                    joining->port->options->device, count);
+}
+
 /* The new sockets join before the old are closed, so the kernel announces only the difference. */
 static bool join(struct joining *joining, const struct wanted_line *lines, size_t count,
                  struct error *err)
@@ -185,6 +215,8 @@ static bool join(struct joining *joining, const struct wanted_line *lines, size_
             (!by_kernel || kernel_is_deaf(port)))
             g_array_append_val(spoken, membership);
     }
+    if (!interface)
+        list_groups(joining, wanted);
     g_array_unref(joining->sockets);
     g_array_unref(joining->spoken);
     joining->sockets = g_steal_pointer(&sockets);

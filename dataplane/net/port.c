@@ -6,7 +6,7 @@
 #include <rte_ethdev.h>
 #include <rte_flow.h>
 #include <rte_ring.h>
-#include <sys/un.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -18,7 +18,6 @@
 #define DESCRIPTORS 4096
 #define POOL_CACHE 256
 #define DRIVER_MEMORY (32 * MIB) /* Allowed for a NIC's rings and tables. */
-#define LOOK_EVERY_NS (100 * NS_PER_MS)
 
 static bool kernel_sees(const struct port_options *options)
 {
@@ -145,6 +144,20 @@ static bool make_pool(struct port *port, size_t mtu, struct error *err)
     return port->pool || eal_error(err, rte_errno, "no memory for the packets of %s", sized.device);
 }
 
+/* Of a NIC that is ours alone. */
+static int prepare_link(const struct port *port, size_t mtu)
+{
+    /* sfc begins with pause frames on, by which one full queue would hold up the switch's port. */
+    struct rte_eth_fc_conf pauses;
+    if (rte_eth_dev_flow_ctrl_get(port->id, &pauses) == 0 && pauses.mode != RTE_ETH_FC_NONE) {
+        pauses.mode = RTE_ETH_FC_NONE;
+        rte_eth_dev_flow_ctrl_set(port->id, &pauses);
+    }
+    /* ena does not pass on the one that it was configured with. */
+    int status = mtu == RTE_ETHER_MTU ? 0 : rte_eth_dev_set_mtu(port->id, mtu);
+    return status == -ENOTSUP ? 0 : status;
+}
+
 static bool configure(struct port *port, size_t queue_count, struct error *err)
 {
     const struct port_options *options = port->options;
@@ -168,6 +181,8 @@ static bool configure(struct port *port, size_t queue_count, struct error *err)
     /* Some drivers insist on a transmit queue for each receive queue. */
     uint16_t rx_size = DESCRIPTORS, tx_size = 512;
     status = rte_eth_dev_configure(port->id, port->queue_count, port->queue_count, &conf);
+    if (!status && options->driver == DRIVER_PCI && !port->isolated)
+        status = prepare_link(port, mtu);
     status = status ? status : rte_eth_dev_adjust_nb_rx_tx_desc(port->id, &rx_size, &tx_size);
     for (uint16_t q = 0; q < port->queue_count && !status; q++) {
         status = rte_eth_rx_queue_setup(port->id, q, rx_size, port->pool->socket_id,
@@ -187,19 +202,38 @@ static bool start(struct port *port, struct error *err)
     return !status || eal_error(err, status, "cannot start %s", port->options->device);
 }
 
-static bool prepare(struct port *port, const struct port_options *options, const char *scratch,
-                    struct error *err)
+static void prepare(struct port *port, const struct port_options *options)
 {
-    *port =
-        (struct port){options, .relay = {-1, -1, false}, .listener = -1, .private_directory = -1};
-    if (options->driver != DRIVER_MEMIF)
-        return true;
-    /* By descriptor, so that the path is short and has no comma. */
-    port->private_directory = open(scratch, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    *port = (struct port){options, .relay = {-1, -1, false}, .listener = -1, .private_place = -1};
+}
+
+/* The driver's socket is named by descriptor, so that its path is short and has no comma. */
+static bool listen_for_senders(struct port *port, const char *scratch, struct error *err)
+{
+    if ((port->private_place = open(scratch, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return error_system(err, "cannot open %s", scratch);
     port->driver_socket =
-        g_strdup_printf("/proc/self/fd/%d/memif-%s.sock", port->private_directory, options->name);
+        g_strdup_printf("/proc/self/fd/%d/memif-%s.sock", port->private_place, port->options->name);
     unlink(port->driver_socket);
-    return port->private_directory >= 0 || error_system(err, "cannot open %s", scratch);
+    port->listener = memif_socket(port->options->device, true, err);
+    return port->owns_socket_file = port->listener >= 0;
+}
+
+/* The socket loses its name at once, so a sender that is killed leaves nothing behind. */
+static bool listen_for_driver(struct port *port, struct error *err)
+{
+    g_autofree char *directory = g_dir_make_tmp("tickd-sender-XXXXXX", NULL);
+    if (!directory)
+        return error_system(err, "cannot make a directory in %s", g_get_tmp_dir());
+    int place = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d/memif.sock", place);
+    port->listener = memif_socket(path, true, err);
+    port->private_place = open(path, O_PATH | O_CLOEXEC);
+    port->driver_socket = g_strdup_printf("/proc/self/fd/%d", port->private_place);
+    unlink(path);
+    close(place);
+    rmdir(directory);
+    return port->listener >= 0;
 }
 
 /* An mlx5 stays the kernel's too. Isolated, it leaves the host all that no flow rule asks for. */
@@ -221,24 +255,23 @@ bool port_open_receiver(struct port *port, const struct port_options *options, s
                         const char *scratch, struct error *err)
 {
     bool memif = options->driver == DRIVER_MEMIF;
-    if (!prepare(port, options, scratch, err) ||
-        (memif && (port->listener = memif_socket(options->device, true, err)) < 0) ||
+    prepare(port, options);
+    if ((memif && !listen_for_senders(port, scratch, err)) ||
         !probe(port, queue_count, false, err) || !share_with_kernel(port, err))
         return false;
     port->state = memif ? PORT_DOWN : PORT_UP;
     return configure(port, queue_count, err) && start(port, err);
 }
 
-bool port_open_sender(struct port *port, const struct port_options *options, const char *scratch,
-                      struct error *err)
+bool port_open_sender(struct port *port, const struct port_options *options, struct error *err)
 {
     bool memif = options->driver == DRIVER_MEMIF;
-    return prepare(port, options, scratch, err) &&
-           (!memif || (port->listener = memif_socket(port->driver_socket, true, err)) >= 0) &&
-           probe(port, 1, true, err) && configure(port, 1, err) && (memif || start(port, err));
+    prepare(port, options);
+    return (!memif || listen_for_driver(port, err)) && probe(port, 1, true, err) &&
+           configure(port, 1, err) && (memif || start(port, err));
 }
 
-static bool link_is_up(const struct port *port)
+bool port_link_is_up(const struct port *port)
 {
     struct rte_eth_link link;
     return rte_eth_link_get_nowait(port->id, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
@@ -247,9 +280,9 @@ static bool link_is_up(const struct port *port)
 /* The driver learns on a thread of its own. */
 static bool wait_for_link(const struct port *port, bool up)
 {
-    for (int waited_ms = 0; link_is_up(port) != up && waited_ms < 5000; waited_ms++)
+    for (int waited_ms = 0; port_link_is_up(port) != up && waited_ms < 5000; waited_ms++)
         clock_sleep_ns(NS_PER_MS);
-    return link_is_up(port) == up;
+    return port_link_is_up(port) == up;
 }
 
 static void hang_up(struct port *port)
@@ -286,14 +319,12 @@ void port_close(struct port *port)
         rte_eth_dev_close(port->id);
     }
     rte_mempool_free(port->pool);
-    if (port->listener >= 0) {
-        struct sockaddr_un address = {0};
-        if (getsockname(port->listener, &address, &(socklen_t){sizeof address}) == 0)
-            unlink(address.sun_path);
+    if (port->owns_socket_file)
+        unlink(port->options->device);
+    if (port->listener >= 0)
         close(port->listener);
-    }
-    if (port->private_directory >= 0)
-        close(port->private_directory);
+    if (port->private_place >= 0)
+        close(port->private_place);
     g_free(port->driver_socket);
     *port = (struct port){0};
 }
@@ -310,7 +341,7 @@ void port_overhear(struct port *port, const struct packet *packet, enum foreign 
 
 /* Senders take turns: the next waits in the listener's queue until the last one's packets are in.
  */
-static void tend_memif(struct port *port)
+void port_tend_memif(struct port *port)
 {
     struct memif_relay *relay = &port->relay;
     struct error ignored;
@@ -326,31 +357,4 @@ static void tend_memif(struct port *port)
         hang_up(port);
     if (relay->connected)
         port->state = PORT_UP;
-}
-
-void port_tend(struct port *port, struct port_counters *counters)
-{
-    if (port->options->driver == DRIVER_MEMIF) {
-        tend_memif(port);
-        counters->link = port->state != PORT_DOWN;
-        return;
-    }
-    int64_t now = clock_steady_ns();
-    if (now - port->looked_ns < LOOK_EVERY_NS)
-        return;
-    port->looked_ns = now;
-    /* af_xdp writes a figure for each queue, past the 16 that there is room for. */
-    struct {
-        struct rte_eth_stats stats;
-        uint64_t overrun[QUEUES_MAX];
-    } device;
-    /* Drivers for the kernel's interfaces always say up. */
-    counters->link = port->interface.index ? interface_flags(port->interface.index) & IFF_RUNNING
-                                           : link_is_up(port);
-    if (rte_eth_stats_get(port->id, &device.stats) != 0)
-        return;
-    /* Not rx_nombuf, which counts attempts: a packet lost for want of an mbuf is in imissed. */
-    uint64_t missed = device.stats.imissed + device.stats.ierrors;
-    counters->missed += missed - MIN(missed, port->missed);
-    port->missed = missed;
 }

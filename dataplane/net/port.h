@@ -40,7 +40,8 @@ struct port {
 
     struct memif_relay relay;
     int listener;
-    int private_directory;
+    bool owns_socket_file;
+    int private_place; /* What `driver_socket` leads through. */
     char *driver_socket;
 };
 
@@ -54,14 +55,16 @@ size_t port_hugepage_memory(const struct port_options *options, size_t queue_cou
 MUST_USE bool port_open_receiver(struct port *port, const struct port_options *options,
                                  size_t queue_count, const char *scratch, struct error *err);
 MUST_USE bool port_open_sender(struct port *port, const struct port_options *options,
-                               const char *scratch, struct error *err);
+                               struct error *err);
 void port_close(struct port *port);
 
 /* For RX cores: passes an IGMP query, or an ARP request for us, to the control thread. */
 void port_overhear(struct port *port, const struct packet *packet, enum foreign kind);
 
-/* For a receiver, every few ms: takes and drops memif senders, and reads the device's counters. */
-void port_tend(struct port *port, struct port_counters *counters);
+bool port_link_is_up(const struct port *port);
+
+/* For a receiver, every few ms: takes and drops senders. */
+void port_tend_memif(struct port *port);
 
 /* For a sender: connects a memif port to its server, afresh if need be. */
 MUST_USE bool port_connect(struct port *port, struct error *err);

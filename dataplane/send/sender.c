@@ -23,7 +23,6 @@ struct sender {
 
     struct port_options options;
     struct port port;
-    char *scratch;
     int64_t checked_ns;
     bool drops;
     size_t count;
@@ -62,10 +61,8 @@ static bool open_port(struct sender *sender, enum sender_kind kind, struct error
                                             .device = sender->target};
     if (!memif && strchr(sender->target, ','))
         return error_set(err, "there is no interface %s", sender->target);
-    if (memif && !(sender->scratch = g_dir_make_tmp("tickd-sender-XXXXXX", NULL)))
-        return error_system(err, "cannot make a directory in %s", g_get_tmp_dir());
     return eal_start(port_memory(&sender->options, 1), false, err) &&
-           port_open_sender(&sender->port, &sender->options, sender->scratch, err) &&
+           port_open_sender(&sender->port, &sender->options, err) &&
            (!memif || connect_memif(sender, CONNECT_PATIENCE_NS, err));
 }
 
@@ -183,9 +180,6 @@ bool sender_close(struct sender *sender, struct error *err)
     }
     if (sender->pcap)
         pcap_close(sender->pcap);
-    if (sender->scratch)
-        rmdir(sender->scratch);
-    g_free(sender->scratch);
     g_free(sender);
     return ok;
 }
