@@ -173,6 +173,16 @@ static void judge_capture(const struct live *live, const struct running_plant *r
             json_string("the disk is not keeping up, and the ring is nearly full"));
 }
 
+static void judge_gateways(const struct live *live, const struct running_plant *running,
+                           const struct findings *findings)
+{
+    bool sees_utc = false;
+    for (size_t g = 0; g < GATEWAYS_MAX; g++)
+        sees_utc |= running->board->gateways[g].utc_warning_until_ns > clock_steady_ns();
+    if (sees_utc)
+        json_array_append_new(findings->warnings, json_sprintf(UTC_WARNING, live->plant->zone));
+}
+
 static const char *pages(bool huge)
 {
     return huge ? "huge" : "ordinary";
@@ -196,6 +206,7 @@ json_t *status_report(const struct live *live, const struct running_plant *runni
 
     if (running) {
         judge_capture(live, running, &findings);
+        judge_gateways(live, running, &findings);
         json_object_update_new(
             report,
             json_pack("{so so so so s{s{sI ss} s{sI ss}}}", "listeners", running->listeners,

@@ -44,6 +44,9 @@ static void roles_hold_by_user_and_by_table(void **state)
     for (size_t i = 0; i < COUNT_OF(prying); i++)
         assert_contains(as("ann:s3:cret", prying[i]), "error: ");
     assert_string_equal(as("boss:root", "count orders"), "1\n");
+    process_start("sub", "tickctl sub --connect 127.0.0.1:%d:boss:root quote F", plant.port);
+    wait_until(strcmp(as("boss:root", "count .u.w`quote"), "1\n") == 0);
+    assert_string_equal(as("ann:s3:cret", "count raze .u.w"), "0\n");
 
     const char *curl = text_of("curl -s --noproxy '*' -o /dev/null -w '%%{http_code}' localhost:%d",
                                (int)status_number("httpListeners.0"));

@@ -60,7 +60,21 @@ static void bad_requests_are_told_why(void **state)
     plant_stop(plant);
 }
 
-#define PUBLISH ".u.upd[`quote;(`IBM;1.5)]"
+/* All that comes back for what the shell command prints, which is sent whole before any is read. */
+static char *converse(const char *command)
+{
+    return run_ok("exec 3<>/dev/tcp/127.0.0.1/%s; { %s; } >&3 && tr -d '\\r' <&3",
+                  strrchr(url, ':') + 1, command);
+}
+
+#define HOST "\\r\\nHost: localhost\\r\\n"
+#define LAST "Connection: close\\r\\n\\r\\n"
+
+static void assert_matches(const char *text, const char *pattern)
+{
+    if (!g_regex_match_simple(pattern, text, G_REGEX_DOTALL, 0))
+        fail_msg("%s\ndoes not match %s", text, pattern);
+}
 
 static struct test_plant start_with_quotes(void)
 {
@@ -70,6 +84,47 @@ static struct test_plant start_with_quotes(void)
     url = text_of("http://localhost:%d", (int)status_number("httpListeners.0"));
     return plant;
 }
+
+static void requests_are_taken_in_every_form_that_http_allows(void **state)
+{
+    struct test_plant plant = start_with_quotes();
+    assert_matches(
+        converse("printf 'HEAD /healthz HTTP/1.1" HOST "\\r\\n"
+                 "GET /query?q=41 HTTP/1.0" HOST "Connection: keep-alive\\r\\nExpect: "
+                 "100-continue\\r\\n\\r\\n"
+                 "POST /query HTTP/1.1" HOST "Expect: 100-Continue\\r\\nTransfer-Encoding: "
+                 "chunked\\r\\n\\r\\n2;a=b\\r\\n6*\\r\\n1\\r\\n7\\r\\n0\\r\\nX: y\\r\\n\\r\\n"
+                 "HEAD /query?q=1 HTTP/1.1" HOST "\\r\\n"
+                 "GET http://localhost/query?q=43 HTTP/1.1\\r\\nHost: proxy\\r\\n" LAST "'"),
+        "^HTTP/1.1 200 OK\nDate: \\w{3}, \\d\\d \\w{3} \\d{4} [0-9:]{8} GMT\nContent-Length: 3\n"
+        "([^\n]+\n)+\n"
+        "HTTP/1.1 200 .*Connection: keep-alive\n.*:41}]\n"
+        "HTTP/1.1 100 Continue\n\nHTTP/1.1 200 .*:42}]\n"
+        "HTTP/1.1 405 .*Allow: GET, POST\n([^\n]+\n)+\n"
+        "HTTP/1.1 200 .*:43}]\n$");
+    assert_matches(converse("printf 'GET http://other.example/query?q=1 HTTP/1.1" HOST LAST "'"),
+                   "^HTTP/1.1 403");
+    assert_contains(fetch("-H 'Content-Encoding: gzip' -d x", "/query"), "}\n415");
+    plant_stop(plant);
+}
+
+static void one_who_is_refused_while_it_sends_still_reads_why(void **state)
+{
+    struct test_plant plant = start_with_quotes();
+    assert_matches(converse("printf 'POST /query HTTP/1.1" HOST "Expect: 100-continue\\r\\n"
+                            "Content-Length: 30000000\\r\\n\\r\\n'; head -c 30000000 /dev/zero"),
+                   "^HTTP/1.1 413 .*over 16 MB");
+    assert_matches(converse("printf 'POST /query HTTP/1.1" HOST "Transfer-Encoding: chunked\\r\\n"
+                            "\\r\\n2000000\\r\\n'; head -c 32M /dev/zero"),
+                   "^HTTP/1.1 413 .*over 16 MB");
+    run_ok("echo secret | tickctl user --db db add ann --read");
+    assert_matches(converse("printf 'POST /query HTTP/1.1" HOST
+                            "Content-Length: 9000000\\r\\n\\r\\n'; head -c 9000000 /dev/zero"),
+                   "^HTTP/1.1 401 ");
+    plant_stop(plant);
+}
+
+#define PUBLISH ".u.upd[`quote;(`IBM;1.5)]"
 
 static void other_origins_and_hosts_can_neither_query_nor_publish(void **state)
 {
@@ -88,6 +143,11 @@ static void other_origins_and_hosts_can_neither_query_nor_publish(void **state)
         assert_contains(fetch(text_of("-H '%s' -d '" PUBLISH "'", foreign[i]), "/query"), "}\n403");
     assert_contains(fetch("-G --data-urlencode 'q=" PUBLISH "'", "/query"), "}\n403");
     assert_string_equal(query_rows("count quote"), "0");
+    const char *link = "-e https://wiki.example/ -H 'Sec-Fetch-Site: cross-site'";
+    assert_contains(fetch(link, "/"), "</html>\n200");
+    assert_contains(fetch(link, "/page/figures"), "}\n403");
+    assert_contains(fetch(link, "/query?q=1"), "}\n403");
+    assert_contains(fetch("-H 'Host: other.example'", "/"), "}\n403");
     /* What a browser sends over plain HTTP for a page that withholds its Referer. */
     const char *browser = "-A 'Mozilla/5.0 (X11; Linux x86_64)'";
     assert_contains(fetch(browser, "/query?q=1"), "another origin");
@@ -134,6 +194,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(a_query_comes_back_as_json_csv_or_parquet),
         scratch_test(bad_requests_are_told_why),
+        scratch_test(requests_are_taken_in_every_form_that_http_allows),
+        scratch_test(one_who_is_refused_while_it_sends_still_reads_why),
         scratch_test(other_origins_and_hosts_can_neither_query_nor_publish),
         scratch_test(live_rows_come_as_events_and_a_stream_can_resume),
     };

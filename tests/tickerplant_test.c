@@ -308,6 +308,56 @@ static void a_subscriber_gets_its_tables_and_symbols_of_the_current_date(void **
     plant_stop(plant);
 }
 
+static void subscriptions_are_added_to_and_listed_as_in_u_q(void **state)
+{
+    struct test_plant plant = start("");
+    struct kdb_client *feed = peer_connect(plant.port), *some = peer_connect(plant.port);
+    assert_string_equal(peer_ask(feed, ".u.w"), "`trade`note!(();())");
+    peer_ask(some, ".u.add[`trade;`B];.u.add[`trade;`A`B];.u.add[`note;`];.u.add[`note;`A]");
+    const char *handle = peer_ask(some, ".z.w");
+    assert_string_equal(peer_ask(feed, ".u.w"),
+                        text_of("`trade`note!(,(%s;`A`B);,(%s;`))", handle, handle));
+    peer_call(feed, "(`upd;`trade;(`A`B`C;1f;til 3))");
+    assert_string_equal(peer_hear(some, "x[2]`size"), "0 1");
+    assert_string_equal(peer_ask(some, ".u.del[`trade;.z.w];count each .u.w"), "`trade`note!0 1");
+    kdb_close(feed);
+    kdb_close(some);
+    plant_stop(plant);
+}
+
+static void an_async_call_can_answer_through_its_handle(void **state)
+{
+    struct test_plant plant = start("");
+    struct kdb_client *peer = peer_connect(plant.port);
+    peer_call(peer, "(`upd;`trade;(`A`B;1f;0 1))");
+    peer_post(peer, "({neg[.z.w]@[value;x;{(`failed;x)}]};\"trade\")");
+    assert_string_equal(peer_hear(peer, "x`sym"), "`A`B");
+    peer_post(peer, "\".u.sub[`trade;`];(neg .z.w)(`done;til 2000000);neg[.z.w][];neg[.z.w]1\"");
+    assert_string_equal(peer_hear(peer, "x~(`done;til 2000000)"), "1b");
+    assert_string_equal(peer_hear(peer, "x"), "1");
+    peer_post(peer, "(`upd;`trade;(`C;1f;2))");
+    assert_string_equal(peer_hear(peer, "x[2]`size"), ",2");
+    assert_contains(peer_ask(peer, "neg[.z.w]1;'oops"), "'oops");
+    assert_contains(peer_ask(peer, "neg[.z.w+1]1"), "only to neg[.z.w]");
+    assert_contains(peer_ask(peer, "-1\"text\""), "no console");
+    kdb_close(peer);
+    plant_stop(plant);
+}
+
+static void a_feed_that_sends_times_of_day_in_utc_is_named(void **state)
+{
+    write_file("sym.q", TICK_SCHEMA);
+    struct test_plant plant = plant_start("--schema sym.q");
+    const char *publish = "tickctl query --connect %d 'upd[`trade;(%s;`A;1f;0)]'";
+    run_ok(publish, plant.port, ".z.N");
+    run_ok(publish, plant.port, ".z.p");
+    assert_null(strstr(run_ok("tickctl status --db db"), "in UTC"));
+    run_ok(publish, plant.port, ".z.n");
+    assert_contains(run_ok("tickctl status --db db"), "stored as times in America/New_York");
+    assert_contains(read_file(plant.log), "client 3 (");
+    plant_stop(plant);
+}
+
 static void the_day_ends_between_its_last_row_and_the_next_days_first(void **state)
 {
     struct test_plant plant = start("clock: feed\n");
@@ -559,6 +609,9 @@ int main(int argc, char **argv)
         scratch_test(every_acknowledged_row_outlives_a_kill),
         scratch_test(restarts_of_capture_neither_lose_nor_double_a_row),
         scratch_test(a_subscriber_gets_its_tables_and_symbols_of_the_current_date),
+        scratch_test(subscriptions_are_added_to_and_listed_as_in_u_q),
+        scratch_test(an_async_call_can_answer_through_its_handle),
+        scratch_test(a_feed_that_sends_times_of_day_in_utc_is_named),
         scratch_test(the_day_ends_between_its_last_row_and_the_next_days_first),
         scratch_test(the_wall_clock_ends_a_day_that_has_no_rows),
         scratch_test(a_timer_holds_rows_until_it_fires_or_enough_wait),

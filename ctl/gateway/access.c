@@ -21,13 +21,15 @@ struct access {
     _Atomic int audit_fd;
     _Atomic bool audit_is_failing;
     sem_t checks;
-    _Atomic int checks_waiting;
     uint8_t key[crypto_generichash_KEYBYTES];
 
     pthread_mutex_t lock;
-    json_t *users;      /* Replaced, never changed. */
-    GHashTable *proven; /* Keyed digests of the hashes and passwords that have matched. */
+    json_t *users;       /* Replaced, never changed. */
+    GHashTable *proven;  /* Keyed digests of the hashes and passwords that have matched. */
+    GHashTable *in_hand; /* Likewise, borrowed, of those that are being checked. */
 };
+
+static const char crowded[] = "too many passwords are being checked", later[] = "being checked";
 
 static json_t *current_users(struct access *access)
 {
@@ -78,6 +80,7 @@ struct access *access_open(const char *directory, const char *audit_path, struct
                         .audit_path = audit_path,
                         .audit_fd = -1,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .in_hand = g_hash_table_new(g_str_hash, g_str_equal),
                         .proven = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     sem_init(&access->checks, 0, CHECKS_AT_ONCE);
     if ((sodium_init() >= 0 || error_set(err, "cannot start libsodium")) &&
@@ -97,43 +100,43 @@ void access_close(struct access *access)
         close(access->audit_fd);
     json_decref(access->users);
     g_hash_table_unref(access->proven);
+    g_hash_table_unref(access->in_hand);
     g_free(access);
 }
 
-static bool is_proven(struct access *access, const char *proof)
+/* Gives why not, or NULL. A password that has matched is known at once the next time, so a
+ * thousand clients of one user cost one check. */
+static const char *check_password(struct access *access, const json_t *grant, const char *user,
+                                  const char *password)
 {
-    pthread_mutex_lock(&access->lock);
-    bool found = g_hash_table_contains(access->proven, proof);
-    pthread_mutex_unlock(&access->lock);
-    return found;
-}
-
-/* Gives why not, or NULL. A password that has matched is known at once the next time. */
-static const char *check_password(struct access *access, const json_t *grant, const char *password)
-{
-    g_autofree char *pair =
-        g_strconcat(json_string_value(json_object_get(grant, "hash")), ":", password, NULL);
+    g_autofree char *all =
+        g_strjoin(":", json_string_value(json_object_get(grant, "hash")), user, password, NULL);
     uint8_t digest[crypto_generichash_BYTES];
-    crypto_generichash(digest, sizeof digest, (const uint8_t *)pair, strlen(pair), access->key,
+    crypto_generichash(digest, sizeof digest, (const uint8_t *)all, strlen(all), access->key,
                        sizeof access->key);
     g_autofree char *proof = g_base64_encode(digest, sizeof digest);
-    if (is_proven(access, proof))
-        return NULL;
-    if (++access->checks_waiting > CHECKS_WAITING_MAX) {
-        access->checks_waiting--;
-        return "too many passwords are being checked";
-    }
+
+    pthread_mutex_lock(&access->lock);
+    bool is_proven = g_hash_table_contains(access->proven, proof);
+    const char *delay = g_hash_table_contains(access->in_hand, proof)              ? later
+                        : g_hash_table_size(access->in_hand) >= CHECKS_WAITING_MAX ? crowded
+                                                                                   : NULL;
+    if (!is_proven && !delay)
+        g_hash_table_add(access->in_hand, proof);
+    pthread_mutex_unlock(&access->lock);
+    if (is_proven || delay)
+        return is_proven ? NULL : delay;
+
     while (sem_wait(&access->checks) != 0)
         ;
-    bool matches = is_proven(access, proof) || password_matches(grant, password);
+    bool matches = password_matches(grant, password);
     sem_post(&access->checks);
-    access->checks_waiting--;
-    if (!matches)
-        return "wrong password";
     pthread_mutex_lock(&access->lock);
-    g_hash_table_add(access->proven, g_steal_pointer(&proof));
+    g_hash_table_remove(access->in_hand, proof);
+    if (matches)
+        g_hash_table_add(access->proven, g_steal_pointer(&proof));
     pthread_mutex_unlock(&access->lock);
-    return NULL;
+    return matches ? NULL : "wrong password";
 }
 
 /* Gives why not, or else the name of the grant: the user's, or the narrowest network's. */
@@ -143,7 +146,7 @@ static const char *find_grant(struct client *client, json_t *users, const char *
     const json_t *own = json_object_get(users, user), *decoy = NULL;
     if (*password && json_object_get(own, "hash")) {
         *found = user;
-        return check_password(client->gateway->access, own, password);
+        return check_password(client->gateway->access, own, user, password);
     }
     struct network network, narrowest = {0};
     const char *name;
@@ -159,17 +162,22 @@ static const char *find_grant(struct client *client, json_t *users, const char *
     }
     if (*found)
         return NULL;
-    if (decoy && *password) /* So that a refusal takes as long whether or not the user exists. */
-        check_password(client->gateway->access, decoy, "");
-    return *password ? "unknown user" : "no password, and its network has no grant";
+    if (!*password)
+        return "no password, and its network has no grant";
+    /* So that a refusal is the same, and takes as long, whether or not the user exists. */
+    g_autofree char *tried = g_strconcat(user, ":", password, NULL);
+    const char *delay = decoy ? check_password(client->gateway->access, decoy, tried, "") : NULL;
+    return delay == later || delay == crowded ? delay : "unknown user";
 }
 
-bool access_log_in(struct client *client, const char *credentials)
+enum login access_log_in(struct client *client, const char *credentials)
 {
     const char *colon = strchrnul(credentials, ':'), *name = NULL;
     g_autofree char *user = g_strndup(credentials, colon - credentials);
     json_auto_t *users = current_users(client->gateway->access);
     const char *refusal = users ? find_grant(client, users, user, colon + !!*colon, &name) : NULL;
+    if (refusal == later)
+        return LOGIN_LATER;
 
     pthread_mutex_lock(&client->lock);
     g_strlcpy(client->user, name && !refusal ? name : user, sizeof client->user);
@@ -188,7 +196,7 @@ bool access_log_in(struct client *client, const char *credentials)
     }
     if (refusal || !client->http)
         access_audit(client, "login", NULL, 0, refusal);
-    return !refusal;
+    return refusal == crowded ? LOGIN_CROWDED : refusal ? LOGIN_REFUSED : LOGIN_GRANTED;
 }
 
 bool access_is_current(const struct client *client)
@@ -223,6 +231,11 @@ void access_audit(const struct client *client, const char *event, const char *te
     bool failed = write(access->audit_fd, line, size) != size;
     if (!atomic_exchange(&access->audit_is_failing, failed) && failed)
         log_error("cannot write to the audit log; is its disk full?");
+}
+
+bool client_is_admin(const struct client *client)
+{
+    return !client->grant || grant_is_admin(client->grant);
 }
 
 bool client_may_read(const struct client *client, const char *table)

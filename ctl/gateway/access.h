@@ -15,8 +15,15 @@ bool access_has_users(struct access *access);
 /* Reads the users file again. Once there have been users, a missing file is an error. */
 MUST_USE bool access_reload(struct access *access, struct error *err);
 
-/* Sets the client's user and grant from "user:password", or gives false. */
-bool access_log_in(struct client *client, const char *credentials);
+enum login {
+    LOGIN_GRANTED,
+    LOGIN_REFUSED,
+    LOGIN_CROWDED, /* Refused unheard, as too many passwords are being checked. */
+    LOGIN_LATER,   /* The same password is being checked for another client: ask again. */
+};
+
+/* Sets the client's user and grant from "user:password". */
+enum login access_log_in(struct client *client, const char *credentials);
 /* Whether its grant is still what the users file says. Hold the client's lock. */
 bool access_is_current(const struct client *client);
 

@@ -5,9 +5,16 @@
 
 struct gateway;
 
+/* It takes the zone. */
+#define UTC_WARNING                                                                                \
+    "a publisher's times of day are in UTC, but are stored as times in %s, so they are hours out " \
+    "and may land on another date; send timestamps or local times, or use a plant with zone: UTC"
+#define UTC_WARNING_NS NS_PER_HOUR
+
 /* It starts as zeros, and outlives the gateway. */
 struct gateway_board {
-    struct histogram request_times; /* Any of its threads adds to this. */
+    struct histogram request_times;       /* Any of its threads adds to this. */
+    _Atomic int64_t utc_warning_until_ns; /* By the steady clock. */
 
     /* The rest are posted ten times a second, and start again with the gateway. */
     _Atomic uint64_t failures, async_failures, refused;

@@ -72,6 +72,8 @@ static void take_turn(void *turn, void *context)
         event_active(client->readable, EV_TIMEOUT, 0);
     } else if (need == NEED_TURN) {
         event_active(client->readable, EV_READ, 0);
+    } else if (need == NEED_PAUSE) {
+        client->is_paused = true;
     } else {
         event_add(need == NEED_ROOM ? client->writable : client->readable, NULL);
     }
@@ -120,6 +122,8 @@ static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd, str
     if (gateway->clients.length >= gateway->limits.clients) {
         gateway->refused++;
         log_refusal(gateway, "that is the limit");
+        if (port->kind.protocol == GATEWAY_HTTP && !port->kind.tls)
+            http_turn_away(fd);
         close(fd);
         return;
     }
@@ -151,6 +155,7 @@ static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd, str
         .writable = event_new(gateway->events, fd, EV_WRITE, on_client_stirred, client),
         .stalled_ns = clock_steady_ns(),
         .lock = PTHREAD_MUTEX_INITIALIZER,
+        .out = {.drain = client_write, .context = client},
     };
     describe_address((const union address *)peer, client->address, sizeof client->address);
     pthread_mutex_lock(&gateway->lock);
@@ -171,8 +176,12 @@ static void on_check(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     struct gateway *gateway = context;
     int64_t now = clock_steady_ns();
-    for (GList *link = gateway->clients.head; link; link = link->next)
-        client_check(link->data, now);
+    for (GList *link = gateway->clients.head; link; link = link->next) {
+        struct client *client = link->data;
+        client_check(client, now);
+        if (atomic_exchange(&client->is_paused, false))
+            event_active(client->readable, EV_READ, 0);
+    }
     gateway_post_figures(gateway);
     for (guint i = 0; i < gateway->ports->len; i++)
         evconnlistener_enable(((struct port *)gateway->ports->pdata[i])->listener);

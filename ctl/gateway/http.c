@@ -1,11 +1,7 @@
-/* Reading a request, deciding whether to let it in, and the head of the reply. */
+/* ctl/gateway/http.c - reading a request. */
 #include "ctl/gateway/http.h"
 
-#include <inttypes.h>
-
-#include "base/json_values.h"
 #include "base/log.h"
-#include "ctl/status.h"
 
 #define BODY_MAX QUERY_TEXT_MAX
 
@@ -102,6 +98,8 @@ void http_free(struct client *client)
     g_string_free(http->body, true);
     g_string_free(http->name, true);
     g_string_free(http->value, true);
+    g_free(http->path);
+    g_free(http->query);
     g_hash_table_unref(http->headers);
     if (http->parameters)
         g_hash_table_unref(http->parameters);
@@ -118,145 +116,60 @@ const char *http_parameter(const struct http *http, const char *name)
     return g_hash_table_lookup(http->parameters, name);
 }
 
-/* Replying */
+/* Answering */
 
-static char *head_of(struct client *client, int status, const char *content_type, int64_t size)
+static void refuse_size(void *context)
 {
-    struct http *http = client->http;
-    http->is_chunked = size < 0 && !http->is_streaming && http->parser.http_minor > 0;
-    bool is_last = (size < 0 && !http->is_chunked) || !http->is_whole ||
-                   !http_should_keep_alive(&http->parser);
-    client->is_closing = is_last && !http->is_streaming;
-    g_autofree char *length = g_strdup_printf("Content-Length: %" PRId64 "\r\n", size);
-    return g_strdup_printf(
-        "HTTP/1.1 %d %s\r\nContent-Type: %s\r\n%s%s%s%s%sCache-Control: no-store\r\n"
-        "X-Content-Type-Options: nosniff\r\nCross-Origin-Resource-Policy: same-origin\r\n\r\n",
-        status, http_status_str(status), content_type, size >= 0 ? length : "",
-        http->is_chunked ? "Transfer-Encoding: chunked\r\n" : "",
-        is_last ? "Connection: close\r\n" : "",
-        status == HTTP_STATUS_UNAUTHORIZED ? "WWW-Authenticate: Basic realm=\"tickd\"\r\n" : "",
-        http->more_headers ?: "");
+    struct client *client = context;
+    client->http->is_whole = false;
+    http_send_error(client, HTTP_STATUS_PAYLOAD_TOO_LARGE,
+                    "limit: the query is over 16 MB, or the memory for requests is full");
 }
 
-static void send_and_free(struct client *client, char *text)
+static char *part_of_url(const char *url, const struct http_parser_url *parts, int field)
 {
-    hold_new(g_free, text, NULL);
-    client_write(client, text, strlen(text));
+    return g_strndup(url + parts->field_data[field].off, parts->field_data[field].len);
 }
 
-void http_send_head(struct client *client, int status, const char *content_type, int64_t size)
+/* A proxy may send the whole URL, whose host then stands for the header. http_parser_parse_url()
+ * counts in 16 bits, so it gets no query. */
+static bool split_url(struct http *http)
 {
-    send_and_free(client, head_of(client, status, content_type, size));
-}
-
-void http_send(struct client *client, int status, const char *content_type, const char *text)
-{
-    http_send_head(client, status, content_type, strlen(text));
-    if (client->http->parser.method != HTTP_HEAD)
-        client_write(client, text, strlen(text));
-}
-
-void http_send_error(struct client *client, int status, const char *text)
-{
-    json_t *body = json_pack("{so}", "error", json_of_text(text));
-    char *line = json_dumps(body, 0), *whole = g_strconcat(line, "\n", NULL);
-    json_decref(body);
-    free(line);
-    hold_new(g_free, whole, NULL);
-    http_send(client, status, "application/json", whole);
-}
-
-/* Admitting */
-
-/* A page that points its own name at our address would otherwise count as the same origin. */
-static bool is_our_host(const struct client *client, const char *host)
-{
-    const struct gateway_options *options = client->gateway->options;
-    bool is_bracketed = *host == '[';
-    size_t length = strcspn(host + is_bracketed, is_bracketed ? "]" : ":");
-    g_autofree char *name = g_ascii_strdown(host + is_bracketed, length);
-    struct network literal;
-    if (strchr(host, ','))
+    const char *url = http->url->str;
+    size_t length = strcspn(url, "?");
+    struct http_parser_url parts = {0};
+    if (length > UINT16_MAX || http_parser_parse_url(url, length, false, &parts) != 0)
         return false;
-    if (network_parse(name, &literal) && literal.bits == 128 &&
-        (network_holds(&literal, &client->local) || address_is_loopback(&literal.address)))
-        return true;
-    for (size_t i = 0; i < options->host_count; i++)
-        if (g_ascii_strcasecmp(name, options->hosts[i]) == 0)
-            return true;
-    return strcmp(name, "localhost") == 0 || g_ascii_strcasecmp(name, g_get_host_name()) == 0;
+    http->path = parts.field_set & 1 << UF_PATH ? part_of_url(url, &parts, UF_PATH) : g_strdup("/");
+    http->query = g_strdup(url + length + !!url[length]);
+    if (parts.field_set & 1 << UF_HOST) {
+        const char *host = strstr(url, "//") + 2;
+        g_hash_table_insert(http->headers, g_strdup("host"), g_strndup(host, strcspn(host, "/?")));
+    }
+    return true;
 }
 
-/* `url` is what Origin or Referer says, or NULL. */
-static bool is_from_host(const char *url, const char *host)
-{
-    if (!url)
-        return true;
-    const char *rest = g_str_has_prefix(url, "http://")    ? url + strlen("http://")
-                       : g_str_has_prefix(url, "https://") ? url + strlen("https://")
-                                                           : "";
-    return *rest && strcspn(rest, "/") == strlen(host) &&
-           g_ascii_strncasecmp(rest, host, strlen(host)) == 0;
-}
-
-static bool is_same_origin(const struct http *http, const char *host)
-{
-    const char *site = http_header(http, "sec-fetch-site");
-    return (!site || strcmp(site, "same-origin") == 0 || strcmp(site, "none") == 0) &&
-           is_from_host(http_header(http, "origin"), host) &&
-           is_from_host(http_header(http, "referer"), host);
-}
-
-/* Over plain HTTP a browser sends no Sec-Fetch-Site, a GET has no Origin, and a page can withhold
- * the Referer. But it can neither change User-Agent nor add a header without our consent. */
-bool http_may_be_forged(const struct http *http)
-{
-    const char *agent = http_header(http, "user-agent");
-    return agent && g_str_has_prefix(agent, "Mozilla/") && !strstr(agent, "PowerShell/") &&
-           http->parser.method != HTTP_POST && !http_header(http, "sec-fetch-site") &&
-           !http_header(http, "origin") && !http_header(http, "referer") &&
-           !http_header(http, "tickd-request");
-}
-
-static bool log_in(struct client *client)
-{
-    const char *given = http_header(client->http, "authorization");
-    gsize size = 0;
-    g_autofree guchar *bytes = given && g_ascii_strncasecmp(given, "Basic ", strlen("Basic ")) == 0
-                                   ? g_base64_decode(given + strlen("Basic "), &size)
-                                   : NULL;
-    g_autofree char *credentials = g_strndup(bytes ? (const char *)bytes : "", size);
-    return access_log_in(client, credentials);
-}
-
-static void refuse(struct client *client, int status, const char *cause)
-{
-    client->gateway->refused++;
-    access_audit(client, "login", client->http->url->str, client->http->url->len, cause);
-    http_send_error(client, status, cause);
-}
-
-/* On the head alone, so that a stranger's body is never held. */
+/* On the head alone, so that neither a stranger's body nor one that is too long is ever held. */
 static void admit(void *context)
 {
     struct client *client = context;
     struct http *http = client->http;
-    const char *host = http_header(http, "host");
-    if (!host || !is_our_host(client, host))
-        return refuse(
-            client, HTTP_STATUS_FORBIDDEN,
-            "the Host header is not this server's; add the name to 'hosts' in the config");
-    if (!is_same_origin(http, host))
-        return refuse(client, HTTP_STATUS_FORBIDDEN, "a page from another origin may not call");
-    if (!log_in(client))
-        return http_send_error(client, HTTP_STATUS_UNAUTHORIZED, "a user and password are needed");
+    if (!http->path && !split_url(http))
+        return http_send_error(client, HTTP_STATUS_BAD_REQUEST, "the URL cannot be read");
+    if (http_admit(client) != LOGIN_GRANTED)
+        return;
+    if (http->parser.flags & F_CONTENTLENGTH && http->parser.content_length > BODY_MAX)
+        return refuse_size(client);
+    if (g_ascii_strcasecmp(http_header(http, "content-encoding") ?: "identity", "identity") != 0)
+        return http_send_error(client, HTTP_STATUS_UNSUPPORTED_MEDIA_TYPE,
+                               "send the query as it is, with no Content-Encoding");
     http->is_admitted = true;
-    if (http_header(http, "expect"))
-        send_and_free(client, g_strdup("HTTP/1.1 100 Continue\r\n\r\n"));
+    if (http->parser.http_minor &&
+        g_ascii_strcasecmp(http_header(http, "expect") ?: "", "100-continue") == 0)
+        output_string(&client->out, "HTTP/1.1 100 Continue\r\n\r\n");
 }
 
-/* curl -d calls any body a form, so its first name decides. No query begins so: neither is defined.
- */
+/* curl -d calls any body a form, so its first name decides: no query begins with those. */
 static bool is_form(const struct http *http)
 {
     return g_str_has_prefix(http_header(http, "content-type") ?: "",
@@ -269,17 +182,15 @@ static void answer(void *context)
 {
     struct client *client = context;
     struct http *http = client->http;
-    char *path = http->url->str, *query = strchrnul(path, '?');
-    GString *pairs = g_string_new(query + !!*query);
+    GString *pairs = g_string_new(http->query);
     if (is_form(http)) {
         g_string_append_printf(pairs, "%s%s", pairs->len ? "&" : "", http->body->str);
         g_string_truncate(http->body, 0);
     }
     http->parameters = g_uri_parse_params(pairs->str, -1, "&", G_URI_PARAMS_WWW_FORM, NULL);
     g_string_free(pairs, true);
-    *query = 0;
     if (http->parameters)
-        http_route(client, path);
+        http_route(client, http->path);
     else
         http_send_error(client, HTTP_STATUS_BAD_REQUEST,
                         "the parameters are not NAME=VALUE pairs; write % as %25, & as %26");
@@ -295,11 +206,9 @@ static void refuse_garbage(void *context)
                     http_errno_description(cause));
 }
 
-static void refuse_size(void *client)
+static void flush(void *client)
 {
-    ((struct client *)client)->http->is_whole = false;
-    http_send_error(client, HTTP_STATUS_PAYLOAD_TOO_LARGE,
-                    "limit: the query is over 16 MB, or the memory for requests is full");
+    output_flush(&((struct client *)client)->out);
 }
 
 static enum step attempt(struct client *client, void (*body)(void *client))
@@ -307,16 +216,20 @@ static enum step attempt(struct client *client, void (*body)(void *client))
     struct query_error error;
     size_t mark = pool_mark();
     client_begin_reply(client);
-    bool ok = protect(body, client, &error);
+    client->is_cut_short = !protect(body, client, &error) || !protect(flush, client, &error);
     pool_drain(mark);
-    if (!ok)
+    if (client->is_cut_short)
         log_warning(CLIENT ": cut off within a reply: %s", CLIENT_OF(client), error.text);
-    return ok ? STEP_DONE : STEP_FAILED;
+    return client->is_cut_short ? STEP_FAILED : STEP_DONE;
 }
 
 enum step http_take(struct client *client)
 {
     struct http *http = client->http;
+    if (http->has_head && !http->is_admitted) {
+        enum step step = attempt(client, admit);
+        return step == STEP_DONE && !http->is_admitted && !client->is_closing ? STEP_LATER : step;
+    }
     size_t held = client->input_end - client->input_first;
     if (!held || http->is_streaming) {
         client->input_first = client->input_end;
@@ -328,8 +241,6 @@ enum step http_take(struct client *client)
     enum http_errno outcome = HTTP_PARSER_ERRNO(&http->parser);
     if (outcome != HPE_OK && outcome != HPE_PAUSED)
         return attempt(client, refuse_garbage);
-    if (http->has_head && !http->is_admitted)
-        return attempt(client, admit);
     if (http->body->len > BODY_MAX ||
         !gateway_reserve(client->gateway, http->body->len - http->reserved, http->body->len))
         return attempt(client, refuse_size);

@@ -40,11 +40,6 @@ static json_t *fetch_status(struct client *client, int64_t since)
     return status ? held(status) : NULL;
 }
 
-static bool is_admin(const struct client *client)
-{
-    return !client->grant || grant_is_admin(client->grant);
-}
-
 /* A problem's words can name paths and tables, so they are for administrators. */
 static void answer_health(struct client *client)
 {
@@ -53,7 +48,7 @@ static void answer_health(struct client *client)
         return;
     const json_t *problems = json_object_get(status, "problems");
     GString *lines = g_string_new(json_array_size(problems) ? "unhealthy\n" : "ok\n");
-    for (size_t p = 0; is_admin(client) && p < json_array_size(problems); p++) {
+    for (size_t p = 0; client_is_admin(client) && p < json_array_size(problems); p++) {
         for (const char *c = json_string_value(json_array_get(problems, p)); *c; c++)
             g_string_append_c(lines, g_ascii_iscntrl(*c) ? '?' : *c);
         g_string_append_c(lines, '\n');
@@ -67,7 +62,7 @@ static void answer_health(struct client *client)
 /* The labels name every table. They hold no path or error, so a scraper need not be an admin. */
 static void answer_metrics(struct client *client)
 {
-    if (!is_admin(client) && !json_is_true(json_object_get(client->grant, "read")))
+    if (!client_is_admin(client) && !json_is_true(json_object_get(client->grant, "read")))
         return http_send_error(client, HTTP_STATUS_FORBIDDEN,
                                "access: this takes the role read, on all tables");
     const json_t *status = fetch_status(client, STATUS_NO_TRENDS);
@@ -199,7 +194,7 @@ bool http_monitor_route(struct client *client, const char *path)
     for (size_t r = 0; r < COUNT_OF(routes); r++) {
         if (strcmp(path, routes[r].path) != 0)
             continue;
-        if (routes[r].is_for_admins && !is_admin(client))
+        if (routes[r].is_for_admins && !client_is_admin(client))
             http_send_error(client, HTTP_STATUS_FORBIDDEN, "access: this takes the role admin");
         else
             routes[r].answer(client);

@@ -72,10 +72,10 @@ static void send_piece(void *context, const void *data, size_t size)
         http_send_head(client, HTTP_STATUS_OK, content_types[download->format], -1);
     char length[ATOM_TEXT_MAX];
     if (client->http->is_chunked)
-        client_write(client, length, sprintf(length, "%zx\r\n", size));
-    client_write(client, data, size);
+        output_write(&client->out, length, sprintf(length, "%zx\r\n", size));
+    output_write(&client->out, data, size);
     if (client->http->is_chunked)
-        client_write(client, "\r\n", 2);
+        output_string(&client->out, "\r\n");
 }
 
 static void pass_on(void *context)
@@ -133,12 +133,12 @@ static void send_result(void *context)
         size_t size = output_held(out);
         http_send_head(client, HTTP_STATUS_OK, content_types[download->format], size);
         out->drained = size;
-        client_write(client, out->start, size);
+        output_write(&client->out, out->start, size);
         return;
     }
     output_flush(out);
     if (client->http->is_chunked)
-        client_write(client, "0\r\n\r\n", 5);
+        output_string(&client->out, "0\r\n\r\n");
 }
 
 static enum format format_wanted(const struct http *http)
@@ -244,16 +244,13 @@ static void answer_subscribe(struct client *client)
         return report_failure(client, &error);
     http->is_streaming = true;
     http_send_head(client, HTTP_STATUS_OK, "text/event-stream", -1);
-    if (start && start->type == -TYPE_LONG) { /* A stream may break before its first rows. */
-        struct output *out = output_in_memory();
-        write_id(out, subscription_position(client->tick.subscription));
-        client_write(client, out->start, output_held(out));
-    }
+    if (start && start->type == -TYPE_LONG) /* A stream may break before its first rows. */
+        write_id(&client->out, subscription_position(client->tick.subscription));
 }
 
 static void answer_status(struct client *client)
 {
-    if (client->grant && !grant_is_admin(client->grant))
+    if (!client_is_admin(client))
         return http_send_error(client, HTTP_STATUS_FORBIDDEN, "access: this takes the role admin");
     struct error err;
     json_t *status = status_fetch(client->gateway->options->directory, STATUS_NO_TRENDS, &err);
@@ -267,19 +264,29 @@ static void answer_status(struct client *client)
               "application/json", text);
 }
 
+static void refuse_method(struct client *client, const char *allowed)
+{
+    client->http->more_headers = allowed;
+    http_send_error(client, HTTP_STATUS_METHOD_NOT_ALLOWED, "use GET, or POST to /query");
+}
+
 void http_route(struct client *client, const char *path)
 {
     unsigned method = client->http->parser.method;
-    bool is_query = strcmp(path, "/query") == 0;
-    if (method != HTTP_GET && (method != HTTP_POST || !is_query))
-        http_send_error(client, HTTP_STATUS_METHOD_NOT_ALLOWED, "use GET, or POST to /query");
-    else if ((is_query || strcmp(path, "/subscribe") == 0) && http_may_be_forged(client->http))
+    bool is_query = strcmp(path, "/query") == 0, is_stream = strcmp(path, "/subscribe") == 0;
+    bool is_allowed =
+        method == HTTP_GET || (is_query ? method == HTTP_POST : !is_stream && method == HTTP_HEAD);
+    if (!is_allowed)
+        refuse_method(client, is_query    ? "Allow: GET, POST\r\n"
+                              : is_stream ? "Allow: GET\r\n"
+                                          : "Allow: GET, HEAD\r\n");
+    else if ((is_query || is_stream) && http_may_be_forged(client->http))
         http_send_error(client, HTTP_STATUS_FORBIDDEN,
                         "this may come from a page of another origin; use POST or TLS, or add the "
                         "header Tickd-Request: 1");
     else if (is_query)
         answer_query(client);
-    else if (strcmp(path, "/subscribe") == 0)
+    else if (is_stream)
         answer_subscribe(client);
     else if (strcmp(path, "/status") == 0)
         answer_status(client);

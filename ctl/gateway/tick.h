@@ -12,7 +12,9 @@ struct client;
 struct tick_client {
     struct subscription *subscription; /* Set under the client's lock. */
     enum stream_kind kind;
-    uint64_t ticket; /* Of rows that are queued and may not be journalled yet, or 0. */
+    uint64_t ticket;      /* Of rows that are queued and may not be journalled yet, or 0. */
+    int64_t next_look_ns; /* At the times that it publishes. */
+    bool seems_local;
 
     /* Of the request in hand. */
     bool has_subscribed, has_log;

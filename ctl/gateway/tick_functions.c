@@ -143,8 +143,9 @@ static struct value *subscribe_as(struct client *client, enum stream_kind kind,
     if (is_new) {
         g_autofree char *name =
             g_strdup_printf("client %" PRIu64 " (%s)", client->id, client->address);
-        struct sink sink = {send_to_client,    hang_up,      client->reword,
-                            .context = client, .name = name, .shard = client->shard};
+        struct sink sink = {send_to_client,        hang_up,      client->reword,
+                            .context = client,     .name = name, .handle = client_handle(client),
+                            .shard = client->shard};
         swap_subscription(client, subscription_new(client->gateway->subscriptions, &sink, kind));
         tick->kind = kind;
     }
@@ -162,6 +163,36 @@ static struct value *subscribe(void *host, struct value **arguments)
 {
     link_of(host);
     return subscribe_as(host, STREAM_PLAIN, arguments, NULL);
+}
+
+/* .u.add: the symbols join those that the client has of the table. */
+static struct value *subscribe_more(void *host, struct value **arguments)
+{
+    struct client *client = host;
+    link_of(client);
+    struct value *table = tables_named(client, arguments[0]), *symbols = arguments[1];
+    if (!is_atom(table))
+        raise_error("type", ".u.add takes one table's name");
+    struct value *own = subscriptions_list(client->gateway->subscriptions,
+                                           symbol_text(table->symbols[0]), client_handle(client));
+    struct value *held = own->count ? own->items[0]->items[1] : NULL,
+                 *all = atom_symbol(SYMBOL_NULL);
+    if (held && !value_match(symbols, all))
+        symbols = value_match(held, all) ? all : call2(",", held, symbols);
+    return subscribe_as(client, STREAM_PLAIN, (struct value *[]){table, symbols}, NULL);
+}
+
+/* .u.w. Which symbols another client watches is for administrators. */
+static struct value *subscribers(void *host, struct value **arguments)
+{
+    (void)arguments;
+    struct client *client = host;
+    struct value *names = readable_tables(client), *lists = list_new(names->count);
+    for (int64_t t = 0; t < names->count; t++)
+        list_set(lists, t,
+                 subscriptions_list(client->gateway->subscriptions, symbol_text(names->symbols[t]),
+                                    client_is_admin(client) ? 0 : client_handle(client)));
+    return dict_new(names, lists);
 }
 
 static struct value *position(void *host, struct value **arguments)
@@ -211,7 +242,7 @@ static struct value *unsubscribe(void *host, struct value **arguments)
 static struct value *handle(void *host, struct value **arguments)
 {
     (void)arguments;
-    return atom_integer(TYPE_INT, (int64_t)(((struct client *)host)->id % INT32_MAX));
+    return atom_integer(TYPE_INT, client_handle(host));
 }
 
 static struct value *unsubscribe_handle(void *host, struct value **arguments)
@@ -303,6 +334,7 @@ const struct host_function tick_functions[] = {
     {".u.upd", 2, publish},
     {"upd", 2, publish},
     {".u.sub", 2, subscribe},
+    {".u.add", 2, subscribe_more},
     {".u.subFrom", 3, subscribe_from},
     {".u.follow", 3, follow},
     {".u.loadedRows", 4, rows_loaded},
@@ -313,6 +345,7 @@ const struct host_function tick_functions[] = {
     {".u.j", HOST_VARIABLE, message_count},
     {".u.i", HOST_VARIABLE, message_count},
     {".u.L", HOST_VARIABLE, log_path},
+    {".u.w", HOST_VARIABLE, subscribers},
     {".u.t", HOST_VARIABLE, table_names},
     {".u.d", HOST_VARIABLE, current_date},
     {".u.position", HOST_VARIABLE, position},

@@ -1,5 +1,6 @@
 /* ctl/gateway/tick_publish.c - .u.upd. */
 #include "base/control.h"
+#include "base/log.h"
 #include "ctl/gateway/client.h"
 #include "store/formats/ipc.h"
 #include "tp/publish/publisher.h"
@@ -75,6 +76,23 @@ static NEVER_INLINE const uint8_t *open_restated(struct client *client, struct u
     return update_open(update, call, output_held(job.plain)) && is_update(update) ? call : NULL;
 }
 
+/* Such a feed's rows are hours out, and some land on another date. A replay's times only pass
+ * through the present, so it takes a connection's first batch, or two that are a second apart. */
+static void watch_for_utc(struct client *client, const struct publisher *publisher)
+{
+    struct tick_client *tick = &client->tick;
+    int64_t now = clock_read_ns(CLOCK_MONOTONIC_COARSE);
+    if (LIKELY(now < tick->next_look_ns))
+        return;
+    tick->next_look_ns = now + NS_PER_SECOND;
+    bool was_local = tick->seems_local;
+    if ((tick->seems_local = !publisher_sees_utc(publisher)) || was_local)
+        return;
+    struct gateway_board *board = client->gateway->options->board;
+    if (board && now > atomic_exchange(&board->utc_warning_until_ns, now + UTC_WARNING_NS))
+        log_warning(CLIENT ": " UTC_WARNING, CLIENT_OF(client), publisher_plant(publisher)->zone);
+}
+
 /* The publisher's update has been opened on `call`. Unless that is restated already, it is the body
  * of `message`. */
 static bool take_update(struct client *client, struct publisher *publisher,
@@ -104,6 +122,7 @@ static bool take_update(struct client *client, struct publisher *publisher,
         fate = COUNT_TRUNCATED;
     }
     if (LIKELY(fate == COUNT_STORED)) {
+        watch_for_utc(client, publisher);
         publisher_add(publisher, &(struct placing){.date = NULL_INT});
         return true;
     }

@@ -15,6 +15,7 @@ struct tls {
     pthread_mutex_t lock;
     SSL *ssl;
     const char *failure;
+    bool has_ended;      /* After a fatal error, SSL_shutdown() is not allowed. */
     size_t blocked_size; /* Of `blocked`, until it has gone. */
     size_t owed;         /* How much of it the caller has yet to be told is sent. */
     uint8_t blocked[RECORD_MAX];
@@ -32,7 +33,8 @@ SSL_CTX *tls_identity_load(const char *certificate, const char *key, struct erro
     SSL_CTX_set_min_proto_version(identity, TLS1_2_VERSION);
     SSL_CTX_set_options(identity, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
     SSL_CTX_set_mode(identity, SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_RELEASE_BUFFERS);
-    SSL_CTX_set_default_passwd_cb_userdata(identity, ""); /* Never prompt. */
+    SSL_CTX_set_session_cache_mode(identity, SSL_SESS_CACHE_OFF); /* Tickets cost no memory. */
+    SSL_CTX_set_default_passwd_cb_userdata(identity, "");         /* Never prompt. */
     bool has_certificate = SSL_CTX_use_certificate_chain_file(identity, certificate) == 1;
     if (has_certificate && SSL_CTX_use_PrivateKey_file(identity, key, SSL_FILETYPE_PEM) == 1 &&
         SSL_CTX_check_private_key(identity) == 1)
@@ -60,13 +62,19 @@ struct tls *tls_accept(SSL_CTX *identity, int fd)
     return tls;
 }
 
-void tls_free(struct tls *tls)
+void tls_end(struct tls *tls)
 {
     if (!tls)
         return;
-    if (!tls->failure && !tls->blocked_size && SSL_is_init_finished(tls->ssl))
+    if (!tls->has_ended && !tls->blocked_size && SSL_is_init_finished(tls->ssl))
         SSL_shutdown(tls->ssl);
-    SSL_free(tls->ssl);
+    tls->has_ended = true;
+}
+
+void tls_free(struct tls *tls)
+{
+    if (tls)
+        SSL_free(tls->ssl);
     g_free(tls);
 }
 
@@ -75,6 +83,7 @@ static ssize_t outcome(struct tls *tls, int result)
     int error = SSL_get_error(tls->ssl, result);
     if (error == SSL_ERROR_SSL)
         tls->failure = first_reason();
+    tls->has_ended |= error == SSL_ERROR_SSL || error == SSL_ERROR_SYSCALL;
     errno = error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE ? EAGAIN : EPIPE;
     return result > 0 ? result : -1;
 }

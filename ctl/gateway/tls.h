@@ -16,6 +16,8 @@ void tls_identity_free(struct ssl_ctx_st *identity);
 
 /* Makes `fd` non-blocking. The handshake happens within the first receives. */
 struct tls *tls_accept(struct ssl_ctx_st *identity, int fd);
+/* Tells the client that it has had all. Both accept NULL, and no other thread may be sending. */
+void tls_end(struct tls *tls);
 void tls_free(struct tls *tls);
 
 /* Both give -1 with errno EAGAIN when they would wait. What a send leaves must be offered next. */

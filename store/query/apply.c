@@ -277,6 +277,12 @@ static struct value *apply_data(struct value *data, struct value **arguments, si
 {
     if (data->type == -TYPE_SYMBOL)
         data = global_get(data->symbols[0]);
+    const struct session_options *options = evaluation.run ? &evaluation.run->session->options : 0;
+    if (is_atom(data) && is_whole(data) && count == 1 && options && options->write_to_handle) {
+        need_own_thread("a handle");
+        options->write_to_handle(options->host, integer_at(data, 0), loaded(arguments[0]));
+        return &generic_null;
+    }
     if (is_atom(data) && is_whole(data) && arguments[0]->type == TYPE_CHAR)
         raise_error("nyi", "writing to a handle is not supported: a query has no console, files "
                            "or connections");

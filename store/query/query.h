@@ -40,6 +40,8 @@ struct session_options {
     bool (*may_read)(void *host, const char *table);
     /* NULL for all. Stored tables show only the rows of these. Any thread may call it. */
     bool (*sees_symbol)(void *host, const char *symbol);
+    /* NULL for none. What `handle message` does, as in neg[.z.w] x. It may raise. */
+    void (*write_to_handle)(void *host, int64_t handle, struct value *message);
     void *host;
 };
 

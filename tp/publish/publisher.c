@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #define RAW_PIECE MIB
+#define ABOUT_NOW_NS (10 * NS_PER_SECOND)
 
 /* The columns of a table's latest batch. */
 struct layout {
@@ -267,6 +268,16 @@ static NEVER_INLINE int64_t nearest_instant(const struct publisher *publisher, i
     return calendar_day_of(publisher->plant->calendar, publisher->today.date - days, &day)
                ? day.origin + time
                : publisher->now;
+}
+
+bool publisher_sees_utc(const struct publisher *publisher)
+{
+    const struct wire_column *times = &publisher->update.columns[COLUMN_TIME];
+    if (!publisher->update.rows || !times->data || abs(times->type) == TYPE_TIMESTAMP ||
+        publisher->today.origin % NS_PER_DAY == 0)
+        return false;
+    int64_t time = wire_time(times, 0);
+    return time != NULL_LONG && llabs(time - publisher->arrival % NS_PER_DAY) < ABOUT_NOW_NS;
 }
 
 /* Gives a row's instant, or null, and turns `day` to the row's date. */

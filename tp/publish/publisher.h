@@ -45,6 +45,8 @@ const struct plant *publisher_plant(const struct publisher *publisher);
 /* Room for the update in hand. */
 struct update *publisher_update(struct publisher *publisher);
 
+/* Whether that update, once checked, begins with a bare time that is now in UTC, but not here. */
+bool publisher_sees_utc(const struct publisher *publisher);
 /* Takes that update, once it is checked. Waits while the queue is full. */
 void publisher_add(struct publisher *publisher, struct placing *placing);
 /* Counts a message that made no rows, and keeps its bytes if any are given. */

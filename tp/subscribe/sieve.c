@@ -197,11 +197,6 @@ ALWAYS_INLINE struct route *find_route(const struct table_routes *routes, uint64
     }
 }
 
-#define FOR_EACH_SYMBOL(symbol, bytes)                                       \
-    for (const char *symbol = g_bytes_get_data(bytes, NULL),                 \
-                    *end = symbol ? symbol + g_bytes_get_size(bytes) : NULL; \
-         symbol != end; symbol += strlen(symbol) + 1)
-
 static void route_table(struct sieve *sieve, size_t table)
 {
     struct table_routes *routes = &sieve->tables[table];

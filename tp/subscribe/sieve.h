@@ -34,6 +34,11 @@ struct lingering {
     int64_t deadline_ns;
 };
 
+#define FOR_EACH_SYMBOL(symbol, bytes)                                       \
+    for (const char *symbol = g_bytes_get_data(bytes, NULL),                 \
+                    *end = symbol ? symbol + g_bytes_get_size(bytes) : NULL; \
+         symbol != end; symbol += strlen(symbol) + 1)
+
 /* A selection and its place in the stream of dates. Zero the rest. */
 struct tap {
     struct selection selection;

@@ -142,6 +142,61 @@ void subscription_remove(struct subscription *subscription, const char *table)
     fair_unlock(&hub->roster_lock);
 }
 
+struct listed {
+    int32_t handle;
+    GBytes *symbols;
+};
+
+static void clear_listed(void *listed)
+{
+    g_bytes_unref(((struct listed *)listed)->symbols);
+}
+
+static void release_array(void *array)
+{
+    g_array_unref(array);
+}
+
+static struct value *symbols_in(GBytes *set)
+{
+    if (!set)
+        return atom_symbol(SYMBOL_NULL);
+    size_t count = 0;
+    FOR_EACH_SYMBOL (symbol, set)
+        count++;
+    struct value *symbols = vector_new(TYPE_SYMBOL, count);
+    count = 0;
+    FOR_EACH_SYMBOL (symbol, set)
+        symbols->symbols[count++] = symbol_of(symbol);
+    return symbols;
+}
+
+struct value *subscriptions_list(struct subscriptions *hub, const char *table, int32_t handle)
+{
+    int number = schema_find_table(link_plant(hub->link)->schema, table);
+    GArray *found = g_array_new(false, false, sizeof(struct listed));
+    g_array_set_clear_func(found, clear_listed);
+    hold_new(release_array, found, NULL);
+    fair_lock(&hub->roster_lock);
+    for (guint i = 0; number >= 0 && i < hub->roster->len; i++) {
+        const struct subscription *each = hub->roster->pdata[i];
+        const struct wanted *wanted = &each->tap.selection.tables[number];
+        if (!wanted->column_count || (handle && handle != each->sink.handle))
+            continue;
+        struct listed listed = {each->sink.handle,
+                                wanted->symbols ? g_bytes_ref(wanted->symbols) : NULL};
+        g_array_append_val(found, listed);
+    }
+    fair_unlock(&hub->roster_lock);
+    struct value *pairs = list_new(found->len);
+    for (guint i = 0; i < found->len; i++) {
+        const struct listed *listed = &g_array_index(found, struct listed, i);
+        list_set(pairs, i,
+                 list_of(atom_integer(TYPE_INT, listed->handle), symbols_in(listed->symbols)));
+    }
+    return pairs;
+}
+
 /* Where from */
 
 void subscription_move(struct subscription *subscription, uint64_t position, int32_t date)

@@ -33,6 +33,9 @@ void subscriptions_declare(struct subscriptions *hub, const char *name, struct v
 void subscriptions_announce(struct subscriptions *hub, const char *name, struct value *table);
 
 bool subscriptions_have_table(const struct subscriptions *hub, const char *name);
+/* (handle; symbols) for each who subscribes to the table, or with a `handle` for that one. Raises.
+ */
+struct value *subscriptions_list(struct subscriptions *hub, const char *table, int32_t handle);
 
 /* The hub's threads call the first two one at a time, and never while the subscription is paused.
  */
@@ -46,6 +49,7 @@ struct sink {
     void (*reword)(void *context, struct output *out, struct value *message);
     void *context;
     const char *name; /* For the log. Copied. */
+    int32_t handle;   /* Above 0. */
     struct shard_choice shard;
 };
 
