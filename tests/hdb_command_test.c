@@ -135,12 +135,19 @@ static void a_new_date_does_not_hide_the_columns_of_the_users_dates(void **state
         "price,own,note\n1,x,hi\n1,,\n2,,\n");
 }
 
-static void a_segment_that_may_be_an_unmounted_disk_is_named(void **state)
+static void an_empty_segment_is_away_if_its_disk_is_not_mounted(void **state)
 {
     store_two_dates_of_text();
     run_ok("mkdir kdb bare && cp db/hdb/sym kdb");
     write_file("kdb/par.txt", "../db/hdb\n../bare\n");
-    assert_contains(run("tickctl query --db kdb 'count trade'").err, "bare is empty");
+    assert_string_equal(run_ok("tickctl query --db kdb 'count trade'"), "2\n");
+    if (run("unshare -rm mount --bind kdb/par.txt /etc/fstab").status != 0)
+        skip();
+    run_ok("echo none $PWD/bare/ ext4 >fstab && echo 'mount --bind fstab /etc/fstab && "
+           "tickctl query --db kdb \"count trade\"' >unmounted");
+    struct outcome outcome = run("unshare -rm sh unmounted");
+    assert_int_equal(outcome.status, 1);
+    assert_contains(outcome.err, "bare is not mounted");
 }
 
 static void wrong_usage_is_named(void **state)
@@ -162,7 +169,7 @@ int main(void)
         scratch_test(an_expired_date_can_be_loaded_again_from_its_text),
         scratch_test(capture_adds_to_the_dates_that_were_adopted_and_replaces_later_ones),
         scratch_test(a_new_date_does_not_hide_the_columns_of_the_users_dates),
-        scratch_test(a_segment_that_may_be_an_unmounted_disk_is_named),
+        scratch_test(an_empty_segment_is_away_if_its_disk_is_not_mounted),
         scratch_test(wrong_usage_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

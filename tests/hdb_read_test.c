@@ -185,6 +185,21 @@ static void a_segment_that_is_away_fails_only_the_dates_that_it_may_hold(void **
     database->close(database);
 }
 
+static void half_of_a_date_that_kdb_split_is_never_served_alone(void **state)
+{
+    make_foreign();
+    run_ok(
+        "mkdir one && mv db/2024.* one && cp -r one two && printf '../one\\n../two' >db/par.txt");
+    const char *query = "exec sum n from t where date=2024.01.03";
+    assert_string_equal(answer_at("db", query), "x 60");
+    run_ok("mv two elsewhere");
+    assert_contains(answer_at("db", query), "a segment is away");
+    run_ok("mv one/2024.01.02 .");
+    assert_contains(answer_at("db", query), "a segment is away");
+    run_ok("mv 2024.01.02 one/2024.01.05"); /* Both are now where .Q.par looks. */
+    assert_string_equal(answer_at("db", query), "x 30");
+}
+
 static void what_kdb_adds_shows_in_the_next_snapshot(void **state)
 {
     make_foreign();
@@ -316,6 +331,7 @@ int main(void)
         scratch_test(the_root_may_hold_flat_keyed_and_splayed_tables),
         scratch_test(older_dates_may_lack_a_column_or_hold_it_narrower),
         scratch_test(a_segment_that_is_away_fails_only_the_dates_that_it_may_hold),
+        scratch_test(half_of_a_date_that_kdb_split_is_never_served_alone),
         scratch_test(what_kdb_adds_shows_in_the_next_snapshot),
         scratch_test(snappy_lz4_and_zstd_blocks_expand_only_when_read),
         scratch_test(damaged_files_are_named_and_never_crash_the_reader),

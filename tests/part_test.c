@@ -167,7 +167,7 @@ static void commit(size_t generations)
     }
 }
 
-static void a_lost_manifest_is_read_from_its_copy_and_two_are_never_a_new_plant(void **state)
+static void a_lost_manifest_is_read_from_a_copy_and_losing_all_is_never_a_new_plant(void **state)
 {
     commit(2);
     run_ok("sed -i s/position/posiiton/ manifest");
@@ -176,7 +176,12 @@ static void a_lost_manifest_is_read_from_its_copy_and_two_are_never_a_new_plant(
     commit(1);
     assert_contains(read_file("manifest"), "\"generation\":4,");
     run_ok("rm -r manifest parts");
+    commit(1);
+    assert_contains(read_file("manifest"), "\"generation\":5,");
+    run_ok("rm manifest parts/catalog && truncate -s 20 .stored");
     struct error err;
+    assert_null(manifest_read(".", &err));
+    run_ok("rm .stored && touch parts/2026.07.13-000000.part");
     assert_null(manifest_read(".", &err));
     assert_contains(err.text, "restore a backup");
 }
@@ -207,7 +212,7 @@ int main(void)
         scratch_test(the_formats_are_those_of_the_first_release),
         scratch_test(a_flipped_byte_is_found_or_harmless_and_never_crashes_a_reader),
         scratch_test(a_header_that_passes_its_checksum_is_not_believed),
-        scratch_test(a_lost_manifest_is_read_from_its_copy_and_two_are_never_a_new_plant),
+        scratch_test(a_lost_manifest_is_read_from_a_copy_and_losing_all_is_never_a_new_plant),
         scratch_test(the_writer_sees_the_oldest_pin_until_its_holder_is_gone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

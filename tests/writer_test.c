@@ -249,6 +249,25 @@ static void a_lost_manifest_or_part_is_rebuilt_and_damage_is_never_merged(void *
     assert_string_equal(query_rows(ALL_ROWS), rows);
     run_ok("rm db/parts/*.part && tickctl eod --db db");
     assert_string_equal(query_rows("`seq xasc " ALL_ROWS), rows);
+    run_ok("rm -r db/manifest db/parts");
+    plant_stop(plant_start("--clock feed"));
+    run_ok("test -s db/manifest && tickctl eod --db db && tickctl verify --db db");
+    assert_string_equal(query_rows("`seq xasc " ALL_ROWS), rows);
+}
+
+static void end_of_day_with_no_plant_running_writes_as_the_last_config_said(void **state)
+{
+    plant_stop(
+        start_with(SMALL_MEMORY "storage: {gzip: 1, segments: [a, b], split_by_symbol: true}", ""));
+    run_ok(
+        CAPTURE
+        "--seconds 9 --pcap day.pcap && tickctl load --db db day.pcap && "
+        "tickctl backup --db db copy && cd db && tickctl eod --db . && tickctl eod --db ../copy");
+    assert_string_equal(run_ok("head -qc 8 a/*/bbo/bid b/*/bbo/bid copy/hdb/*/bbo/bid"),
+                        "kxzippedkxzippedkxzipped");
+    assert_string_equal(query_rows("count bbo"), "450");
+    plant_stop(plant_start("--clock feed"));
+    assert_false(exists("db/history.json"));
 }
 
 static void the_journal_expires_only_once_its_dates_are_closed_and_verify(void **state)
@@ -360,6 +379,7 @@ int main(int argc, char **argv)
         scratch_test(a_loaded_date_stays_open_until_a_roll_even_one_that_was_missed),
         scratch_test(rolls_go_on_after_a_clock_that_was_far_ahead),
         scratch_test(a_lost_manifest_or_part_is_rebuilt_and_damage_is_never_merged),
+        scratch_test(end_of_day_with_no_plant_running_writes_as_the_last_config_said),
         scratch_test(the_journal_expires_only_once_its_dates_are_closed_and_verify),
         scratch_test(a_backup_of_a_busy_plant_with_segments_stands_alone),
         scratch_test(a_full_disk_turns_health_red_and_work_resumes_by_itself),

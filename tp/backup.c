@@ -10,6 +10,7 @@
 
 #include "base/fs.h"
 #include "store/disk/hdb_tree.h"
+#include "store/disk/history_settings.h"
 #include "store/disk/pins.h"
 #include "store/disk/storage.h"
 #include "tp/journal/segment.h"
@@ -102,6 +103,16 @@ static bool copy_history(struct backup *backup, struct error *err)
     return segments && fs_replace(list, lines->str, lines->len, err);
 }
 
+/* Without the segments, for the same reason. */
+static bool copy_settings(struct backup *backup, struct error *err)
+{
+    g_autoptr(GPtrArray) segments = g_ptr_array_new_with_free_func(g_free);
+    struct hdb_settings settings = {0};
+    return history_settings_recall(backup->plant->directory, &settings, segments, err) &&
+           history_settings_save(backup->target,
+                                 &(struct hdb_settings){.gzip_level = settings.gzip_level}, err);
+}
+
 static bool copy_journal(struct backup *backup, struct error *err)
 {
     g_autofree char *folder = g_build_filename(backup->target, "journal", NULL);
@@ -120,7 +131,8 @@ static bool copy_plant(struct backup *backup, const struct manifest *manifest, s
 {
     g_autofree char *parts = g_build_filename(backup->target, "parts", NULL);
     g_autofree char *facts = plant_path(backup->plant, "plant.json");
-    bool ok = copy_history(backup, err) && fs_make_directory(parts, err);
+    bool ok =
+        copy_history(backup, err) && copy_settings(backup, err) && fs_make_directory(parts, err);
     for (size_t i = 0; ok && i < manifest->parts->len; i++) {
         g_autofree char *path =
             part_entry_path(backup->plant->directory, manifest_part(manifest, i));

@@ -10,6 +10,7 @@
 #include "ctl/writer/bulk_load.h"
 #include "ctl/writer/duty.h"
 #include "ctl/writer/merger.h"
+#include "store/disk/history_settings.h"
 #include "tp/follower.h"
 
 #define IDLE_MS 20
@@ -35,6 +36,7 @@ struct writer {
     struct writer_board *board;
     struct live_source *source;
     struct storage *storage;
+    GPtrArray *recalled_segments;
     struct merger *merger;
     struct follower follower; /* Zeroed when it must be opened again. */
     uint64_t ring_base;
@@ -311,7 +313,10 @@ static void open_storage(struct writer *writer, int listener)
     history.threads = threads_count();
     struct error err;
     for (;;) {
-        writer->storage = storage_open(writer->directory, history, &err);
+        if (writer->settings->is_private ? history_settings_recall(writer->directory, &history,
+                                                                   writer->recalled_segments, &err)
+                                         : history_settings_save(writer->directory, &history, &err))
+            writer->storage = storage_open(writer->directory, history, &err);
         if (duty_note(&writer->writedown, writer->storage, &err))
             return;
         int client;
@@ -329,6 +334,7 @@ void writer_run(const char *directory, const struct writer_settings *settings,
         .settings = settings,
         .board = board,
         .source = live_source_new(directory),
+        .recalled_segments = g_ptr_array_new_with_free_func(g_free),
         .writedown = duty_new(board, DUTY_WRITEDOWN, 2 * NS_PER_SECOND),
         .waiters = g_array_new(false, false, sizeof(struct waiter)),
         .written_at = clock_steady_ns(),

@@ -1,7 +1,9 @@
 #include "store/disk/catalog.h"
 
+#include <mntent.h>
+#include <stdio.h>
+
 #include "base/clock.h"
-#include "base/log.h"
 #include "store/calendar.h"
 #include "store/disk/saved_object.h"
 
@@ -127,6 +129,19 @@ static int compare_entries(const void *left, const void *right)
                                 : (int)a->segment - (int)b->segment;
 }
 
+/* Dates that are dealt to the segments in turn, where .Q.par looks for them, are not split. One
+ * date alone could be there by chance. */
+static bool are_dealt_in_turn(const struct catalog *catalog)
+{
+    int64_t count = catalog->segments->len;
+    for (size_t i = 0; i < catalog->entries->len; i++) {
+        const struct catalog_entry *entry = catalog_entry(catalog, i);
+        if ((entry->value % count + count) % count != entry->segment)
+            return false;
+    }
+    return catalog->entries->len > 1;
+}
+
 static bool add_partitions(struct catalog *catalog, GPtrArray *listings, struct error *err)
 {
     enum kind kind = KIND_NONE;
@@ -159,6 +174,8 @@ static bool add_partitions(struct catalog *catalog, GPtrArray *listings, struct 
     for (size_t i = 1; i < catalog->entries->len; i++)
         catalog->is_split |=
             catalog_entry(catalog, i)->value == catalog_entry(catalog, i - 1)->value;
+    catalog->keeps_dates_whole = !catalog->is_split && (catalog->away ? are_dealt_in_turn(catalog)
+                                                                      : catalog->entries->len > 0);
     catalog->partition_name = kinds[!kind && catalog->away ? KIND_DATE : kind].name;
     catalog->partition_type = kinds[kind].type;
     return true;
@@ -241,10 +258,36 @@ static void add_lost_dates(struct catalog *catalog, const struct segment *segmen
     }
 }
 
+static bool lists_mount(const char *table, const char *directory)
+{
+    FILE *mounts = setmntent(table, "re");
+    struct mntent mount;
+    char text[2 * PATH_MAX];
+    bool is_listed = false;
+    while (mounts && !is_listed && getmntent_r(mounts, &mount, text, sizeof text)) {
+        g_autofree char *place = g_canonicalize_filename(mount.mnt_dir, "/");
+        is_listed = strcmp(place, directory) == 0;
+    }
+    if (mounts)
+        endmntent(mounts);
+    return is_listed;
+}
+
+/* An empty directory is a new segment, unless the host means to mount a disk at or above it. */
+static bool is_mounted(const char *path, struct error *err)
+{
+    char real[PATH_MAX];
+    for (char *end = realpath(path, real) ? strchr(real, 0) : real; end > real;
+         end = strrchr(real, '/')) {
+        *end = 0;
+        if (lists_mount("/etc/fstab", real) && !lists_mount("/proc/mounts", real))
+            return error_set(err, "%s is empty, as %s is not mounted", path, real);
+    }
+    return true;
+}
+
 static bool read_segments(struct catalog *catalog, struct watch_list *watch, struct error *err)
 {
-    g_autofree char *side = side_of(catalog->root);
-    bool is_ours = g_file_test(side, G_FILE_TEST_EXISTS); /* Its segments are no mount points. */
     g_autoptr(GPtrArray) listings =
         g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
     for (size_t i = 0; i < catalog->segments->len; i++) {
@@ -253,12 +296,9 @@ static bool read_segments(struct catalog *catalog, struct watch_list *watch, str
             watch_add(watch, segment->path);
         struct error why;
         GPtrArray *names = list_segment(catalog, segment, &why);
-        if (!names && !catalog->away)
-            catalog->away = g_strdup_printf("a segment is away: %s", why.text);
-        if (watch && names && !names->len && catalog->segments->len > 1 && !is_ours)
-            log_warning("the segment %s is empty; if its disk is not mounted, its rows are missing "
-                        "from every answer",
-                        segment->path);
+        if ((!names || (!names->len && !is_mounted(segment->path, &why))) && !catalog->away)
+            catalog->away = g_strdup_printf(
+                "a segment is away: %s. Bring it back, or take it out of par.txt", why.text);
         g_ptr_array_add(listings, names ? names : g_ptr_array_new());
     }
     if (!add_partitions(catalog, listings, err))
@@ -339,6 +379,14 @@ void catalog_free(struct catalog *catalog)
     g_free(catalog);
 }
 
+/* Then its records say how many segments share it. */
+static bool is_indexed(const struct catalog *catalog, const struct catalog_entry *entry)
+{
+    const struct segment *segment = catalog->segments->pdata[entry->segment];
+    g_autofree char *path = g_build_filename(segment->side, "index", entry->name, NULL);
+    return g_file_test(path, G_FILE_TEST_IS_DIR);
+}
+
 bool catalog_find(const struct catalog *catalog, int32_t value, size_t *first, size_t *count,
                   struct error *err)
 {
@@ -346,7 +394,10 @@ bool catalog_find(const struct catalog *catalog, int32_t value, size_t *first, s
     for (size_t i = 0; i < catalog->lost->len; i++)
         if (catalog_lost(catalog, i)->date == value)
             return error_set(err, "%s", catalog_lost(catalog, i)->why);
-    return !catalog->away || (*count && !catalog->is_split) || error_set(err, "%s", catalog->away);
+    return !catalog->away ||
+           (*count && !catalog->is_split &&
+            (catalog->keeps_dates_whole || is_indexed(catalog, catalog_entry(catalog, *first)))) ||
+           error_set(err, "%s", catalog->away);
 }
 
 void catalog_add_values(const struct catalog *catalog, GArray *values)

@@ -37,11 +37,12 @@ struct catalog {
     GPtrArray *segments;
     const char *partition_name; /* NULL if it has no partitions. */
     enum type partition_type;
-    GArray *entries;    /* By value, then segment. */
-    GArray *lost;       /* Of lost_date. */
-    GHashTable *tables; /* From name to table_kind. */
-    char *away;         /* Why a segment could not be listed, or NULL. */
-    bool is_split;      /* Some partition is in more than one segment. */
+    GArray *entries;        /* By value, then segment. */
+    GArray *lost;           /* Of lost_date. */
+    GHashTable *tables;     /* From name to table_kind. */
+    char *away;             /* Why a segment could not be listed, or NULL. */
+    bool is_split;          /* Some partition is in more than one segment. */
+    bool keeps_dates_whole; /* Known of kdb+'s dates, although a segment may be away. */
 };
 
 /* A missing root is empty, unless `version` shows that it was written to. `watch` may be NULL. */

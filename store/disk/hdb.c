@@ -256,6 +256,13 @@ static bool read_adopted(struct view *view, struct error *err)
                      (view->adopted = catalog_read_adopted(root, &view->watch, err)));
 }
 
+/* What was seen while every segment was there still holds when one goes away. */
+static void remember_layout(struct catalog *catalog, const struct catalog *before)
+{
+    if (catalog && before && catalog->away && strcmp(catalog->root, before->root) == 0)
+        catalog->keeps_dates_whole |= before->keeps_dates_whole;
+}
+
 static struct view *view_new(struct hdb *hdb, uint64_t version, const struct schema *schema,
                              struct error *err)
 {
@@ -273,6 +280,10 @@ static struct view *view_new(struct hdb *hdb, uint64_t version, const struct sch
     if (!view->own || (hdb->is_history && !read_adopted(view, err))) {
         view_release(&view->snapshot);
         return NULL;
+    }
+    if (hdb->view) {
+        remember_layout(view->own, hdb->view->own);
+        remember_layout(view->adopted, hdb->view->adopted);
     }
     if (view->own->away)
         log_warning("%s", view->own->away);
@@ -307,8 +318,9 @@ struct snapshot *hdb_snapshot_at(struct database *history, uint64_t version,
     g_mutex_lock(&hdb->lock);
     uint64_t epoch = change_alert_poll(splay_cache_alert(hdb->cache));
     if (!view_serves(hdb->view, version, schema)) {
+        struct view *fresh = view_new(hdb, version, schema, err);
         view_release((struct snapshot *)hdb->view);
-        hdb->view = view_new(hdb, version, schema, err);
+        hdb->view = fresh;
     }
     /* Domain files are in the roots, which the view has just had watched. */
     struct view *view = hdb->view;

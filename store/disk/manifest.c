@@ -10,8 +10,9 @@
 #include "store/types.h"
 
 #define MANIFEST_VERSION 1
-#define MANIFEST_MARK_NAME ".stored"
 #define TITLE "tickd manifest "
+
+const char *const manifest_names[] = {MANIFEST_NAME, ".stored", "parts/catalog"};
 
 static struct manifest *manifest_new(void)
 {
@@ -204,33 +205,45 @@ static struct manifest *read_file(const char *directory, const char *name, struc
     return g_steal_pointer(&manifest);
 }
 
-/* Starting again from the journal would repeat the rows that were merged, so a plant that has lost
- * both manifests must not pass for a new one. */
-static bool has_begun(const char *directory)
+/* The writer makes a manifest before any part. */
+static bool has_parts(const char *directory)
 {
-    g_autofree char *path = g_build_filename(directory, MANIFEST_MARK_NAME, NULL);
-    return g_file_test(path, G_FILE_TEST_EXISTS);
+    g_autofree char *path = g_build_filename(directory, "parts", NULL);
+    g_autoptr(GDir) listing = g_dir_open(path, 0, NULL);
+    for (const char *name; listing && (name = g_dir_read_name(listing));)
+        if (g_str_has_suffix(name, ".part"))
+            return true;
+    return false;
 }
 
+/* Starting again from the journal would repeat the rows that were merged, so a plant that has lost
+ * every manifest must not pass for a new one. */
 struct manifest *manifest_read(const char *directory, struct error *err)
 {
-    bool is_new = !has_begun(directory);
-    struct error copy_error;
-    struct manifest *manifest = read_file(directory, MANIFEST_NAME, err)
-                                    ?: read_file(directory, MANIFEST_COPY_NAME, &copy_error);
-    if (manifest)
-        return manifest;
-    if (is_new && err->system_code == ENOENT && copy_error.system_code == ENOENT)
-        return manifest_new();
-    error_format_prefix(err, "neither the manifest nor its copy, %s, can be read; restore a backup",
-                        MANIFEST_COPY_NAME);
+    bool is_new = true;
+    /* The second time round, parts were found, perhaps of a first manifest written meanwhile. */
+    for (int round = 0; is_new && round < 2; round++) {
+        for (size_t i = 0; i < MANIFEST_FILES; i++) {
+            struct error copy_error, *why = i ? &copy_error : err;
+            struct manifest *manifest = read_file(directory, manifest_names[i], why);
+            if (manifest)
+                return manifest;
+            is_new &= why->system_code == ENOENT;
+        }
+        if (is_new && !has_parts(directory))
+            return manifest_new();
+    }
+    error_format_prefix(
+        err, "neither the manifest nor its copies, %s and %s, can be read; restore a backup",
+        manifest_names[1], manifest_names[2]);
     return NULL;
 }
 
 struct manifest *manifest_read_newest(const char *directory, struct error *err)
 {
     g_autoptr(held_manifest) manifest = manifest_read(directory, err);
-    g_autoptr(held_manifest) copy = read_file(directory, MANIFEST_COPY_NAME, &(struct error){0});
+    g_autoptr(held_manifest) copy =
+        read_file(directory, manifest_names[MANIFEST_FILES - 1], &(struct error){0});
     if (!manifest)
         return NULL;
     return manifest_hold(copy && copy->generation > manifest->generation ? copy : manifest);
@@ -239,9 +252,10 @@ struct manifest *manifest_read_newest(const char *directory, struct error *err)
 bool manifest_write(const struct manifest *manifest, const char *directory, struct error *err)
 {
     g_autofree char *text = manifest_text(manifest);
-    g_autofree char *path = g_build_filename(directory, MANIFEST_NAME, NULL);
-    g_autofree char *copy = g_build_filename(directory, MANIFEST_COPY_NAME, NULL);
-    g_autofree char *mark = g_build_filename(directory, MANIFEST_MARK_NAME, NULL);
-    return fs_replace(copy, text, strlen(text), err) && fs_replace(path, text, strlen(text), err) &&
-           (has_begun(directory) || fs_replace(mark, "", 0, err));
+    bool ok = true;
+    for (size_t i = MANIFEST_FILES; ok && i-- > 0;) {
+        g_autofree char *path = g_build_filename(directory, manifest_names[i], NULL);
+        ok = fs_replace(path, text, strlen(text), err);
+    }
+    return ok;
 }

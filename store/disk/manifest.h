@@ -1,8 +1,9 @@
 /* store/disk/manifest.h - which parts, history and journal position are current.
  *
  * DIR/manifest is three lines: "tickd manifest VERSION CRC", a JSON object, and the ledger's JSON.
- * The CRC-32C covers the last two. DIR/parts/catalog is a copy, written first, from which a lost or
- * damaged manifest is rebuilt. A manifest that others can see is never changed. */
+ * The CRC-32C covers the last two. Two copies are written first, from which a lost or damaged
+ * manifest is rebuilt: the parts and the journal cannot say which rows were merged. A manifest that
+ * others can see is never changed. */
 #pragma once
 
 #include <glib.h>
@@ -11,7 +12,9 @@
 #include "store/disk/part.h"
 
 #define MANIFEST_NAME "manifest"
-#define MANIFEST_COPY_NAME "parts/catalog"
+#define MANIFEST_FILES 3
+/* Within DIR, in the order in which readers try them. */
+extern const char *const manifest_names[MANIFEST_FILES];
 
 struct part_entry {
     uint64_t serial;   /* Never used twice. */
@@ -40,9 +43,9 @@ struct manifest {
     uint64_t kept;     /* The serial of the file of books and directories at `position`, or 0. */
 };
 
-/* The manifest or, failing that, its copy. End it with manifest_release(). */
+/* The manifest or, failing that, a copy. End it with manifest_release(). */
 MUST_USE struct manifest *manifest_read(const char *directory, struct error *err);
-/* For the writer: the copy too if it is newer, as after a crash between the two. */
+/* For the writer: a copy if it is newer, as after a crash between their writes. */
 MUST_USE struct manifest *manifest_read_newest(const char *directory, struct error *err);
 /* After a failure, either the old manifest or this one may be current. */
 MUST_USE bool manifest_write(const struct manifest *manifest, const char *directory,

@@ -20,6 +20,7 @@ store_sources += files(
   'hdb_survey.c',
   'hdb_tree.c',
   'hdb_verify.c',
+  'history_settings.c',
   'joined.c',
   'lazy_blocks.c',
   'manifest.c',

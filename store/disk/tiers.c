@@ -84,13 +84,14 @@ static void free_if_unused(struct pin *pin)
     }
 }
 
-/* Of the manifest or, without one, its copy. */
+/* Of the manifest or, without one, a copy. */
 static struct file_stamp current_stamp(const struct tiers *tiers)
 {
     struct stat info;
-    bool exists = fstatat(tiers->pins.fd, MANIFEST_NAME, &info, 0) == 0 ||
-                  fstatat(tiers->pins.fd, MANIFEST_COPY_NAME, &info, 0) == 0;
-    return exists ? file_stamp_of(&info) : (struct file_stamp){0};
+    for (size_t i = 0; i < MANIFEST_FILES; i++)
+        if (fstatat(tiers->pins.fd, manifest_names[i], &info, 0) == 0)
+            return file_stamp_of(&info);
+    return (struct file_stamp){0};
 }
 
 /* A merge or a text load gives rows other places. A writedown does not, nor does joining parts. */
