@@ -3,6 +3,8 @@ store_sources = files(
   'buffers.c',
   'builtin_tables.c',
   'calendar.c',
+  'overlap.c',
+  'row_hash.c',
   'statement.c',
   'schema.c',
   'schema_parse.c',

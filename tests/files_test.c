@@ -95,6 +95,52 @@ static void a_running_plant_takes_late_rows_for_a_closed_date(void **state)
     assert_string_equal(query("db", "select price from trade"), "price\n0\n1\n2\n3\n");
 }
 
+static void files_that_overlap_add_only_what_is_missing(void **state)
+{
+    run_ok("tickctl gen --taq taq " MARKET " && tickctl load --db whole taq/*TRADE*");
+    run_ok("cp taq/*TRADE* all && head -1000 all >early && sed 2,700d all | head -1500 >middle && "
+           "awk -F'|' 'NR == 1 || $3 < \"M\"' all >some");
+    const char *load = "tickctl load --date 2026-07-13 --db";
+    run_ok("%s db early", load);
+    assert_contains(run_ok("%s db middle", load),
+                    "1199 rows into trade, 2026-07-13; 300 more were");
+    run_ok("tickctl eod --db db && %s db some && %s db all", load, load);
+    assert_contains(run_ok("%s db some", load), "rows were already in trade");
+    run_ok("%s once some middle all early", load);
+    run_ok("%s both early && { %s both middle & %s both all && wait $!; }", load, load, load);
+    /* What was captured counts too, while it is still in memory. */
+    GPid plant = process_start("log", "tickd --db live --port 0 --shards 2");
+    wait_until(strstr(read_file("log"), "ready"));
+    run_ok("tickctl gen --pcap day.pcap " MARKET " --seconds 2 && tickctl load --db live day.pcap");
+    assert_contains(run_ok("%s live all", load), "1400 rows into trade");
+    assert_int_equal(process_stop(plant, SIGTERM), 0);
+    const char *sorted = "`seq xasc delete recvTime from select from trade";
+    char *expected = query("whole", sorted);
+    static const char *const databases[] = {"db", "once", "both", "live"};
+    for (size_t i = 0; i < COUNT_OF(databases); i++)
+        assert_true(strcmp(query(databases[i], sorted), expected) == 0);
+}
+
+static void equal_rows_are_kept_within_a_file_and_questioned_among_different_ones(void **state)
+{
+    write_file("sym.q", "t:([]time:`timespan$();sym:`$();n:`long$();note:())");
+    write_file("a", "time,sym,n,note\n09:30,A,1,x\n09:30,A,1,x\n09:32,A,2,\n09:34,A,3,\n");
+    write_file("grown", "time,sym,n,note\n09:30,A,1,x\n09:30,A,1,x\n09:30,A,1,x\n09:30,A,1,y\n"
+                        "09:32,A,2,\n09:34,A,3,\n09:36,A,4,\n09:36,A,5,\n");
+    write_file("venue", "time,sym,n,note\n09:29,A,6,\n09:31,A,7,\n09:32,A,2,\n09:35,A,8,\n");
+    write_file("next", "time,sym,n,note\n09:36,A,4,\n09:36,A,9,\n09:37,A,10,\n");
+    const char *load = "tickctl load --db db --schema sym.q --date 2026-07-13";
+    run_ok("%s a && %s grown", load, load);
+    assert_string_equal(query("db", "exec n from t"), "x\n1\n1\n1\n1\n2\n3\n4\n5\n");
+    assert_contains(run("%s next", load).err,
+                    "next: t has 1 of its rows of 2026-07-13 already, the "
+                    "first of A at 0D09:36:00.000000000, but others");
+    assert_contains(run("%s venue", load).err, "--equal-rows keep");
+    run_ok("%s --equal-rows keep venue && %s venue && %s --equal-rows skip next", load, load, load);
+    assert_string_equal(query("db", "exec n from t"),
+                        "x\n6\n1\n1\n1\n1\n7\n2\n2\n3\n8\n4\n5\n9\n10\n");
+}
+
 static void exported_csv_is_data_and_loads_back_to_the_same_rows(void **state)
 {
     const char *text = "date,time,sym,flag,note,levels[float]\n"
@@ -212,6 +258,8 @@ int main(void)
         scratch_test(generated_taq_loads_once_as_the_generator_recorded_it),
         scratch_test(a_bad_line_leaves_the_database_as_it_was),
         scratch_test(a_running_plant_takes_late_rows_for_a_closed_date),
+        scratch_test(files_that_overlap_add_only_what_is_missing),
+        scratch_test(equal_rows_are_kept_within_a_file_and_questioned_among_different_ones),
         scratch_test(exported_csv_is_data_and_loads_back_to_the_same_rows),
         scratch_test(a_stored_date_column_is_exported_once),
         scratch_test(every_tier_exports_the_rows_that_a_query_sees),

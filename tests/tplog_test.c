@@ -153,6 +153,34 @@ static void a_torn_log_loads_up_to_the_tear_and_the_rest_later(void **state)
     plant_stop(plant);
 }
 
+/* A log of one table with a row, a string and a list of symbols for each of these numbers. */
+static void write_log(const char *name, const char *numbers)
+{
+    run_ok(
+        "(echo time,sym,n,note,tags[symbol]; for n in %s; do "
+        "echo 09:30:00.$((n + 1000)),a_long_symbol$((n %% 2)),$n,x$n,a longer_than_8; done) >t.csv",
+        numbers);
+    run_ok(LOAD
+           " %s.db --date 2026-07-13 t.csv && tickctl export --db %s.db --format tplog --out %s",
+           name, name, name);
+}
+
+static void logs_that_overlap_add_only_what_is_missing(void **state)
+{
+    write_file("sym.q", "t:([]time:`timespan$();sym:`$();n:`long$();note:();tags:())");
+    write_log("first", "$(seq 1500)");
+    write_log("later", "$(seq 1200 2500)");
+    write_log("other", "$(seq 1000) 4000");
+    write_log("all", "$(seq 3000)");
+    run_ok(LOAD " db first/* later/*");
+    assert_string_equal(query_rows("exec n~1+til 2500 from t"), "1");
+    run_ok("tickctl eod --db db && " LOAD " db other/* later/*");
+    assert_string_equal(query_rows("(asc exec n from t)~(1+til 2500),4000"), "1");
+    run_ok(LOAD " db all/* all/* && " LOAD " all.db first/*");
+    assert_string_equal(query_rows("(asc exec n from t)~(1+til 3000),4000"), "1");
+    assert_string_equal(run_ok("tickctl query --db all.db 'count select from t'"), "3000\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -160,6 +188,7 @@ int main(void)
         scratch_test(a_log_equals_the_date_that_kdb_saved_from_it),
         scratch_test(a_log_without_times_is_refused_for_that),
         scratch_test(a_torn_log_loads_up_to_the_tear_and_the_rest_later),
+        scratch_test(logs_that_overlap_add_only_what_is_missing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

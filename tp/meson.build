@@ -39,6 +39,7 @@ tp_sources = files(
   'publish/revisions.c',
   'publish/tplog.c',
   'publish/tplog_load.c',
+  'publish/tplog_overlap.c',
   'publish/update.c',
   'subscribe/batcher.c',
   'subscribe/day_log.c',

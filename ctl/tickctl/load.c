@@ -213,7 +213,8 @@ static void show_log_progress(double share)
 static bool load_log(struct job *job, const char *path, struct error *err)
 {
     const struct arguments *arguments = job->arguments;
-    struct tplog_options wanted = {arguments->text.date, arguments->text.table, show_log_progress};
+    struct tplog_options wanted = {arguments->text.date, arguments->text.table, show_log_progress,
+                                   arguments->text.equal_rows};
     struct tplog_report loaded;
     if ((!job->link && !(job->link = link_open(arguments->db, true, err))) ||
         !tplog_load(job->link, path, &wanted, &loaded, err))

@@ -8,7 +8,13 @@
 #include "ctl/writer/bulk_load.h"
 #include "tp/plant.h"
 
-enum { KEY_SKIP_BAD_LINES = 0x7400, KEY_SKIP_UNKNOWN_COLUMNS, KEY_DECIMAL, KEY_DATE_ORDER };
+enum {
+    KEY_SKIP_BAD_LINES = 0x7400,
+    KEY_SKIP_UNKNOWN_COLUMNS,
+    KEY_DECIMAL,
+    KEY_DATE_ORDER,
+    KEY_EQUAL_ROWS
+};
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
@@ -30,6 +36,11 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
             argp_error(state, "--date-order takes dmy or mdy, not '%s'", text);
         options->style.date_order = *text;
         return 0;
+    case KEY_EQUAL_ROWS:
+        if (strcmp(text, "skip") != 0 && strcmp(text, "keep") != 0)
+            argp_error(state, "--equal-rows takes skip or keep, not '%s'", text);
+        options->equal_rows = *text == 's' ? EQUAL_ROWS_SKIP : EQUAL_ROWS_KEEP;
+        return 0;
     default:
         return ARGP_ERR_UNKNOWN;
     }
@@ -41,6 +52,8 @@ static const struct argp_option flags[] = {
      "Leave out CSV columns that the table lacks", 0},
     {"decimal", KEY_DECIMAL, "MARK", 0, ". or , (default: as the file's first numbers show)", 0},
     {"date-order", KEY_DATE_ORDER, "ORDER", 0, "dmy or mdy, for dates such as 01/02/2026", 0},
+    {"equal-rows", KEY_EQUAL_ROWS, "WHAT", 0,
+     "skip or keep the rows, of a log too, that equal stored ones (default: skip an overlap)", 0},
     {0},
 };
 const struct argp text_argp = {.options = flags, .parser = parse_option};
@@ -50,7 +63,7 @@ struct text_load {
     struct plant *plant;
     struct table_def loadable[SCHEMA_TABLES_MAX]; /* Borrowed from its schema. */
     struct bulk_load *bulk;
-    const char *declaration; /* Of a table that the plant must gain. */
+    struct schema *master; /* TAQ's table, if the plant must gain it. */
     json_t *reports;
 };
 
@@ -71,6 +84,7 @@ void text_load_end(struct text_load *load)
     if (!load)
         return;
     bulk_load_end(load->bulk);
+    schema_free(load->master);
     plant_free(load->plant);
     json_decref(load->reports);
     g_free(load);
@@ -108,31 +122,44 @@ bool text_load_file(struct text_load *load, struct input *input, struct error *e
         return false;
     if (summary.bad_lines && !summary.rows)
         return error_set(err, "%s has no good line", input_path(input));
-    uint64_t new_rows = bulk_load_seal(load->bulk, summary.hash, input_path(input));
-    load->declaration = summary.declaration ? summary.declaration : load->declaration;
+    if (summary.declaration && !load->master &&
+        !(load->master = schema_parse(summary.declaration, summary.table, err)))
+        return false;
+    const struct schema *schema = summary.declaration ? load->master : plant->schema;
+    bulk_load_seal(load->bulk, &schema->tables[schema_find_table(schema, summary.table)],
+                   summary.hash, input_path(input));
     g_autofree char *name = g_filename_display_name(input_path(input));
     struct date_text first = date_format(summary.date_min, '-');
     struct date_text last = date_format(summary.date_max, '-');
-    json_array_append_new(
-        load->reports,
-        json_pack("{ss ss sI sI sI ss? ss?}", "file", name, "table", summary.table, "rows",
-                  (json_int_t)new_rows, "duplicate", (json_int_t)(summary.rows - new_rows),
-                  "badLines", (json_int_t)summary.bad_lines, "firstDate",
-                  summary.rows ? first.text : NULL, "lastDate", summary.rows ? last.text : NULL));
+    json_array_append_new(load->reports,
+                          json_pack("{ss ss sI sI sI ss? ss?}", "file", name, "table",
+                                    summary.table, "rows", (json_int_t)summary.rows, "duplicate",
+                                    (json_int_t)0, "badLines", (json_int_t)summary.bad_lines,
+                                    "firstDate", summary.rows ? first.text : NULL, "lastDate",
+                                    summary.rows ? last.text : NULL));
     return true;
 }
 
 static bool declare_table(const struct text_load *load, struct error *err)
 {
-    json_t *request = json_pack("{ss ss}", "command", "reload", "schema", load->declaration);
+    json_t *request = json_pack("{ss ss}", "command", "reload", "schema", taq_master_schema);
     json_auto_t *reply = control_call(load->plant->directory, "tickd", request, NULL, err);
     return reply || error_prefix(err, "cannot add the table master");
 }
 
 json_t *text_load_commit(struct text_load *load, struct error *err)
 {
-    bool ok = (!load->declaration || declare_table(load, err)) && bulk_load_commit(load->bulk, err);
-    return ok ? json_incref(load->reports) : NULL;
+    if ((load->master && !declare_table(load, err)) ||
+        !bulk_load_commit(load->bulk, load->options.equal_rows, err))
+        return NULL;
+    for (size_t i = 0; i < json_array_size(load->reports); i++) {
+        const json_t *report = json_array_get(load->reports, i);
+        json_t *rows = json_object_get(report, "rows");
+        json_int_t added = bulk_load_new_rows(load->bulk, i);
+        json_integer_set(json_object_get(report, "duplicate"), json_integer_value(rows) - added);
+        json_integer_set(rows, added);
+    }
+    return json_incref(load->reports);
 }
 
 void text_load_print(const json_t *report)

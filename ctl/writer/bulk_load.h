@@ -2,7 +2,7 @@
  * at all. The parts wait in a folder under DIR/incoming, which the writer removes if we die. */
 #pragma once
 
-#include "store/snapshot.h"
+#include "store/overlap.h"
 
 struct bulk_load;
 
@@ -16,13 +16,16 @@ void bulk_load_end(struct bulk_load *load);
 MUST_USE bool bulk_load_add(struct bulk_load *load, uint64_t order, const struct table_def *def,
                             int32_t date, struct partition *rows, struct error *err);
 
-/* Says that the parts added since the last call came from the content with this hash (any short
- * text), and returns how many rows are new. The parts of dates that have that content are dropped.
- */
-uint64_t bulk_load_seal(struct bulk_load *load, const char *hash, const char *file_name);
+/* Says that the parts added since the last call came from one file, whose content has this hash
+ * (any short text). Borrows `def`. */
+void bulk_load_seal(struct bulk_load *load, const struct table_def *def, const char *hash,
+                    const char *path);
 
-/* Returns when all that was sealed is durable and visible. */
-MUST_USE bool bulk_load_commit(struct bulk_load *load, struct error *err);
+/* Leaves out the rows that the plant or an earlier file has, by the file's hash or else as
+ * store/overlap.h says. Returns when the rest are durable and visible. */
+MUST_USE bool bulk_load_commit(struct bulk_load *load, enum equal_rows choice, struct error *err);
+/* After that, how many rows a file added. They count from 0, in order of sealing. */
+uint64_t bulk_load_new_rows(const struct bulk_load *load, size_t file);
 
 /* For the writer: the file in a load's folder that storage_adopt() takes, and the removal of the
  * folders whose loads have died. */

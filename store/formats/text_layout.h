@@ -5,6 +5,7 @@
 #include "store/calendar.h"
 #include "store/formats/taq.h"
 #include "store/formats/text_split.h"
+#include "store/overlap.h"
 
 enum text_format { TEXT_ANY, TEXT_TAQ, TEXT_CSV };
 
@@ -14,6 +15,7 @@ struct text_options {
     int32_t date;      /* Of bare times. NULL_INT: the one in the file's name. */
     struct text_style style;
     bool skip_bad_lines, skip_unknown_columns;
+    enum equal_rows equal_rows; /* For the loader. */
 };
 
 /* Spaces beside separators that only lay the file out: "a, b" and "a , b". */

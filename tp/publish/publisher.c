@@ -60,6 +60,11 @@ void publisher_free(struct publisher *publisher)
     g_aligned_free(publisher);
 }
 
+void publisher_mute(struct publisher *publisher)
+{
+    publisher->failed = true;
+}
+
 static void find_day(const struct publisher *publisher, int64_t instant, struct trading_day *day)
 {
     if (UNLIKELY(instant < day->begin || instant >= day->end) &&
@@ -461,13 +466,20 @@ void publisher_add(struct publisher *publisher, struct placing *placing)
     for (struct stretch stretch = {0}; stretch.first < update->rows;
          stretch.first += stretch.count) {
         open_stretch(publisher, layout, placing, &stretch);
-        size_t most = update->has_tails || placing->wants ? 1 : update->rows - stretch.first;
+        size_t most = update->has_tails || placing->wants || placing->is_held
+                          ? 1
+                          : update->rows - stretch.first;
         if (most > 1) /* The block stays below 65,535 rows, as a row has 16 bytes or more. */
             most = MIN(MIN(most, BUILDER_FULL / stride + 1), placing->skipped ?: SIZE_MAX);
         pack_times(publisher, layout, placing->date, most, &stretch);
         size_t last_size = pack_columns(publisher, layout, &stretch);
         if (UNLIKELY(!is_wanted(placing, stretch.rows)))
             continue;
+        if (UNLIKELY(placing->is_held) &&
+            placing->is_held(placing->context, publisher->date, &layout->shape, stretch.rows)) {
+            fate = fate == COUNT_NO_ROW ? COUNT_DUPLICATE : fate;
+            continue;
+        }
         if (UNLIKELY(placing->skipped)) {
             placing->skipped -= stretch.count;
             fate = COUNT_DUPLICATE;

@@ -29,6 +29,8 @@ struct placing {
     struct numbering *numbering; /* May be NULL. */
     /* May be NULL. Rows that it turns down are neither numbered nor counted in `skipped`. */
     bool (*wants)(void *context, const char *symbol, size_t length);
+    /* May be NULL. Is shown each packed row, and turns it down as a duplicate, likewise. */
+    bool (*is_held)(void *context, int32_t date, const struct row_shape *shape, const uint8_t *row);
     void *context;
 };
 
@@ -37,6 +39,8 @@ struct publisher;
 /* A load never moves the plant's clock. Accepts NULL to free. */
 struct publisher *publisher_new(struct link *link, uint16_t feed, bool is_load);
 void publisher_free(struct publisher *publisher);
+/* For a trial run: it queues nothing, and is never committed. */
+void publisher_mute(struct publisher *publisher);
 
 /* Begins a round of batches, which are checked against the plant that it gives and stamped with one
  * time. `stopping` is for link_push(). */

@@ -11,17 +11,20 @@
 #include "tp/live.h"
 #include "tp/publish/publisher.h"
 #include "tp/publish/tplog.h"
+#include "tp/publish/tplog_overlap.h"
 
 #define PROGRESS_EVERY 4096
 
 /* One table's rows in the log. A mark is the hash of its messages so far, and their rows. */
 struct strand {
-    uint64_t mark[2];
+    uint64_t mark[2], rows;
     uint8_t session[SESSION_SIZE];
     GArray *candidates;     /* The runs that begin as it does. */
     const struct run *same; /* The longest of them that it is known to continue. */
     int64_t first_time;
-    struct error refusal; /* The first, and where it was. */
+    int64_t time_min, time_max; /* Instants, of each message's first and last rows. */
+    bool is_dated;              /* Some rows bring their own date. */
+    struct error refusal;       /* The first, and where it was. */
     uint64_t refused_at;
     struct numbering numbering;
     struct placing placing;
@@ -37,6 +40,9 @@ struct load {
     const struct ledger *ledger;
     const struct feed_ledger *feed;
     uint64_t messages; /* In the first reading, which the second keeps to. */
+    struct log_overlap *overlap;
+    uint32_t last_run;
+    int64_t origin; /* Of `date`. */
     struct strand strands[SCHEMA_TABLES_MAX];
 };
 
@@ -64,6 +70,12 @@ static void advance(struct strand *strand, const struct update *update, const ui
     strand->mark[1] += update->rows;
 }
 
+static int64_t instant_of(const struct load *load, size_t row, bool is_bare)
+{
+    int64_t time = wire_time(&publisher_update(load->publisher)->columns[COLUMN_TIME], row);
+    return is_bare && time != NULL_LONG ? time + load->origin : time;
+}
+
 static void begin_strand(struct load *load, struct strand *strand, const uint8_t *message,
                          size_t size, bool is_bare)
 {
@@ -74,11 +86,7 @@ static void begin_strand(struct load *load, struct strand *strand, const uint8_t
         if (memcmp(load->feed->runs[r].session, strand->session, SESSION_SIZE) == 0)
             g_array_append_val(strand->candidates, load->feed->runs[r]);
 
-    struct trading_day day = {0};
-    strand->first_time = wire_time(&publisher_update(load->publisher)->columns[COLUMN_TIME], 0);
-    if (is_bare && strand->first_time != NULL_LONG &&
-        calendar_day_of(load->plant->calendar, load->date, &day))
-        strand->first_time += day.origin;
+    strand->first_time = strand->time_min = strand->time_max = instant_of(load, 0, is_bare);
 }
 
 static bool survey_message(struct load *load, const struct tplog *log, const uint8_t *message,
@@ -110,6 +118,9 @@ static bool survey_message(struct load *load, const struct tplog *log, const uin
     if (!strand->candidates)
         begin_strand(load, strand, message, size, is_bare);
     advance(strand, update, message, size);
+    strand->time_min = MIN(strand->time_min, instant_of(load, 0, is_bare));
+    strand->time_max = MAX(strand->time_max, instant_of(load, update->rows - 1, is_bare));
+    strand->is_dated |= update->date.data != NULL;
     for (guint i = 0; i < strand->candidates->len; i++) {
         const struct run *run = &g_array_index(strand->candidates, struct run, i);
         if (memcmp(run->mark, strand->mark, sizeof run->mark) == 0)
@@ -137,20 +148,39 @@ static bool store_message(struct load *load, const struct tplog *log, const uint
     return true;
 }
 
-static bool read_log(struct load *load, bool is_survey, struct error *err)
+static bool note_message(struct load *load, const struct tplog *log, const uint8_t *message,
+                         size_t size, struct error *err)
 {
+    (void)log;
+    if (check(load, message, size, err) != COUNT_STORED)
+        return true;
+    const struct strand *strand = &load->strands[publisher_update(load->publisher)->table];
+    if (strand->placing.is_held)
+        publisher_add(load->publisher, &(struct placing){.date = load->date,
+                                                         .keeps_recv_time = true,
+                                                         .is_held = log_overlap_note,
+                                                         .context = load->overlap});
+    return true;
+}
+
+typedef bool message_taker(struct load *load, const struct tplog *log, const uint8_t *message,
+                           size_t size, struct error *err);
+
+static bool read_log(struct load *load, message_taker *take, struct error *err)
+{
+    bool is_survey = take == survey_message;
     struct tplog *log = tplog_open(load->path, err);
     bool ok = log;
     size_t size;
     uint64_t count = 0;
     for (const uint8_t *message; ok && (is_survey || count < load->messages) &&
                                  (message = tplog_next(log, &size, &load->report->cut));) {
-        ok = (is_survey ? survey_message : store_message)(load, log, message, size, err);
+        ok = take(load, log, message, size, err);
         if (++count % PROGRESS_EVERY)
             continue;
         if (load->options->progress)
             load->options->progress((!is_survey + tplog_progress(log)) / 2);
-        ok = ok && publisher_commit(load->publisher, err);
+        ok = ok && (take != store_message || publisher_commit(load->publisher, err));
     }
     load->messages = count;
     tplog_close(log);
@@ -185,12 +215,13 @@ static bool check_fit(const struct load *load, struct error *err)
 
 static void plan(struct load *load)
 {
-    uint32_t last_run =
-        load->feed->run_count ? load->feed->runs[load->feed->run_count - 1].number : 0;
+    load->last_run = load->feed->run_count ? load->feed->runs[load->feed->run_count - 1].number : 0;
     for (size_t t = 0; t < load->plant->schema->table_count; t++) {
         struct strand *strand = &load->strands[t];
-        /* A run that goes on past the log's end is of a fuller copy. */
-        for (guint i = 0; strand->candidates && i < strand->candidates->len; i++)
+        /* A run that goes on past the log's end is of a fuller copy, if the rows bear that out.
+         * They cannot for a keyed table, in which the older ones would replace the newer. */
+        bool is_keyed = table_is_keyed(&load->plant->schema->tables[t]);
+        for (guint i = 0; is_keyed && strand->candidates && i < strand->candidates->len; i++)
             if (g_array_index(strand->candidates, struct run, i).mark[1] > strand->mark[1])
                 strand->same = &g_array_index(strand->candidates, struct run, i);
     }
@@ -198,10 +229,11 @@ static void plan(struct load *load)
         struct strand *strand = &load->strands[t];
         if (!strand->candidates)
             continue;
-        numbering_begin(&strand->numbering, strand->same, strand->session, &last_run);
+        numbering_begin(&strand->numbering, strand->same, strand->session, &load->last_run);
         strand->placing = (struct placing){
             load->date, is_backfill(load, strand), true,
             false,      strand->numbering.held,    .numbering = &strand->numbering};
+        strand->rows = strand->mark[1];
         memset(strand->mark, 0, sizeof strand->mark);
     }
 }
@@ -214,11 +246,78 @@ static bool survey(struct load *load, struct link *link, int feed, struct error 
     if (live) {
         load->ledger = live->ledger;
         load->feed = &live->ledger->feeds[feed];
-        if ((ok = read_log(load, true, err) && check_fit(load, err)))
+        if ((ok = read_log(load, survey_message, err) && check_fit(load, err)))
             plan(load);
         live_release(source, live);
     }
     live_source_free(source);
+    return ok;
+}
+
+static int32_t date_at(const struct load *load, int64_t instant, int32_t unknown)
+{
+    struct trading_day day;
+    return calendar_day_at(load->plant->calendar, instant, &day) ? day.date : unknown;
+}
+
+static bool needs_comparing(const struct load *load, size_t table)
+{
+    const struct strand *strand = &load->strands[table];
+    if (!strand->candidates || table_is_keyed(&load->plant->schema->tables[table]) ||
+        (strand->same && strand->placing.skipped == strand->rows))
+        return false;
+    int32_t first = date_at(load, strand->time_min, CALENDAR_DATE_MIN),
+            last = date_at(load, strand->time_max, CALENDAR_DATE_MAX);
+    if (load->date != NULL_INT) {
+        first = MIN(first, load->date);
+        last = MAX(last, load->date);
+    }
+    return strand->is_dated ? log_overlap_may_hold(load->overlap, table, INT32_MIN, INT32_MAX)
+                            : log_overlap_may_hold(load->overlap, table, first, last);
+}
+
+/* A log that loses more than its run accounts for begins another, with a session of its own: those
+ * numbers do not count the log's rows, so no later load may go by them. */
+static bool settle(struct load *load, size_t table, struct error *err)
+{
+    struct strand *strand = &load->strands[table];
+    uint64_t known = strand->placing.skipped, held;
+    if (!log_overlap_find(load->overlap, table, load->options->equal_rows, known, &held, err))
+        return error_prefix(err, "%s", load->path);
+    if (held <= known) {
+        strand->placing.is_held = NULL;
+        return true;
+    }
+    XXH128_hash_t session = XXH3_128bits_withSeed(strand->session, SESSION_SIZE, load->last_run);
+    numbering_begin(&strand->numbering, NULL, &session, &load->last_run);
+    strand->placing.skipped = 0;
+    return true;
+}
+
+/* Reads the log once more, through a publisher that only turns its messages into rows. */
+static bool compare(struct load *load, struct link *link, int feed, struct error *err)
+{
+    if (load->options->equal_rows == EQUAL_ROWS_KEEP)
+        return true;
+    if (!(load->overlap = log_overlap_new(load->plant->directory, load->plant->schema, err)))
+        return false;
+    bool is_needed = false;
+    for (size_t t = 0; t < load->plant->schema->table_count; t++) {
+        struct placing *placing = &load->strands[t].placing;
+        placing->is_held = needs_comparing(load, t) ? log_overlap_is_held : NULL;
+        placing->context = load->overlap;
+        is_needed |= placing->is_held != NULL;
+    }
+    struct publisher *real = load->publisher;
+    load->publisher = publisher_new(link, feed, true);
+    publisher_mute(load->publisher);
+    publisher_begin(load->publisher, NULL);
+    bool ok = !is_needed || read_log(load, note_message, err);
+    publisher_free(load->publisher);
+    load->publisher = real;
+    for (size_t t = 0; ok && t < load->plant->schema->table_count; t++)
+        ok = settle(load, t, err);
+    log_overlap_release(load->overlap);
     return ok;
 }
 
@@ -252,13 +351,16 @@ bool tplog_load(struct link *link, const char *path, const struct tplog_options 
     load->date = options->date != NULL_INT ? options->date : date_of_log(path);
     load->publisher = publisher_new(link, feed, true);
     load->plant = publisher_begin(load->publisher, NULL);
-    bool ok = survey(load, link, feed, err);
-    if (ok && !(read_log(load, false, err) && publisher_commit(load->publisher, err) &&
+    struct trading_day day;
+    load->origin = calendar_day_of(load->plant->calendar, load->date, &day) ? day.origin : 0;
+    bool ok = survey(load, link, feed, err) && compare(load, link, feed, err);
+    if (ok && !(read_log(load, store_message, err) && publisher_commit(load->publisher, err) &&
                 link_await_disk(link, publisher_ticket(load->publisher), NULL, err)))
         ok = error_prefix(err, "the load is unfinished, and running it again adds what is missing");
     report->tally = *publisher_tally(load->publisher);
     for (size_t t = 0; t < SCHEMA_TABLES_MAX; t++)
         g_clear_pointer(&load->strands[t].candidates, g_array_unref);
+    log_overlap_free(load->overlap);
     publisher_free(load->publisher);
     g_free(load);
     return ok;
