@@ -54,6 +54,7 @@ foreach name : [
   'host',
   'http',
   'language',
+  'latest_rows',
   'ipc',
   'kill',
   'manual',

@@ -6,9 +6,11 @@
 
 #include "store/disk/arrangement.h"
 #include "store/disk/joined.h"
+#include "store/disk/latest_rows.h"
 #include "store/disk/placement.h"
 
 #define ORDERS_KEPT 16
+#define RANGE_ROWS_MIN 16 /* Latest rows in ranges that are shorter, on average, are copied. */
 
 enum order_rule { BY_TIME, BY_SYMBOL, LATEST_ONLY };
 
@@ -18,7 +20,7 @@ struct order_key {
     enum order_rule rule;
     uint64_t epoch;
     size_t column_count;
-    int64_t settled_rows, moving_rows;
+    int64_t settled_rows, moving_rows, late_rows;
 };
 
 struct copied_column {
@@ -32,6 +34,7 @@ struct copied_column {
 struct order {
     struct order_key key;
     struct placement placement;
+    struct latest_rows latest;
     struct arrangement arrangement;
     struct time_summary times;
     struct copied_column *columns;
@@ -50,6 +53,7 @@ struct ordered_partition {
     bool trusts_revs;
     struct order *order;
     struct partition *settled, *moving;
+    struct partition *excerpt; /* The latest rows of `moving`, or NULL. */
     uint32_t *targets;
     struct shifted_slice *shifted;
 };
@@ -70,6 +74,7 @@ static void clear_order(void *data)
     g_free(order->columns);
     arrangement_free(&order->arrangement);
     placement_free(&order->placement);
+    latest_rows_clear(&order->latest);
     pthread_mutex_destroy(&order->lock);
 }
 
@@ -84,16 +89,29 @@ static struct ordered_partition *owner_of(struct slice *moved)
     return (void *)((char *)moved - offsetof(struct ordered_partition, moved));
 }
 
+static struct partition *ranked_rows(struct ordered_partition *view, struct error *err)
+{
+    const struct latest_rows *latest = &view->order->latest;
+    if (view->order->key.rule != LATEST_ONLY)
+        return view->moving;
+    if (!view->excerpt)
+        view->excerpt =
+            partition_excerpt(view->def, view->moving, (struct row_range *)latest->ranges->data,
+                              latest->ranges->len, &latest->places, err);
+    return view->excerpt;
+}
+
 static bool copy_column(struct ordered_partition *view, size_t index, struct error *err)
 {
     struct order *order = view->order;
     struct copied_column *column = &order->columns[index];
     size_t size =
         (order->arrangement.rows + (size_t)1) * arranged_width(&view->def->columns[index]);
-    if (!view->targets)
-        view->targets = arrangement_targets(&order->arrangement, view->moving, err);
+    struct partition *rows = ranked_rows(view, err);
+    if (rows && !view->targets)
+        view->targets = arrangement_targets(&order->arrangement, rows, err);
     bool ok = view->targets && (column->values.data = arrangement_memory(size, err)) &&
-              arrangement_column(&order->arrangement, view->moving, view->targets, view->def, index,
+              arrangement_column(&order->arrangement, rows, view->targets, view->def, index,
                                  &column->values, err) &&
               ((column->domain = domain_new(column->values.symbols->len)) ||
                error_set(err, "no memory for the symbols of late rows"));
@@ -164,6 +182,8 @@ static const struct slice_ops moved_ops = {
 static void release_view(struct partition *partition)
 {
     struct ordered_partition *view = (struct ordered_partition *)partition;
+    if (view->excerpt)
+        view->excerpt->release(view->excerpt);
     view->settled->release(view->settled);
     view->moving->release(view->moving);
     drop_order(view->order);
@@ -178,16 +198,21 @@ static bool same_subject(const struct order_key *a, const struct order_key *b)
     return a->table == b->table && a->date == b->date;
 }
 
+static bool is_same_kind(const struct order_key *a, const struct order_key *b)
+{
+    return a->rule == b->rule && a->epoch == b->epoch && a->column_count == b->column_count;
+}
+
 /* On a live date settled rows keep coming, and those later than every late row move none. */
 static bool still_holds(const struct order *order, const struct order_key *key,
-                        const struct partition *settled)
+                        const struct ordered_partition *view)
 {
     const struct order_key *was = &order->key;
-    if (was->rule != key->rule || was->epoch != key->epoch ||
-        was->column_count != key->column_count || was->moving_rows != key->moving_rows)
+    const struct partition *settled = view->settled;
+    if (!is_same_kind(was, key) || was->moving_rows != key->moving_rows)
         return false;
     if (was->settled_rows == key->settled_rows)
-        return true;
+        return key->rule != LATEST_ONLY || latest_rows_fit(&order->latest, view->moving);
     bool holds = key->rule == BY_TIME && was->settled_rows < key->settled_rows;
     for (size_t s = 0; holds && s < settled->slice_count; s++)
         holds = settled->slices[s]->place_max < was->settled_rows ||
@@ -195,14 +220,21 @@ static bool still_holds(const struct order *order, const struct order_key *key,
     return holds;
 }
 
-static struct order *find_order(struct ordering *ordering, const struct order_key *key,
-                                const struct partition *settled)
+/* Late rows come after the others, and so move when those grow. */
+static bool keeps_places(const struct order_key *was, const struct order_key *key)
+{
+    return is_same_kind(was, key) && was->moving_rows <= key->moving_rows &&
+           (!was->late_rows ||
+            was->moving_rows - was->late_rows == key->moving_rows - key->late_rows);
+}
+
+/* The last that was made for the table and date, or NULL. */
+static struct order *find_order(struct ordering *ordering, const struct order_key *key)
 {
     struct order *found = NULL;
     pthread_mutex_lock(&ordering->lock);
     for (size_t i = 0; i < ORDERS_KEPT && ordering->kept[i] && !found; i++)
-        if (same_subject(&ordering->kept[i]->key, key) &&
-            still_holds(ordering->kept[i], key, settled))
+        if (same_subject(&ordering->kept[i]->key, key))
             found = g_atomic_rc_box_acquire(ordering->kept[i]);
     pthread_mutex_unlock(&ordering->lock);
     return found;
@@ -236,33 +268,78 @@ static void move_settled_rows(struct ordered_partition *view)
     view->settled = partition_join(NULL, 0);
 }
 
-static bool changes_nothing(const struct order *order)
+/* Leaves the placement without rows where they are better read in place. */
+static bool place_latest(struct ordered_partition *view, const struct order *earlier,
+                         struct error *err)
 {
-    return order->key.rule == LATEST_ONLY && order->placement.rows == order->key.moving_rows;
+    struct order *order = view->order;
+    struct latest_rows *latest = &order->latest;
+    bool goes_on = earlier && keeps_places(&earlier->key, &order->key);
+    if (!latest_rows_find(latest, goes_on ? &earlier->latest : &(struct latest_rows){0}, view->def,
+                          view->moving, view->trusts_revs, err))
+        return false;
+    if (latest->count < view->moving->rows && latest->count < RANK_DROPPED &&
+        latest->count / RANGE_ROWS_MIN < latest->ranges->len)
+        order->placement =
+            (struct placement){.rows = latest->count, .anchors = g_new0(int64_t, latest->count)};
+    return true;
 }
 
-static bool make_order(struct ordered_partition *view, struct order_key key, struct error *err)
+static bool make_order(struct ordered_partition *view, struct order_key key,
+                       const struct order *earlier, struct error *err)
 {
     struct order *order = view->order = g_atomic_rc_box_new0(struct order);
     struct placement *placement = &order->placement;
     order->key = key;
     order->columns = g_new0(struct copied_column, key.column_count);
     pthread_mutex_init(&order->lock, NULL);
-    bool ok = key.rule == BY_TIME ? placement_by_time(placement, view->settled, view->moving, err)
-              : key.rule == BY_SYMBOL
-                  ? placement_by_symbol(placement, view->def, view->settled, view->moving, err)
-                  : placement_of_latest(placement, view->def, view->moving, view->trusts_revs, err);
-    if (!ok || changes_nothing(order))
-        return ok;
+    if (!(key.rule == BY_TIME ? placement_by_time(placement, view->settled, view->moving, err)
+          : key.rule == BY_SYMBOL
+              ? placement_by_symbol(placement, view->def, view->settled, view->moving, err)
+              : place_latest(view, earlier, err)))
+        return false;
     if (placement->moves_all)
         move_settled_rows(view);
-    if (!placement->rows) /* All were withdrawn. */
+    if (!placement->rows)
         return true;
-    if (!arrangement_build(&order->arrangement, view->moving, placement->ranks, placement->rows,
-                           err) ||
+    struct partition *rows = ranked_rows(view, err);
+    if (!rows ||
+        !arrangement_build(&order->arrangement, rows, placement->ranks, placement->rows, err) ||
         !copy_column(view, COLUMN_TIME, err))
         return false;
     order->times = arrangement_times(&order->arrangement, order->columns[COLUMN_TIME].values.data);
+    return true;
+}
+
+static bool find_or_make_order(struct ordering *ordering, struct ordered_partition *view,
+                               struct order_key key, struct error *err)
+{
+    struct order *earlier = find_order(ordering, &key);
+    if (earlier && still_holds(earlier, &key, view)) {
+        view->order = earlier;
+        if (earlier->placement.moves_all)
+            move_settled_rows(view);
+        return true;
+    }
+    bool ok = make_order(view, key, earlier, err);
+    drop_order(earlier);
+    if (ok)
+        keep_order(ordering, view->order);
+    return ok;
+}
+
+/* For an order that moves no row. */
+static bool list_in_place(struct ordered_partition *view, struct error *err)
+{
+    const struct partition *rows = view->order->key.rule != LATEST_ONLY ? view->settled
+                                   : view->order->latest.count == view->moving->rows
+                                       ? view->moving
+                                       : ranked_rows(view, err);
+    if (!rows)
+        return false;
+    view->partition = *rows;
+    view->partition.slices = g_memdup2(rows->slices, rows->slice_count * sizeof *rows->slices);
+    view->partition.release = release_view;
     return true;
 }
 
@@ -317,26 +394,19 @@ struct partition *ordering_apply(struct ordering *ordering, struct date_rows row
     view->trusts_revs = rows.trusts_revs && table_rev_column(rows.def);
     view->settled = partition_join(all, settled_count);
     view->moving = partition_join(all + settled_count, COUNT_OF(all) - settled_count);
-    struct order_key key = {
-        symbol_of(rows.def->name), rows.date,         rule, rows.epoch, rows.def->column_count,
-        view->settled->rows,       view->moving->rows};
-    if ((view->order = find_order(ordering, &key, view->settled))) {
-        if (view->order->placement.moves_all)
-            move_settled_rows(view);
-    } else if (make_order(view, key, err)) {
-        keep_order(ordering, view->order);
-    } else {
-        release_view(&view->partition);
-        return NULL;
-    }
-    if (changes_nothing(view->order) || !view->order->placement.rows) {
-        struct partition **kept = view->order->placement.rows ? &view->moving : &view->settled;
-        struct partition *unchanged = *kept;
-        *kept = partition_join(NULL, 0);
-        release_view(&view->partition);
-        return unchanged;
-    }
-    list_slices(view);
+    struct order_key key = {symbol_of(rows.def->name),
+                            rows.date,
+                            rule,
+                            rows.epoch,
+                            rows.def->column_count,
+                            view->settled->rows,
+                            view->moving->rows,
+                            rows_of(rows.late)};
+    bool ok = find_or_make_order(ordering, view, key, err);
+    if (ok && view->order->placement.rows)
+        list_slices(view);
+    else if (!ok || !list_in_place(view, err))
+        return release_view(&view->partition), NULL;
     return &view->partition;
 }
 

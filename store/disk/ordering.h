@@ -2,8 +2,9 @@
  * order that queries see.
  *
  * Late rows are copied, a column at a time as they are asked for, into one slice in memory, and
- * the places of the rest are shifted to make room. The last few results are kept, so only the
- * first query after a change pays. Threads: any. */
+ * the places of the rest are shifted to make room. A keyed table's latest rows are read where they
+ * lie, unless they are so scattered that a copy is quicker. The last few results are kept, so only
+ * the first query after a change pays. Threads: any. */
 #pragma once
 
 #include "store/snapshot.h"

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "store/disk/arrangement.h"
-#include "store/disk/row_keys.h"
 #include "store/disk/row_order.h"
 
 #define BLOCK_ROWS 1024
@@ -80,44 +79,6 @@ bool placement_by_symbol(struct placement *placement, const struct table_def *de
             ok = rank_span(placement, &order, order.spans[i], is_settled ? 0 : offset, anchor, err);
     }
     row_order_free(&order);
-    return ok;
-}
-
-static bool rank_kept(struct placement *placement, struct partition *moving,
-                      const uint8_t *replaced, struct error *err)
-{
-    if (!make_room(placement, moving->rows, err))
-        return false;
-    for (size_t s = 0; s < moving->slice_count; replaced += moving->slices[s++]->rows) {
-        struct slice *slice = moving->slices[s];
-        int64_t places[BLOCK_ROWS];
-        for (uint32_t first = 0; first < slice->rows; first += BLOCK_ROWS) {
-            size_t count = MIN(BLOCK_ROWS, slice->rows - first);
-            if (!slice->ops->places(slice, first, NULL, count, places, err))
-                return false;
-            for (size_t i = 0; i < count; i++)
-                placement->ranks[places[i]] = replaced[first + i] ? RANK_DROPPED : 0;
-        }
-    }
-    for (int64_t place = 0; place < moving->rows; place++)
-        if (placement->ranks[place] != RANK_DROPPED)
-            placement->ranks[place] = placement->rows++;
-    memset(placement->anchors, 0, placement->rows * sizeof *placement->anchors);
-    return true;
-}
-
-bool placement_of_latest(struct placement *placement, const struct table_def *def,
-                         struct partition *moving, bool trusts_revs, struct error *err)
-{
-    *placement = (struct placement){0};
-    struct spill replaced = {0};
-    bool ok = trusts_revs ? rows_mark_revised(def, moving, &replaced, err)
-                          : rows_mark_replaced(def, &moving, 1, &replaced, err);
-    if (ok && !replaced.size && moving->rows < RANK_DROPPED)
-        placement->rows = moving->rows;
-    else
-        ok = ok && rank_kept(placement, moving, replaced.data, err);
-    spill_free(&replaced);
     return ok;
 }
 

@@ -25,9 +25,4 @@ MUST_USE bool placement_by_symbol(struct placement *placement, const struct tabl
                                   struct partition *settled, struct partition *moving,
                                   struct error *err);
 
-/* For a keyed table on an open date: the latest row of each key, in order of arrival. If all stay,
- * it may set only `rows`. */
-MUST_USE bool placement_of_latest(struct placement *placement, const struct table_def *def,
-                                  struct partition *moving, bool trusts_revs, struct error *err);
-
 void placement_free(struct placement *placement);

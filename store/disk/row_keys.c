@@ -16,11 +16,8 @@ struct slot {
     uint32_t hash, slice, row; /* `slice` counts from 1. */
 };
 
-#define SUSPECT_BITS 22
-
 struct latest {
-    const uint8_t *suspects; /* If not NULL, a bit that is set for any key with several versions. */
-    bool by_time, by_symbol; /* What chooses that bit. */
+    bool has_suspects; /* Only they are compared. */
     const struct column_def **keys;
     size_t key_count;
     struct keyed_slice *slices;
@@ -104,33 +101,41 @@ static struct slot *find_slot(struct latest *latest, const struct keyed_slice *s
     }
 }
 
-/* `keys` begins with `time` and `sym`, where they are keys. */
-ALWAYS_INLINE uint32_t suspect_bit(const struct latest *latest, const struct column *keys,
-                                   uint32_t row)
+/* The first from `row` on that is to be compared, or the slice's count. */
+static uint32_t next_row(const struct latest *latest, const struct keyed_slice *slice, uint32_t row)
 {
-    uint64_t time = latest->by_time ? ((const uint64_t *)keys->data)[row] : 0;
-    uint64_t symbol = latest->by_symbol ? column_symbol_at(keys + latest->by_time, row) : 0;
-    return (time + symbol * UINT64_C(0xd6e8feb86659fd93)) * UINT64_C(0x9e3779b97f4a7c15) >>
-           (64 - SUSPECT_BITS);
+    uint32_t rows = slice->arrival.slice->rows;
+    if (!latest->has_suspects)
+        return row;
+    const uint8_t *found = memchr(slice->replaced + row, ROW_SUSPECT, rows - row);
+    return found ? found - slice->replaced : rows;
 }
 
-static bool mark_slice(struct latest *latest, struct keyed_slice *slice, struct error *err)
+/* A withdrawal has replaced its key's earlier rows, and is no row itself. */
+static bool is_withdrawal(const struct column *revs, uint32_t row)
+{
+    int64_t rev = revs->form == FORM_PLAIN ? ((const int64_t *)revs->data)[row] : 0;
+    return rev < 0 && rev != NULL_LONG;
+}
+
+static bool mark_slice(struct latest *latest, struct keyed_slice *slice, const struct column *revs,
+                       struct error *err)
 {
     bool failed = false;
     struct arrival now = slice->arrival;
-    for (now.row = 0; now.row < now.slice->rows && !failed; now.row++) {
-        uint32_t bit = latest->suspects ? suspect_bit(latest, slice->keys, now.row) : 0;
-        if (latest->suspects && !(latest->suspects[bit / 8] >> bit % 8 & 1))
-            continue;
+    for (now.row = next_row(latest, slice, 0); now.row < now.slice->rows && !failed;
+         now.row = next_row(latest, slice, now.row + 1)) {
+        if (is_withdrawal(revs, now.row))
+            slice->replaced[now.row] = ROW_REPLACED;
         struct slot *slot = find_slot(latest, slice, now.row);
         if (slot->slice) {
             struct keyed_slice *holder = &latest->slices[slot->slice - 1];
             holder->arrival.row = slot->row;
             if (arrived_before(now, holder->arrival, &failed, err)) {
-                slice->replaced[now.row] = true;
+                slice->replaced[now.row] = ROW_REPLACED;
                 continue;
             }
-            holder->replaced[slot->row] = true;
+            holder->replaced[slot->row] = ROW_REPLACED;
         }
         slot->slice = slice - latest->slices + 1;
         slot->row = now.row;
@@ -138,49 +143,38 @@ static bool mark_slice(struct latest *latest, struct keyed_slice *slice, struct 
     return !failed;
 }
 
-/* A withdrawal has replaced its key's earlier rows, and is no row itself. */
-static bool mark_withdrawals(const struct table_def *table, struct slice *slice, uint8_t *replaced,
-                             struct error *err)
-{
-    struct column revs = {0};
-    size_t index = table_rev_column(table);
-    if (index && slice->rows && !slice->ops->column(slice, index, &revs, err))
-        return false;
-    for (uint32_t row = 0; revs.form == FORM_PLAIN && row < slice->rows; row++) {
-        int64_t rev = ((const int64_t *)revs.data)[row];
-        if (rev < 0 && rev != NULL_LONG)
-            replaced[row] = true;
-    }
-    return true;
-}
-
 static bool add_slice(struct latest *latest, const struct table_def *table, struct arrival arrival,
                       uint8_t *replaced, struct error *err)
 {
     struct keyed_slice *slice = &latest->slices[latest->slice_count++];
-    *slice = (struct keyed_slice){arrival, g_new(struct column, latest->key_count), replaced};
-    for (size_t i = 0; arrival.slice->rows && i < latest->key_count; i++)
+    *slice = (struct keyed_slice){arrival, NULL, replaced};
+    if (next_row(latest, slice, 0) == arrival.slice->rows)
+        return true;
+    slice->keys = g_new(struct column, latest->key_count);
+    for (size_t i = 0; i < latest->key_count; i++)
         if (!arrival.slice->ops->column(arrival.slice, latest->keys[i] - table->columns,
                                         &slice->keys[i], err))
             return false;
-    return mark_slice(latest, slice, err) && mark_withdrawals(table, arrival.slice, replaced, err);
+    struct column revs = {0};
+    size_t rev = table_rev_column(table);
+    return (!rev || arrival.slice->ops->column(arrival.slice, rev, &revs, err)) &&
+           mark_slice(latest, slice, &revs, err);
 }
 
 static bool mark_replaced(const struct table_def *table, struct partition *const *partitions,
-                          size_t partition_count, const uint8_t *suspects, struct spill *replaced,
-                          struct error *err)
+                          size_t partition_count, const size_t *suspect_count,
+                          struct spill *replaced, struct error *err)
 {
     size_t rows = 0, slice_count = 0, done = 0;
     for (size_t p = 0; p < partition_count; p++)
         for (size_t i = 0; i < partitions[p]->slice_count; i++, slice_count++)
             rows += partitions[p]->slices[i]->rows;
-    struct latest latest = {.suspects = suspects,
-                            .by_time = table->columns[COLUMN_TIME].is_key,
-                            .by_symbol = table->columns[COLUMN_SYM].is_key,
+    size_t compared = suspect_count ? *suspect_count : rows;
+    struct latest latest = {.has_suspects = suspect_count,
                             .keys = g_new(const struct column_def *, table->column_count),
                             .slices = g_new0(struct keyed_slice, slice_count + 1),
                             .slots.directory = replaced->directory,
-                            .mask = ((size_t)1 << g_bit_storage(rows + rows / 4)) - 1,
+                            .mask = ((size_t)1 << g_bit_storage(compared + compared / 4)) - 1,
                             .key = g_byte_array_new(),
                             .other_key = g_byte_array_new()};
     for (size_t i = 0; i < table->column_count; i++)
@@ -212,28 +206,8 @@ bool rows_mark_replaced(const struct table_def *table, struct partition *const *
     return mark_replaced(table, partitions, partition_count, NULL, replaced, err);
 }
 
-bool rows_mark_revised(const struct table_def *table, struct partition *partition,
-                       struct spill *replaced, struct error *err)
+bool rows_mark_suspects(const struct table_def *table, struct partition *partition,
+                        struct spill *replaced, size_t suspect_count, struct error *err)
 {
-    struct latest latest = {.by_time = table->columns[COLUMN_TIME].is_key,
-                            .by_symbol = table->columns[COLUMN_SYM].is_key};
-    g_autofree uint8_t *suspects = NULL;
-    for (size_t s = 0; s < partition->slice_count; s++) {
-        struct slice *slice = partition->slices[s];
-        struct column revs, keys[COLUMN_SYM + 1];
-        if (!slice->rows)
-            continue;
-        if (!slice->ops->column(slice, table_rev_column(table), &revs, err) ||
-            !slice->ops->column(slice, COLUMN_TIME, &keys[COLUMN_TIME], err) ||
-            !slice->ops->column(slice, COLUMN_SYM, &keys[COLUMN_SYM], err))
-            return false;
-        for (uint32_t row = 0; row < slice->rows; row++) {
-            if (revs.form == FORM_PLAIN && !((const int64_t *)revs.data)[row])
-                continue;
-            uint32_t bit = suspect_bit(&latest, keys + !latest.by_time, row);
-            suspects = suspects ?: g_malloc0((1 << SUSPECT_BITS) / 8);
-            suspects[bit / 8] |= 1 << bit % 8;
-        }
-    }
-    return !suspects || mark_replaced(table, &partition, 1, suspects, replaced, err);
+    return mark_replaced(table, &partition, 1, &suspect_count, replaced, err);
 }

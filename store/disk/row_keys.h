@@ -17,7 +17,9 @@ bool arrived_before(struct arrival a, struct arrival b, bool *failed, struct err
  * arrived later has the same key, or if its `rev` is negative, which withdraws the key. */
 MUST_USE bool rows_mark_replaced(const struct table_def *table, struct partition *const *partitions,
                                  size_t partition_count, struct spill *replaced, struct error *err);
-/* The same where a `rev` of 0 is sure to be a key's first version, which spares comparing most
- * rows. Leaves `replaced` empty if all are. */
-MUST_USE bool rows_mark_revised(const struct table_def *table, struct partition *partition,
-                                struct spill *replaced, struct error *err);
+
+enum { ROW_REPLACED = 1, ROW_SUSPECT };
+/* The same where `replaced` has its bytes already, and only the `suspect_count` rows that are
+ * ROW_SUSPECT can share a key or be withdrawn. Those of them that stay are left so. */
+MUST_USE bool rows_mark_suspects(const struct table_def *table, struct partition *partition,
+                                 struct spill *replaced, size_t suspect_count, struct error *err);
