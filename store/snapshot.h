@@ -124,4 +124,7 @@ struct snapshot {
 struct database {
     struct snapshot *(*snapshot)(struct database *database, struct error *err);
     void (*close)(struct database *database);
+    /* May be NULL. The newest live row's instant if the plant follows that clock, else NULL_LONG.
+     */
+    int64_t (*feed_time)(struct database *database);
 };

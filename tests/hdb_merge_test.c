@@ -332,7 +332,7 @@ static struct snapshot *pinned_snapshot(struct database *database, struct error 
 
 static char *answer_as_of(uint64_t version, const char *query)
 {
-    struct pinned pinned = {{pinned_snapshot, NULL}, .version = version};
+    struct pinned pinned = {{.snapshot = pinned_snapshot}, .version = version};
     assert_ok(pinned.history = hdb_open_history("db", err));
     char *text = answer(&pinned.database, query);
     pinned.history->close(pinned.history);

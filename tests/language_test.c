@@ -22,6 +22,11 @@ static void lists_tables_casts_and_strings_are_those_of_q(void **state)
     check_answers("lists.q", session_with((struct session_options){0}));
 }
 
+static void everyday_queries_give_the_answers_of_q(void **state)
+{
+    check_answers("idioms.q", session_with((struct session_options){0}));
+}
+
 static void kernels_and_joins_give_their_answers(void **state)
 {
     check_answers("kernels.q", session_with((struct session_options){0}));
@@ -231,14 +236,14 @@ static void a_check_lists_what_is_lacking_by_line(void **state)
     const char *script = "\\l other.q\n"
                          "fine:{select from trade where sym=x} / system\n"
                          "save1:{h:hopen`::5010;\n"
-                         "  -1\"done\";`sym$x}\n"
+                         "  -1\"done\";`venue$x}\n"
                          "bad:{1+)}\n"
                          "t:(\"J\";enlist\",\")0:f\n"
                          ".z.ts:{-11!x;-8!x;.Q.dd[x;y]}\n"
                          "k)a:1";
     g_autoptr(GString) findings = g_string_new("");
     assert_int_equal(query_check(script, strlen(script), note_finding, findings), 10);
-    assert_string_equal(findings->str, "1 nyi:|3 hopen|3 `::5010|4 -1|4 `sym$|5 parse:|6 0:|"
+    assert_string_equal(findings->str, "1 nyi:|3 hopen|3 `::5010|4 -1|4 `venue$|5 parse:|6 0:|"
                                        "7 .z.ts|7 -11!|8 nyi:|");
 }
 
@@ -326,6 +331,7 @@ int main(void)
         scratch_test(qsql_follows_the_rules_that_are_easy_to_get_wrong),
         scratch_test(syntax_functions_and_iterators_are_those_of_q),
         scratch_test(lists_tables_casts_and_strings_are_those_of_q),
+        scratch_test(everyday_queries_give_the_answers_of_q),
         scratch_test(a_script_has_comments_long_lines_and_namespaces),
         scratch_test(an_error_points_at_its_place),
         scratch_test(no_trap_catches_the_time_limit),

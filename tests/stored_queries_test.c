@@ -58,6 +58,7 @@ static struct snapshot *take_counted(struct database *database, struct error *er
     if (snapshot->release != release_counted)
         release_snapshot = snapshot->release;
     snapshot->release = release_counted;
+    snapshot->current_date = date_from_civil((struct civil_date){2024, 1, 2});
     taken++;
     held++;
     return snapshot;
@@ -83,6 +84,12 @@ static int close_market(void **state)
 static void stored_tables_act_as_tables_but_never_change(void **state)
 {
     check_answers("stored.q", session_with((struct session_options){.database = &counted}));
+}
+
+static void naming_date_reaches_into_joins_and_functions(void **state)
+{
+    check_answers("day_view.q", session_with((struct session_options){.database = &counted,
+                                                                      .view = VIEW_CURRENT_DAY}));
 }
 
 static void a_statement_takes_one_snapshot_if_any_and_variables_pin_none(void **state)
@@ -170,6 +177,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         market_test(stored_tables_act_as_tables_but_never_change),
+        market_test(naming_date_reaches_into_joins_and_functions),
         market_test(a_statement_takes_one_snapshot_if_any_and_variables_pin_none),
         market_test(a_table_that_may_not_be_read_is_out_of_reach_by_every_route),
         market_test(the_documented_day_runs),

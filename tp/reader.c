@@ -136,6 +136,19 @@ static struct snapshot *take_snapshot(struct database *database, struct error *e
     return snapshot;
 }
 
+static int64_t feed_time(struct database *database)
+{
+    struct live_source *source = ((struct reader *)database)->source;
+    struct error err;
+    struct live *live = live_acquire(source, &err);
+    if (!live)
+        return NULL_LONG;
+    int64_t time =
+        live->feed_clock ? ledger_time_max(live->ledger, ledger_date(live->ledger)) : NULL_LONG;
+    live_release(source, live);
+    return time;
+}
+
 static void reader_close(struct database *database)
 {
     tiers_close(((struct reader *)database)->tiers);
@@ -152,7 +165,7 @@ struct database *reader_open(const char *directory, struct error *err)
     if (!tiers)
         return NULL;
     struct reader *reader = g_new(struct reader, 1);
-    *reader =
-        (struct reader){{take_snapshot, reader_close}, live_source_new(directory), .tiers = tiers};
+    *reader = (struct reader){
+        {take_snapshot, reader_close, feed_time}, live_source_new(directory), .tiers = tiers};
     return &reader->database;
 }

@@ -38,14 +38,19 @@ static int64_t timespan_of(struct value *argument, const char *meaning)
     return call2("$", symbol("timespan"), argument)->longs[0];
 }
 
+/* The readings are in wall time, but .z.p may follow the feed. A time is taken to be of whichever
+ * clock it is nearer to. */
 static struct value *transit_lag(void *host, struct value **arguments)
 {
-    int64_t since;
-    if (arguments[0]->type == -TYPE_TIMESTAMP) {
-        since = arguments[0]->longs[0];
-    } else if ((since = timespan_of(arguments[0], "a time of day in UTC")) != NULL_LONG) {
-        int64_t now = clock_now(); /* The last time that the clock read that. */
-        since = now - (now - since % NS_PER_DAY) % NS_PER_DAY;
+    bool is_instant = arguments[0]->type == -TYPE_TIMESTAMP;
+    int64_t since =
+        is_instant ? arguments[0]->longs[0] : timespan_of(arguments[0], "a time of day in UTC");
+    if (since != NULL_LONG) {
+        int64_t clocks[] = {query_value(".z.p")->longs[0], clock_now()}, ages[2];
+        for (size_t c = 0; c < 2; c++)
+            ages[c] = is_instant ? clocks[c] - CLAMP(since, 0, INT64_MAX / 2)
+                                 : (clocks[c] - since % NS_PER_DAY) % NS_PER_DAY;
+        since = clocks[1] - ages[llabs(ages[1]) <= llabs(ages[0])];
     }
     return shard_only_if_sharded(host, monitor_lag(monitor_of(host), host, since));
 }

@@ -351,7 +351,7 @@ static void hdb_close(struct database *database)
 static struct hdb *hdb_new(const char *root, bool is_history)
 {
     struct hdb *hdb = g_new(struct hdb, 1);
-    *hdb = (struct hdb){.database = {latest_snapshot, hdb_close},
+    *hdb = (struct hdb){.database = {.snapshot = latest_snapshot, .close = hdb_close},
                         .root = g_canonicalize_filename(root, NULL),
                         .is_history = is_history,
                         .cache = splay_cache_new(NULL)};

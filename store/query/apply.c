@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "store/query/builtins.h"
+#include "store/query/comparisons.h"
 #include "store/query/index.h"
 #include "store/query/kernels/aggregates.h"
 #include "store/query/lists.h"
@@ -46,6 +47,8 @@ static struct value *as_columns(struct value *table)
 static struct value *call_on_two_dicts(const struct builtin *builtin, struct value *x,
                                        struct value *y)
 {
+    if (is_keyed_table(x) && is_keyed_table(y) && strcmp(builtin->name, "^") == 0)
+        return call2("ujf", x, y);
     struct value *keys = call1("distinct", join(x->keys, y->keys));
     struct value *sides[] = {index_at(x, keys), index_at(y, keys)};
     if (builtin->name[1] || !strchr("+-*%&|^", builtin->name[0]))
@@ -166,6 +169,9 @@ static struct value *call_builtin(const struct builtin *builtin, struct value **
             return builtin->flags & ATOMIC ? call_atomic(builtin, arguments, count)
                                            : call_on_columns(builtin, arguments, count);
         }
+        if (count == 2 && builtin->flags & ATOMIC &&
+            item_type(arguments[0]) != item_type(arguments[1]))
+            refuse_symbols_with_text(arguments[0], arguments[1]);
         if (count > 1 && !(builtin->flags & UNIFORM))
             common_length(arguments, count);
     }

@@ -13,7 +13,9 @@
     X(atomic_builtins) \
     X(cast_builtins) \
     X(clock_builtins) \
+    X(command_builtins) \
     X(corrected_builtins) \
+    X(database_builtins) \
     X(defined_builtins) \
     X(index_builtins) \
     X(iterator_builtins) \
@@ -159,9 +161,7 @@ const char *unsupported_reason(const char *name)
         {"hopen hclose .Q.hg .Q.hp .Q.host .Q.addr", "queries cannot reach the network"},
         {"2:", "queries cannot load foreign code"},
         {"show", "a query has no console; return the value instead"},
-        {"view views", "there are no views; use a function"},
-        {"fkeys", "there are no foreign keys; use lj"},
-        {"reval", "no query can change stored rows; use eval"},
+        {"view", "there are no views; use a function"},
         {".z.ts .z.pg .z.ps .z.po .z.pc .z.ph .z.pp .z.pw .z.ws .z.wo .z.wc .z.pi .z.vs .z.exit",
          "there are no timers or event handlers"},
     };

@@ -25,7 +25,8 @@ bool is_temporal_field(const char *name)
 
 bool is_cast_name(const char *name)
 {
-    return part_named(name) != PART_NONE || type_from_name(name) != TYPE_ANY;
+    return part_named(name) != PART_NONE || type_from_name(name) != TYPE_ANY ||
+           strcmp(name, "sym") == 0;
 }
 
 /* An atom if x is one, and else a vector as long as x. */
@@ -133,6 +134,8 @@ static struct value *cast_by_name(const char *name, struct value *x)
         return parse_strings(TYPE_SYMBOL, x);
     if (part_named(name) != PART_NONE)
         return map_leaves(x, cast_part, part_named(name), name);
+    if (strcmp(name, "sym") == 0) /* An HDB's own enumeration, which reads as plain symbols. */
+        return cast_to(TYPE_SYMBOL, x);
     if (!type_from_name(name))
         raise_error("nyi",
                     "`%s is not a type, and enumerations are not supported: use plain "

@@ -18,11 +18,18 @@ static int64_t local_offset(const struct calendar *calendar, int64_t instant)
     return localtime_r(&seconds, &local) ? local.tm_gmtoff * NS_PER_SECOND : 0;
 }
 
+static int64_t plant_now(void)
+{
+    struct database *database = evaluation.run->session->options.database;
+    int64_t time = database && database->feed_time ? database->feed_time(database) : NULL_LONG;
+    return time == NULL_LONG ? clock_now() : time;
+}
+
 static struct value *call_now(const struct builtin *self, struct value **unused, size_t count)
 {
     (void)unused, (void)count;
     char letter = self->name[3];
-    int64_t now = clock_now();
+    int64_t now = plant_now();
     if (g_ascii_isupper(letter))
         now += local_offset(plant_calendar(), now);
     return cast_to(type_from_letter(g_ascii_tolower(letter)), atom_integer(TYPE_TIMESTAMP, now));

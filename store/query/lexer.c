@@ -273,8 +273,24 @@ static void lex_bytes(struct lexer *lexer)
     emit_literal(lexer, atom_if_single(bytes), end);
 }
 
+/* 2026-07-13, which q would take for two subtractions and compare with dates without complaint. */
+static bool starts_iso_date(const struct lexer *lexer)
+{
+    static const char *const digits[] = {"12", "019", NULL, NULL,   "-",
+                                         "01", NULL,  "-",  "0123", NULL};
+    for (size_t i = 0; i < COUNT_OF(digits); i++)
+        if (!is_one_of(char_at(lexer, lexer->at + i), digits[i] ? digits[i] : "0123456789"))
+            return false;
+    return !g_ascii_isdigit(char_at(lexer, lexer->at + COUNT_OF(digits)));
+}
+
 static void lex_numbers(struct lexer *lexer)
 {
+    if (starts_iso_date(lexer)) {
+        emit_bad(lexer, "a date is written with dots, as in 2026.07.13; to subtract, add spaces",
+                 lexer->at + strlen("2026-07-13"));
+        return;
+    }
     struct number number = scan_number(lexer, lexer->at);
     if (number.suffix == TYPE_BOOLEAN) {
         lex_booleans(lexer, number);

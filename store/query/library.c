@@ -123,9 +123,12 @@ static void check_token(struct checking *checking, const struct token *token)
     const char *reason = NULL;
     if (token->kind == TOKEN_LITERAL)
         reason = literal_problem(token);
+    else if (is_spelled(token, "system"))
+        reason = is_namespace_call(token) || is_known_system_call(token)
+                     ? NULL
+                     : unsupported_reason("system");
     else if ((token->kind == TOKEN_NAME || token->kind == TOKEN_OPERATOR) &&
-             !builtin_named(symbol_text(token->name)) && !is_spelled(token, ".z.s") &&
-             !is_namespace_call(token))
+             !builtin_named(symbol_text(token->name)) && !is_spelled(token, ".z.s"))
         reason = unsupported_reason(symbol_text(token->name));
     if (!reason)
         return;

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "store/query/comparisons.h"
 #include "store/query/index.h"
 #include "store/query/kernels.h"
 #include "store/query/run.h"
@@ -116,7 +117,7 @@ struct value *find_items(struct value *list, struct value *items)
         return find(list, table_in_order(items, list->names));
     if (!list->count || !items->count)
         return take(items->count, atom_long(list->count));
-    if (is_vector(list) && is_vector(items))
+    if (is_list(list) && is_list(items))
         return find(list, items);
     return find(as_general_list(list), as_general_list(items));
 }
@@ -143,6 +144,7 @@ struct value *find_any(struct value *list, struct value *x)
 {
     if (list->type == VALUE_TABLE)
         return x->type == VALUE_TABLE ? find_items(list, x) : search_rows(list, x, "?");
+    prepare_search(&list, &x);
     if (is_vector(list) && x->type == TYPE_ANY && x->count) {
         struct collector places = collector_start(x->count);
         for (int64_t i = 0; i < x->count; i++) {

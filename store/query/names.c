@@ -1,11 +1,11 @@
 /* store/query/names.c - what a global name stands for: a variable, a function of the library or the
  * host, a stored table or a namespace. */
-#include "store/query/builtins.h"
-#include "store/query/lists.h"
-#include "store/query/parser.h"
-#include "store/query/run.h"
+#include <unistd.h>
 
-#define NEAR_NAME_MAX 64
+#include "store/query/builtins.h"
+#include "store/query/index.h"
+#include "store/query/lists.h"
+#include "store/query/run.h"
 
 static void variable_free(void *variable)
 {
@@ -21,136 +21,6 @@ GHashTable *variables_new(void)
 static struct variable *variable_in(GHashTable *variables, symbol_id name)
 {
     return variables ? g_hash_table_lookup(variables, GUINT_TO_POINTER(name)) : NULL;
-}
-
-static void release_snapshot(void *snapshot)
-{
-    ((struct snapshot *)snapshot)->release(snapshot);
-}
-
-static void open_snapshot(void *context)
-{
-    struct run *run = context;
-    struct database *database = run->session->options.database;
-    if (run->snapshot || !database)
-        return;
-    struct error err;
-    struct snapshot *snapshot = database->snapshot(database, &err);
-    if (!snapshot)
-        raise_failure("database", &err);
-    run->snapshot_hold = value_retain(hold_new(release_snapshot, snapshot, NULL));
-    run->snapshot = snapshot;
-}
-
-struct snapshot *current_snapshot(void)
-{
-    struct run *run = evaluation.run;
-    struct query_error error;
-    pthread_mutex_lock(&run->lock);
-    bool opened = protect(open_snapshot, run, &error);
-    pthread_mutex_unlock(&run->lock);
-    if (!opened)
-        raise_again(&error);
-    return run->snapshot;
-}
-
-enum view current_view(void)
-{
-    return evaluation.run->session->options.view;
-}
-
-static bool may_read(const char *table)
-{
-    const struct session_options *options = &evaluation.run->session->options;
-    return !options->may_read || options->may_read(options->host, table);
-}
-
-static struct value *stored_named(const char *name)
-{
-    struct snapshot *snapshot = name[0] == '.' ? NULL : current_snapshot();
-    for (size_t t = 0; snapshot && t < snapshot->table_count; t++) {
-        if (strcmp(snapshot->table_names[t], name) != 0)
-            continue;
-        if (!may_read(name))
-            raise_error("access", "you may not read the table %s", name);
-        struct error err;
-        struct stored_table *stored = snapshot->table(snapshot, t, &err);
-        if (!stored)
-            raise_failure("database", &err);
-        struct value *table = value_wrap(VALUE_STORED, stored, evaluation.run->snapshot_hold);
-        size_t keys = 0; /* A keyed table saved whole in a kdb+ root stays keyed. */
-        while (!stored->partition_name && keys < stored->def->column_count &&
-               stored->def->columns[keys].is_key)
-            keys++;
-        return keys ? table_key(loaded(table), keys) : table;
-    }
-    return NULL;
-}
-
-struct value *query_stored(const char *name)
-{
-    return stored_named(name);
-}
-
-/* A detached table is a call that gives it, which prints and travels like any other. */
-static struct value *stored_table_call(struct value *name, struct value *unused)
-{
-    (void)unused;
-    return global_get(as_symbols(name, "a table's name")->count ? name->symbols[0] : SYMBOL_NULL);
-}
-
-struct value *stored_detach(struct value *value)
-{
-    if (value->type != VALUE_STORED)
-        return value;
-    struct value *name = atom_symbol(symbol_of(value->stored->def->name));
-    return value_wrap(VALUE_PROJECTION, NULL, list_of(builtin_named(".Q.stored"), name));
-}
-
-struct value *stored_attach(struct value *value)
-{
-    if (value->type != VALUE_PROJECTION || value->parts->count != 2 ||
-        value->parts->items[1]->type != -TYPE_SYMBOL ||
-        function_bind(value->parts->items[0]) != builtin_named(".Q.stored"))
-        return value;
-    const char *name = symbol_text(value->parts->items[1]->symbols[0]);
-    struct value *stored = stored_named(name);
-    if (!stored)
-        raise_error(name, "the table is not in the database");
-    return stored;
-}
-
-static struct value *stored_names(void)
-{
-    struct snapshot *snapshot = current_snapshot();
-    struct value *names = vector_new(TYPE_SYMBOL, snapshot ? snapshot->table_count : 0);
-    names->count = 0;
-    for (size_t t = 0; snapshot && t < snapshot->table_count; t++)
-        if (may_read(snapshot->table_names[t]))
-            names->symbols[names->count++] = symbol_of(snapshot->table_names[t]);
-    return names;
-}
-
-/* Every partition of the tables that are partitioned by `column`, or by anything if it is NULL. */
-static struct value *partitions(const char *column)
-{
-    struct value *names = stored_names(), *all = NULL;
-    for (int64_t t = 0; t < names->count; t++) {
-        const struct stored_table *stored = stored_named(symbol_text(names->symbols[t]))->stored;
-        if (!stored->partition_name || (column && strcmp(stored->partition_name, column) != 0))
-            continue;
-        struct value *some =
-            vector_from(stored->partition_type, stored->partition_values, stored->partition_count);
-        all = all ? join(all, some) : some;
-    }
-    return all ? call1("asc", call1("distinct", all)) : NULL;
-}
-
-static struct value *partition_values(struct value *unused)
-{
-    (void)unused;
-    struct value *all = partitions(NULL);
-    return all ? all : list_new(0);
 }
 
 static struct value *call_host(const struct builtin *self, struct value **arguments, size_t count)
@@ -216,7 +86,7 @@ static const char *member_name(const char *name, const char *space)
     return is_inside && !strchr(name + length + 1, '.') ? name + length + 1 : NULL;
 }
 
-static struct value *variable_value(symbol_id name)
+static struct value *variable_named(symbol_id name)
 {
     struct variable *variable = variable_in(evaluation.run->session->variables, name);
     if (!variable)
@@ -224,24 +94,72 @@ static struct value *variable_value(symbol_id name)
     return variable ? pool_adopt(value_retain(variable->value)) : NULL;
 }
 
+/* .a.d.k is the key k of .a.d, if that variable is a dictionary. */
+struct entry {
+    struct value *dict, *key; /* Both NULL if it is not. */
+    symbol_id variable;
+};
+
+static struct entry entry_named(symbol_id name)
+{
+    const char *text = symbol_text(name), *dot = text[0] == '.' ? strrchr(text + 1, '.') : NULL;
+    symbol_id variable = dot ? symbol_from(text, dot - text) : SYMBOL_NULL;
+    struct value *dict = dot ? variable_named(variable) : NULL;
+    if (!dict || dict->type != VALUE_DICT || (dict->keys->type != TYPE_SYMBOL && dict->count) ||
+        is_keyed_table(dict))
+        return (struct entry){0};
+    return (struct entry){dict, atom_symbol(symbol_from(dot + 1, strlen(dot + 1))), variable};
+}
+
+static struct value *variable_value(symbol_id name)
+{
+    struct value *value = variable_named(name);
+    struct entry entry = value ? (struct entry){0} : entry_named(name);
+    if (!entry.dict)
+        return value;
+    int64_t place = find_any(entry.dict->keys, entry.key)->longs[0];
+    return place < entry.dict->count ? value_item(entry.dict->values, place) : NULL;
+}
+
+/* Of sorted names that share their first `skip` characters. What follows a dot nests. */
+static struct value *namespace_of(const symbol_id *names, int64_t count, size_t skip,
+                                  struct value *(*value_of)(symbol_id name))
+{
+    statement_check();
+    struct value *keys = vector_new(TYPE_SYMBOL, count), *values = list_new(count);
+    int64_t used = 0;
+    for (int64_t i = 0, end; i < count; i = end) {
+        const char *member = symbol_text(names[i]) + skip;
+        size_t length = strcspn(member, ".");
+        for (end = i + 1; member[length] && end < count &&
+                          strncmp(symbol_text(names[end]) + skip, member, length + 1) == 0;)
+            end++;
+        keys->symbols[used] = symbol_from(member, length);
+        list_set(values, used++,
+                 member[length] ? namespace_of(names + i, end - i, skip + length + 1, value_of)
+                                : value_of(names[i]));
+    }
+    return dict_new(value_slice(keys, 0, used), list_collapse(value_slice(values, 0, used)));
+}
+
+/* `. is the root, and ` holds the namespaces. */
 static struct value *namespace_named(const char *space)
 {
     bool is_built_in = strcmp(space, ".Q") == 0; /* Tools look there for what they can use. */
-    struct value *all =
-        call1("asc", call1("distinct", is_built_in ? builtin_names() : variable_names()));
-    struct value *names = vector_new(TYPE_SYMBOL, all->count), *values = list_new(all->count);
+    bool is_root = strcmp(space, ".") == 0;
+    struct value *all = is_built_in ? builtin_names() : variable_names();
+    size_t length = strlen(space);
     int64_t count = 0;
     for (int64_t i = 0; i < all->count; i++) {
-        const char *member = member_name(symbol_text(all->symbols[i]), space);
-        if (!member)
-            continue;
-        names->symbols[count] = symbol_of(member);
-        list_set(values, count++,
-                 is_built_in ? global_get(all->symbols[i]) : variable_value(all->symbols[i]));
+        const char *name = symbol_text(all->symbols[i]);
+        if (is_root ? name[0] != '.' : strncmp(name, space, length) == 0 && name[length] == '.')
+            all->symbols[count++] = all->symbols[i];
     }
-    if (!count && space[1])
+    if (!count && length > 1)
         return NULL;
-    return dict_new(value_slice(names, 0, count), list_collapse(value_slice(values, 0, count)));
+    all = call1("asc", call1("distinct", value_slice(all, 0, count)));
+    return namespace_of(all->symbols, all->count, is_root ? 0 : length + 1,
+                        is_built_in ? shadowable_named : variable_named);
 }
 
 symbol_id qualified_name(symbol_id name, symbol_id context)
@@ -268,14 +186,14 @@ struct value *global_find(symbol_id name, symbol_id context)
         return stored_attach(value);
     const char *text = symbol_text(name);
     refuse_path(name);
-    if ((value = host_function_named(text)) || (value = stored_named(text)))
+    if ((value = host_function_named(text)) || (value = query_stored(text)))
         return value;
     if ((value = shadowable_named(name)))
         return value->builtin->flags & NILADIC ? apply1(value, &generic_null) : value;
-    if (text[0] == '.')
+    if (text[0] == '.' || !text[0])
         return strcmp(text, ".z.s") == 0 ? NULL : namespace_named(text);
     bool is_partition = strcmp(text, "date") == 0 || strcmp(text, "month") == 0;
-    return is_partition ? partitions(text) : keyword_named(name);
+    return is_partition ? stored_partitions(text) : keyword_named(name);
 }
 
 struct value *global_get(symbol_id name)
@@ -324,6 +242,12 @@ void global_set(symbol_id name, struct value *value)
         raise_error("assign", "`%s cannot be the name of a variable", text);
     if (g_str_has_prefix(text, ".z."))
         raise_error("nyi", "%s cannot be set: %s", text, unsupported_reason(".z.ts"));
+    struct entry entry = entry_named(name);
+    if (entry.dict && !variable_named(name)) {
+        global_set(entry.variable,
+                   dict_upsert(entry.dict, enlist(entry.key), enlist(stored_detach(value))));
+        return;
+    }
     struct session *session = evaluation.run->session;
     if (g_hash_table_size(session->variables) >= VARIABLES_MAX &&
         !variable_in(session->variables, name))
@@ -337,7 +261,7 @@ struct value *global_to_change(symbol_id name)
     refuse_path(name);
     struct variable *variable = variable_in(evaluation.run->session->variables, name);
     struct value *value = variable ? variable->value : variable_value(name);
-    if (!value && stored_named(symbol_text(name)))
+    if (!value && query_stored(symbol_text(name)))
         raise_error("noupdate",
                     "%s is stored, and queries never change stored rows; work on a "
                     "copy, or publish with .u.upd",
@@ -372,76 +296,6 @@ struct value *global_names(void)
                     4);
 }
 
-/* Edits and swaps of neighbours, ignoring case. */
-static size_t distance(const char *a, const char *b)
-{
-    size_t m = strlen(a), n = strlen(b);
-    if (m >= NEAR_NAME_MAX || n >= NEAR_NAME_MAX)
-        return SIZE_MAX;
-    uint8_t cost[NEAR_NAME_MAX][NEAR_NAME_MAX];
-    for (size_t i = 0; i <= m; i++)
-        for (size_t j = 0; j <= n; j++) {
-            if (!i || !j) {
-                cost[i][j] = i + j;
-                continue;
-            }
-            int best =
-                cost[i - 1][j - 1] + (g_ascii_tolower(a[i - 1]) != g_ascii_tolower(b[j - 1]));
-            best = MIN(best, MIN(cost[i - 1][j], cost[i][j - 1]) + 1);
-            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                best = MIN(best, cost[i - 2][j - 2] + 1);
-            cost[i][j] = best;
-        }
-    return cost[m][n];
-}
-
-static const char *nearest(const char *name, const struct value *candidates)
-{
-    const char *best = NULL;
-    size_t least = (strlen(name) + 2) / 4 + 1;
-    for (int64_t i = 0; i < candidates->count; i++) {
-        const char *candidate = symbol_text(candidates->symbols[i]);
-        size_t found = strcmp(name, candidate) == 0 ? SIZE_MAX : distance(name, candidate);
-        if (!best && found >= least && strlen(name) > 2 &&
-            g_ascii_strncasecmp(name, candidate, strlen(name)) == 0 && candidate[strlen(name)])
-            best = candidate; /* Failing all else, a name that starts this way. */
-        if (found < least) {
-            least = found;
-            best = candidate;
-        }
-    }
-    return best;
-}
-
-static _Noreturn void raise_unknown(const char *name, const char *kinds, const struct value *near)
-{
-    const char *guess = nearest(name, near);
-    if (guess)
-        raise_error(name, "no %s has this name; did you mean %s?", kinds, guess);
-    raise_error(name, "no %s has this name", kinds);
-}
-
-void raise_unknown_column(symbol_id name, const struct value *names)
-{
-    raise_unknown(symbol_text(name), "column", names);
-}
-
-void raise_unknown_name(const struct scope *scope, symbol_id name)
-{
-    const char *text = symbol_text(name), *reason = unsupported_reason(text);
-    if (reason)
-        raise_error("nyi", "%s is not supported: %s", text, reason);
-    struct value *near = vector_new(TYPE_SYMBOL, 0), *function = scope->frame->function;
-    for (const struct scope *inner = scope; inner; inner = inner->outer)
-        near = inner->column_names ? join(near, inner->column_names) : near;
-    const char *kinds = near->count ? "column or variable" : "table, function or variable";
-    if (function) {
-        const struct lambda *lambda = function->data;
-        near = join(near, vector_from(TYPE_SYMBOL, lambda->locals, lambda->local_count));
-    }
-    raise_unknown(text, kinds, join(near, global_names()));
-}
-
 static struct value *tables(struct value *space)
 {
     const char *text =
@@ -454,12 +308,6 @@ static struct value *tables(struct value *space)
             names = join(names, value_item(members->keys, i));
     }
     return call1("asc", call1("distinct", names));
-}
-
-static struct value *stored_tables(struct value *unused)
-{
-    (void)unused;
-    return stored_names();
 }
 
 static struct value *set(struct value *name, struct value *value)
@@ -477,10 +325,21 @@ static struct value *user(struct value *unused)
     return atom_symbol(symbol_of(name ? name : ""));
 }
 
+/* Memory is freed as it goes, so all three sizes are that of the connection's variables. */
+static struct value *memory_use(struct value *unused)
+{
+    (void)unused;
+    const struct session *session = evaluation.run->session;
+    int64_t used = session->variables_size,
+            physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    int64_t sizes[] = {used,      used,     used,           session->options.memory_limit,
+                       NULL_LONG, physical, symbol_count(), NULL_LONG};
+    return dict_new(query_value("`used`heap`peak`wmax`mmap`mphy`syms`symw"),
+                    vector_from(TYPE_LONG, sizes, COUNT_OF(sizes)));
+}
+
 BUILTINS(name_builtins) = {
-    {".Q.pt", .unary = stored_tables, .flags = NILADIC},
-    {".Q.pv", .unary = partition_values, .flags = NILADIC},
-    {".Q.stored", .binary = stored_table_call},
+    {".Q.w", .unary = memory_use},
     {".z.u", .unary = user, .flags = NILADIC},
     {"set", .binary = set, .flags = TAKES_STORED},
     {"tables", .unary = tables},

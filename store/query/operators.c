@@ -128,8 +128,8 @@ static struct value *call_query(const struct builtin *self, struct value **argum
 
 /* By the negated number that calls them, as in -8!x. */
 static const char *const internal_functions[] = {
-    [3] = ".Q.s1", [5] = "parse", [6] = "eval", [8] = "-8!",
-    [9] = "-9!",   [15] = "md5",  [22] = "-22!"};
+    [3] = ".Q.s1", [5] = "parse", [6] = "eval",   [8] = "-8!",   [9] = "-9!",
+    [15] = "md5",  [22] = "-22!", [24] = "reval", [27] = "-27!", [105] = "-105!"};
 
 bool is_internal_function(int64_t code)
 {

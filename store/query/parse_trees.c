@@ -214,13 +214,36 @@ static struct value *eval(struct value *tree)
     return evaluate(global_scope(), node_of(tree));
 }
 
+/* q's layout, of which tools read the parameters and the text. There is no bytecode. */
+static struct value *lambda_parts(struct value *function)
+{
+    const struct lambda *lambda = function->data;
+    struct value *names = vector_from(TYPE_SYMBOL, lambda->locals, lambda->local_count);
+    return list_of(vector_new(TYPE_BYTE, 0), value_slice(names, 0, lambda->rank),
+                   value_slice(names, lambda->rank_max, names->count - lambda->rank_max),
+                   enlist(function->parts->items[2]), function->parts->items[0]);
+}
+
+/* Queries written for an HDB take `value sym` to turn an enumeration into plain symbols. */
+static bool is_plain_symbols(const struct value *x)
+{
+    if (x->type != TYPE_SYMBOL || !x->count)
+        return false;
+    const char *first = symbol_text(x->symbols[0]);
+    const struct value *named =
+        first[0] ? global_find(x->symbols[0], evaluation.run->session->context) : NULL;
+    return !named || !is_function(named);
+}
+
 static struct value *function_parts(struct value *function)
 {
     function = function_bind(function);
     if (function->type >= VALUE_EACH)
         return function->parts->items[0];
+    if (function->type == VALUE_LAMBDA)
+        return lambda_parts(function);
     if (function->type < VALUE_PROJECTION)
-        raise_error("nyi", "value of a lambda or a primitive is not supported");
+        raise_error("nyi", "value of a primitive is not supported");
     return function->parts;
 }
 
@@ -236,7 +259,7 @@ static struct value *value(struct value *x)
         return function_parts(x);
     if (x->type != TYPE_ANY && x->type != TYPE_SYMBOL)
         raise_error("type", "value does not apply to a %s", value_kind(x));
-    if (!x->count)
+    if (!x->count || is_plain_symbols(x))
         return x;
     x = as_general_list(x);
     struct value *head = x->items[0];
@@ -320,6 +343,7 @@ BUILTINS(tree_builtins) = {
     {"eval", .unary = eval},
     {"get", .unary = value},
     {"parse", .unary = parse},
+    {"reval", .unary = eval}, /* No query can change more than its own variables. */
     {"value", .unary = value},
     {0},
 };

@@ -1,4 +1,5 @@
-#include "store/query/parser.h"
+/* store/query/parser.c - expressions and statements. */
+#include "store/query/parsing.h"
 
 #include <glib.h>
 #include <stdarg.h>
@@ -6,30 +7,7 @@
 
 #include "store/query/builtins.h"
 
-#define LOCALS_MAX 1000
-
-/* What ends a phrase of a select, outside any bracket. */
-enum { STOP_COMMA = 1, STOP_FROM = 2, STOP_WHERE = 4 };
-
-struct nodes {
-    struct node **items;
-    size_t count, capacity;
-};
-
-struct lambda_draft {
-    struct nodes uses; /* Every name and assignment, to be given slots at the end. */
-    size_t implicit_rank, implicit_rank_max;
-};
-
-struct term {
-    struct node *node;
-    bool is_infix; /* An operator, an infix keyword or an iterated function, all unbracketed. */
-    bool is_open;  /* It still lacks its right argument, so what is left of it composes. */
-};
-
-static struct term parse_expression(struct parser *parser);
-
-static void push(struct nodes *nodes, struct node *node)
+void nodes_push(struct nodes *nodes, struct node *node)
 {
     if (nodes->count == nodes->capacity) {
         nodes->capacity = MAX(4, 2 * nodes->capacity);
@@ -53,7 +31,7 @@ void raise_at(int32_t offset, const char *name, const char *format, ...)
     raise_again(&error);
 }
 
-static _Noreturn void raise_expected(const struct parser *parser, const char *wanted)
+_Noreturn void raise_expected(const struct parser *parser, const char *wanted)
 {
     const struct token *token = parser->token;
     if (token->kind == TOKEN_BAD)
@@ -65,31 +43,6 @@ static _Noreturn void raise_expected(const struct parser *parser, const char *wa
              parser->text + token->offset);
 }
 
-static bool spells(const struct parser *parser, const struct token *token, const char *text)
-{
-    return token->length && parser->text[token->offset] == text[0] &&
-           (size_t)token->length == strlen(text) &&
-           memcmp(parser->text + token->offset, text, token->length) == 0;
-}
-
-static bool sees(const struct parser *parser, const char *text)
-{
-    return spells(parser, parser->token, text);
-}
-
-static bool accept(struct parser *parser, const char *text)
-{
-    bool found = sees(parser, text);
-    parser->token += found;
-    return found;
-}
-
-static void expect(struct parser *parser, const char *text)
-{
-    if (!accept(parser, text))
-        raise_expected(parser, text);
-}
-
 static void descend(struct parser *parser)
 {
     statement_check();
@@ -97,33 +50,7 @@ static void descend(struct parser *parser)
         raise_at(parser->token->offset, "limit", "expressions nest at most %d deep", NESTING_MAX);
 }
 
-static bool sees_separator(const struct parser *parser)
-{
-    return sees(parser, ",") && parser->token[1].kind != TOKEN_ITERATOR;
-}
-
-/* Whether no expression can start here. */
-static bool at_end(const struct parser *parser)
-{
-    switch (parser->token->kind) {
-    case TOKEN_END:
-    case TOKEN_BREAK:
-    case TOKEN_CLOSE:
-    case TOKEN_SEMICOLON:
-        return true;
-    default:
-        return (parser->stops & STOP_COMMA && sees_separator(parser)) ||
-               (parser->stops & STOP_FROM && (sees(parser, "from") || sees(parser, "by")));
-    }
-}
-
-static struct node *located(struct node *node, int32_t offset)
-{
-    node->offset = offset;
-    return node;
-}
-
-static struct node *node_with(enum node_kind kind, int32_t offset, struct nodes arguments)
+struct node *node_with(enum node_kind kind, int32_t offset, struct nodes arguments)
 {
     struct node *node = node_new(kind, offset);
     node->arguments = arguments.items;
@@ -131,242 +58,17 @@ static struct node *node_with(enum node_kind kind, int32_t offset, struct nodes 
     return node;
 }
 
-static struct node *applied(struct node *head, struct node *x, struct node *y)
-{
-    return node_apply(head, (struct node *[]){x, y}, y ? 2 : 1);
-}
-
-/* Reads a;b;c and the closing bracket. What is left out becomes `missing`. */
-static struct nodes parse_items(struct parser *parser, const char *close, struct value *missing)
+struct nodes parse_items(struct parser *parser, const char *close, struct value *missing)
 {
     unsigned stops = parser->stops;
     parser->stops = 0;
     struct nodes items = {0};
     do
-        push(&items, at_end(parser) ? node_constant(missing) : parse_expression(parser).node);
+        nodes_push(&items, at_end(parser) ? node_constant(missing) : parse_expression(parser).node);
     while (accept(parser, ";"));
     expect(parser, close);
     parser->stops = stops;
     return items;
-}
-
-static struct node *parse_name(struct parser *parser, const struct token *token)
-{
-    struct node *node = node_name(token->name, token->offset), *root = node;
-    while (root->kind == NODE_APPLY)
-        root = root->arguments[root->is_field];
-    root->context = parser->context;
-    struct lambda_draft *lambda = parser->lambda;
-    if (!lambda)
-        return node;
-    push(&lambda->uses, root);
-    const char *text = symbol_text(root->name);
-    if (text[0] >= 'x' && text[0] <= 'z' && !text[1]) {
-        size_t rank = text[0] - 'x' + 1;
-        lambda->implicit_rank_max = MAX(lambda->implicit_rank_max, rank);
-        if (!parser->select_depth)
-            lambda->implicit_rank = MAX(lambda->implicit_rank, rank);
-    }
-    return node;
-}
-
-static int32_t find_local(const struct lambda *lambda, symbol_id name)
-{
-    for (size_t slot = 0; slot < lambda->local_count; slot++)
-        if (lambda->locals[slot] == name)
-            return slot;
-    return NO_SLOT;
-}
-
-static void assign_slots(struct lambda *lambda, struct nodes uses)
-{
-    for (size_t i = 0; i < uses.count; i++) {
-        const struct node *use = uses.items[i];
-        if (use->kind != NODE_ASSIGN || use->is_global || use->head || use->count ||
-            symbol_text(use->name)[0] == '.' || find_local(lambda, use->name) != NO_SLOT)
-            continue;
-        if (lambda->local_count == LOCALS_MAX)
-            raise_at(use->offset, "limit", "a function may have %d locals", LOCALS_MAX);
-        lambda->locals[lambda->local_count++] = use->name;
-    }
-    for (size_t i = 0; i < uses.count; i++)
-        uses.items[i]->slot = find_local(lambda, uses.items[i]->name);
-}
-
-static size_t parse_parameters(struct parser *parser, symbol_id *names)
-{
-    size_t count = 0;
-    while (!accept(parser, "]")) {
-        if (count && !accept(parser, ";")) {
-            if (sees(parser, ":"))
-                raise_at(parser->token->offset, "nyi", "typed parameters are not supported");
-            raise_expected(parser, "; or ]");
-        }
-        const struct token *token = parser->token;
-        if (token->kind != TOKEN_NAME || keyword_named(token->name))
-            raise_expected(parser, "a parameter's name that is not a keyword");
-        if (count == ARGUMENTS_MAX)
-            raise_at(token->offset, "params", "a function takes at most %d arguments",
-                     ARGUMENTS_MAX);
-        names[count++] = parser->token++->name;
-    }
-    return count;
-}
-
-static struct node *parse_lambda(struct parser *parser, int32_t offset)
-{
-    size_t mark = pool_mark();
-    struct lambda_draft draft = {.implicit_rank = 1, .implicit_rank_max = 1};
-    struct parser inner = *parser;
-    inner.lambda = &draft;
-    inner.select_depth = 0;
-    symbol_id parameters[ARGUMENTS_MAX] = {symbol_of("x"), symbol_of("y"), symbol_of("z")};
-    bool is_signed = accept(&inner, "[");
-    size_t count = is_signed ? parse_parameters(&inner, parameters) : 0;
-    struct lambda *lambda = scratch_new(1, sizeof *lambda);
-    *lambda = (struct lambda){
-        .body = node_with(NODE_SEQUENCE, offset, parse_items(&inner, "}", &generic_null)),
-        .origin = parser->origin};
-    parser->token = inner.token;
-    if (is_signed && !count)
-        parameters[0] = SYMBOL_NULL;
-    lambda->rank = is_signed ? MAX(count, 1) : draft.implicit_rank;
-    lambda->local_count = lambda->rank_max = is_signed ? lambda->rank : draft.implicit_rank_max;
-    lambda->locals = scratch_new(ARGUMENTS_MAX + draft.uses.count, sizeof(symbol_id));
-    memcpy(lambda->locals, parameters, sizeof parameters);
-    assign_slots(lambda, draft.uses);
-
-    struct value *code = pool_collect(mark);
-    struct value *text =
-        vector_from(TYPE_CHAR, parser->text + offset, parser->token[-1].offset + 1 - offset);
-    struct value *space = atom_symbol(symbol_of(symbol_text(parser->context) + !!parser->context));
-    return located(node_constant(value_wrap(VALUE_LAMBDA, lambda, list_of(text, code, space))),
-                   offset);
-}
-
-/* Reads name:expression, or an expression, up to each separator. True if any had a name. */
-static bool parse_columns(struct parser *parser, const char *separator, struct named_nodes *columns)
-{
-    struct nodes pairs = {0};
-    bool any_named = false;
-    while (!at_end(parser)) {
-        struct node *label = node_new(NODE_NAME, parser->token->offset);
-        if (parser->token->kind == TOKEN_NAME && spells(parser, parser->token + 1, ":")) {
-            label->name = parser->token->name;
-            parser->token += 2;
-            any_named = true;
-        }
-        push(&pairs, label);
-        push(&pairs, parse_expression(parser).node);
-        if (!accept(parser, separator))
-            break;
-        if (*separator == ',' && at_end(parser))
-            raise_expected(parser, "a column");
-    }
-    columns->count = pairs.count / 2;
-    columns->names = scratch_new(columns->count, sizeof *columns->names);
-    columns->nodes = scratch_new(columns->count, sizeof *columns->nodes);
-    for (size_t i = 0; i < pairs.count / 2; i++) {
-        columns->names[i] = pairs.items[2 * i]->name;
-        columns->nodes[i] = pairs.items[2 * i + 1];
-    }
-    name_columns(columns);
-    return any_named;
-}
-
-static struct node *parse_table(struct parser *parser, int32_t offset)
-{
-    unsigned stops = parser->stops;
-    parser->stops = 0;
-    struct node *node = node_new(NODE_TABLE, offset);
-    node->select = scratch_zeroed(1, sizeof *node->select);
-    parse_columns(parser, ";", &node->select->by);
-    expect(parser, "]");
-    accept(parser, ";");
-    parse_columns(parser, ";", &node->select->columns);
-    expect(parser, ")");
-    parser->stops = stops;
-    return node;
-}
-
-static void parse_select_limits(struct parser *parser, struct select *select)
-{
-    parser->stops = 0;
-    do {
-        if (sees(parser, "<") || sees(parser, ">")) {
-            select->is_descending = sees(parser, ">");
-            parser->token++;
-            select->order = parse_expression(parser).node;
-        } else if (!at_end(parser)) {
-            select->limit = parse_expression(parser).node;
-        }
-    } while (accept(parser, ";"));
-    expect(parser, "]");
-}
-
-static void check_select(const struct select *select, int32_t offset)
-{
-    if (select->verb == VERB_UPDATE && !select->columns.count)
-        raise_at(offset, "parse", "update needs a column to set");
-    if (select->verb != VERB_DELETE)
-        return;
-    if (select->by.count || (select->columns.count && select->where_count))
-        raise_at(offset, "parse", "delete takes either columns or a where phrase, and no by");
-    for (size_t i = 0; i < select->columns.count; i++)
-        if (select->columns.nodes[i]->kind != NODE_NAME)
-            raise_at(select->columns.nodes[i]->offset, "parse", "delete takes names of columns");
-}
-
-static struct node *parse_select(struct parser *parser, enum select_verb verb, int32_t offset)
-{
-    unsigned stops = parser->stops;
-    struct node *node = node_new(NODE_SELECT, offset);
-    struct select *select = node->select = scratch_zeroed(1, sizeof *select);
-    select->verb = verb;
-    if (verb <= VERB_EXEC && accept(parser, "["))
-        parse_select_limits(parser, select);
-    select->is_distinct = verb == VERB_SELECT && sees(parser, "distinct") &&
-                          !spells(parser, parser->token + 1, "[") && accept(parser, "distinct");
-    parser->stops = STOP_COMMA | STOP_FROM;
-    if (sees(parser, "*"))
-        raise_at(parser->token->offset, "parse",
-                 "q has no select *; select from t gives every column");
-    parser->select_depth++;
-    bool named = parse_columns(parser, ",", &select->columns);
-    select->column_is_bare = verb == VERB_EXEC && !named && select->columns.count == 1;
-    if (accept(parser, "by")) {
-        named = parse_columns(parser, ",", &select->by);
-        if (!select->by.count)
-            raise_expected(parser, "a column");
-        select->by_is_bare = verb == VERB_EXEC && !named && select->by.count == 1;
-        if (select->is_distinct && select->columns.count) /* Then it is only the function. */
-            select->columns.nodes[0] =
-                applied(node_constant(builtin_named("distinct")), select->columns.nodes[0], NULL);
-        select->is_distinct = false;
-        const struct value *flag = select->by_is_bare ? select->by.nodes[0]->value : NULL;
-        if (flag && flag->type == -TYPE_BOOLEAN) /* exec .. by 0b gives a table. */
-            *select = (struct select){.columns = select->columns, .is_distinct = flag->bytes[0]};
-    }
-    parser->select_depth--;
-    expect(parser, "from");
-    parser->stops = STOP_FROM | STOP_WHERE;
-    select->from = parse_expression(parser).node;
-    if (accept(parser, "where")) {
-        parser->stops = stops | STOP_COMMA | STOP_FROM;
-        parser->select_depth++;
-        struct nodes where = {0};
-        do
-            push(&where, parse_expression(parser).node);
-        while (accept(parser, ","));
-        parser->select_depth--;
-        select->where = where.items;
-        select->where_count = where.count;
-    }
-    if (sees(parser, "by") && !(stops & STOP_FROM))
-        raise_at(parser->token->offset, "parse", "by comes before from");
-    parser->stops = stops;
-    check_select(select, offset);
-    return node;
 }
 
 static struct node *parse_parentheses(struct parser *parser, int32_t offset)
@@ -399,6 +101,23 @@ static struct term parse_word(struct parser *parser, const struct token *token)
                          .is_infix = builtin_is_infix(keyword->builtin)};
 }
 
+/* q prints count as #: in a parse tree, and people paste that into functional selects. */
+static struct value *accept_unary_form(struct parser *parser, const struct token *token)
+{
+    static const char operators[] = "+-*%&|^=<>$,#_~!?@.";
+    static const char *const words[] = {"flip",    "neg",      "first", "reciprocal", "where",
+                                        "reverse", "null",     "group", "iasc",       "idesc",
+                                        "string",  "enlist",   "count", "floor",      "not",
+                                        "key",     "distinct", "type",  "value"};
+    const char *place = token->length == 1 ? strchr(operators, parser->text[token->offset]) : NULL;
+    struct parser ahead = *parser;
+    if (!place || token[1].follows_space || !accept(&ahead, ":") ||
+        !(at_end(&ahead) || sees(&ahead, "[") || ahead.token->kind == TOKEN_ITERATOR))
+        return NULL;
+    parser->token++;
+    return builtin_named(words[place - operators]);
+}
+
 static struct term parse_operator(struct parser *parser, const struct token *token)
 {
     if (spells(parser, token, "::"))
@@ -419,6 +138,9 @@ static struct term parse_primary(struct parser *parser)
             .node = located(node_constant(pool_adopt(value_retain(token->value))), token->offset)};
     if (token->kind == TOKEN_NAME)
         return parse_word(parser, token);
+    struct value *unary = accept_unary_form(parser, token);
+    if (unary)
+        return (struct term){.node = located(node_constant(unary), token->offset)};
     if (token->kind != TOKEN_OPEN)
         return parse_operator(parser, token);
     if (spells(parser, token, "{"))
@@ -465,9 +187,9 @@ static void gather_indexes(const struct node *target, struct nodes *indexes)
     bool is_member = target->name != SYMBOL_NULL;
     gather_indexes(is_member ? target->arguments[target->is_field] : target->head, indexes);
     if (is_member)
-        push(indexes, node_constant(atom_symbol(target->name)));
+        nodes_push(indexes, node_constant(atom_symbol(target->name)));
     for (size_t i = 0; !is_member && i < target->count; i++)
-        push(indexes, target->arguments[i]);
+        nodes_push(indexes, target->arguments[i]);
 }
 
 static struct node *parse_assignment(struct parser *parser, const struct token *first,
@@ -493,8 +215,7 @@ static struct node *parse_assignment(struct parser *parser, const struct token *
     node->is_global = sees(parser, "::");
     parser->token++;
     node->source = parse_expression(parser).node;
-    if (parser->lambda)
-        push(&parser->lambda->uses, node);
+    note_use(parser, node);
     return node;
 }
 
@@ -542,6 +263,7 @@ static struct term parse_after(struct parser *parser, const struct token *first,
                  parser->text + first->offset,
                  spells(parser, first, "-")   ? "; neg negates"
                  : spells(parser, first, ",") ? "; enlist makes a list of one"
+                 : spells(parser, first, "=") ? "; q compares with = and <>"
                                               : "");
     const struct token *second = parser->token;
     struct term next = parse_term(parser);
@@ -574,7 +296,7 @@ static struct node *parse_exit(struct parser *parser)
     return node;
 }
 
-static struct term parse_expression(struct parser *parser)
+struct term parse_expression(struct parser *parser)
 {
     int depth = parser->depth;
     descend(parser);
@@ -623,7 +345,8 @@ struct node *parse_statement(struct parser *parser)
         return parse_command(parser);
     struct nodes items = {0};
     do
-        push(&items, at_end(parser) ? node_constant(&generic_null) : parse_expression(parser).node);
+        nodes_push(&items,
+                   at_end(parser) ? node_constant(&generic_null) : parse_expression(parser).node);
     while (accept(parser, ";"));
     if (parser->token->kind != TOKEN_BREAK && parser->token->kind != TOKEN_END)
         raise_at(parser->token->offset, "parse", "%.*s is out of place",
@@ -636,6 +359,6 @@ struct node *parse_text(const char *text, size_t length, symbol_id context)
     struct parser parser = parser_start(text, length, context);
     struct nodes statements = {0};
     for (struct node *node; (node = parse_statement(&parser));)
-        push(&statements, node);
+        nodes_push(&statements, node);
     return statements.count == 1 ? statements.items[0] : node_with(NODE_SEQUENCE, 0, statements);
 }

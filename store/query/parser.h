@@ -32,11 +32,10 @@ struct parser {
 struct parser parser_start(const char *text, size_t length, symbol_id context);
 /* NULL after the last. Obeys \d itself, by changing `context`. */
 struct node *parse_statement(struct parser *parser);
-/* For the parser's own files. */
-_Noreturn void raise_at(int32_t offset, const char *name, const char *format, ...) PRINTF(3, 4);
-struct node *parse_command(struct parser *parser);
 /* Whether a statement is system "d .name", which scripts write for \d. */
 bool is_namespace_call(const struct token *token);
+/* Whether the tokens are system "text", with a command that we have. */
+bool is_known_system_call(const struct token *token);
 
 /* Parses all of the text into one tree. */
 struct node *parse_text(const char *text, size_t length, symbol_id context);

@@ -53,6 +53,7 @@ extern _Thread_local struct evaluation {
     const void *task; /* Tells one parallel task from another. NULL outside any. */
     int depth;        /* Of lambdas. */
     int32_t offset;   /* Of the last call or name in the statement's own text. */
+    struct day *day;  /* Stands in for the current day: see days.h. May be NULL. */
 } evaluation;
 
 GHashTable *variables_new(void);
@@ -76,6 +77,11 @@ void need_own_thread(const char *what);
 struct value *global_names(void);
 _Noreturn void raise_unknown_name(const struct scope *scope, symbol_id name);
 
+/* Symbols: the stored tables that the session may read. */
+struct value *stored_names(void);
+/* Every partition of the tables that are partitioned by `column`, or by anything if it is NULL.
+ * NULL if there is no such table. */
+struct value *stored_partitions(const char *column);
 /* A stored table lasts only for its statement. Detached, it is a name that can be kept. Both
  * give any other value back. */
 struct value *stored_detach(struct value *value);

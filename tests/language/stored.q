@@ -32,3 +32,9 @@ h,:1#h ==> 'noupdate stored
 `other insert(2024.01.02;1);(count other;count h) ==> 4 3
 select prise from trade ==> 'prise did you mean price?
 select from trades ==> 'trades did you mean trade?
+(.Q.qp h;.Q.pf;.Q.cn h;.Q.pn`h) ==> (1b;`date;2 1;2 1)
+.Q.ind[h;2 0 7 2]`z ==> 9 1 0N 9
+.gw.lastTrade[("CCC";"none";"AAA")] ==> `date`sym xcols 0!([]sym:`CCC`AAA)#select by sym from trade
+selectFunc["trade";2024.01.02;2024.01.02;("AAA";"BBB")] ==> select from trade where date=2024.01.02,sym<>`CCC
+aj[`sym`time;select from trade where date=2024.01.01;bbo] ==> aj[`sym`date`time;select from trade where date=2024.01.01;bbo]
+aj[`sym`time;trade;`bbo] ==> aj[`sym`date`time;trade;bbo]

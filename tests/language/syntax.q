@@ -221,7 +221,7 @@ value"k)1" ==> 'nyi k)
 .z.ts:{} ==> 'nyi timers
 follower::price+1 ==> 'nyi views
 fixed::1
-`sym$`a ==> 'nyi enumerations
+`venue$`a ==> 'nyi enumerations
 {$[x;1+.z.s x-1;0]}1990 ==> 1990
 {select from t where .z.s v}1 ==> 'stack
 {.z.s peach 2#x}1 ==> 'stack

@@ -1,5 +1,6 @@
 #include "store/query/executor/corrected.h"
 
+#include "store/query/days.h"
 #include "store/query/executor/gap_watch.h"
 #include "store/query/lists.h"
 #include "store/query/parser.h"
@@ -100,7 +101,7 @@ static struct value *dates_in(struct relation *relation)
     if (is_column(date, COLUMN_PARTITION))
         return source_partition_values(relation->source);
     return date ? call1("distinct", relation_read(relation, date))
-                : enlist(atom_integer(TYPE_DATE, current_snapshot()->current_date));
+                : enlist(atom_integer(TYPE_DATE, current_day()));
 }
 
 /* False if there are none. */

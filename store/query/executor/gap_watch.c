@@ -7,6 +7,7 @@
 #include "store/formats/print.h"
 #include "store/gap_spans.h"
 #include "store/query/builtins.h"
+#include "store/query/days.h"
 #include "store/query/lists.h"
 #include "store/query/run.h"
 
@@ -223,7 +224,7 @@ static bool reads_date(const struct relation *relation, int32_t date)
     for (size_t p = 0; p < stored->partition_count; p++)
         if (stored->partition_values[p] == date)
             return false;
-    if (!relation->sees_all_dates && date != current_snapshot()->current_date)
+    if (!relation->sees_all_dates && date != current_day())
         return false;
     return all_may_hold(&(struct hole){source, date, {0}}, relation->date_tests);
 }

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "store/query/comparisons.h"
+#include "store/query/days.h"
 #include "store/query/executor/corrected.h"
 #include "store/query/executor/gap_watch.h"
 #include "store/query/executor/summary.h"
@@ -18,7 +20,7 @@ static void keep_current_day(struct source *source)
     if (!stored || !stored->partition_name || stored->partition_type != TYPE_DATE ||
         current_view() != VIEW_CURRENT_DAY || current_snapshot()->current_date == NULL_INT)
         return;
-    struct value *today = atom_integer(TYPE_DATE, current_snapshot()->current_date);
+    struct value *today = atom_integer(TYPE_DATE, current_day());
     source_choose(source, where(operate(OP_EQUAL, source_partition_values(source), today)));
 }
 
@@ -63,9 +65,9 @@ static struct value *evaluate_for_all_dates(struct scope *scope, const struct no
     }
     if (node->kind != NODE_SELECT || node->select->verb == VERB_EXEC ||
         node->select->from->kind == NODE_CONSTANT)
-        return evaluate(scope, node);
+        return evaluate_by_day(scope, node);
     struct select change = *node->select;
-    change.from = node_constant(table_of_all_dates(scope, change.from));
+    change.from = node_constant(table_of_all_dates(scope_of_dates(scope, &change), change.from));
     return select_run(scope, &change);
 }
 
@@ -119,6 +121,7 @@ struct relation *relation_of_select(struct scope *scope, const struct select *se
                                     bool all_dates)
 {
     all_dates = all_dates || (current_view() == VIEW_CURRENT_DAY && select_names_date(select));
+    scope = scope_of_dates(scope, select);
     bool corrects = is_corrected(scope, select->from);
     /* Here `i` counts the rows of the inner result, not those of its source. */
     bool numbers = (corrects || select->from->kind == NODE_SELECT) && any_of(select, numbers_rows);
@@ -129,6 +132,8 @@ struct relation *relation_of_select(struct scope *scope, const struct select *se
     if (numbers)
         relation = relation_of_value(
             scope, table_key(relation_table(relation), relation->key_count), all_dates);
+    for (size_t w = 0; w < select->where_count; w++)
+        check_clause(relation, select->where[w]);
     for (size_t w = applied; w < select->where_count; w++)
         relation_where(relation, select->where[w]);
     return relation;

@@ -1,5 +1,6 @@
 #include "store/query/executor/timelines.h"
 
+#include "store/query/days.h"
 #include "store/query/lists.h"
 #include "store/query/tables.h"
 
@@ -25,8 +26,16 @@ struct time_join time_join_new(struct scope *scope, const char *function, struct
     bool all_dates = false;
     for (int64_t k = 0; k < names->count; k++)
         all_dates |= names->symbols[k] == symbol_of("date");
-    join.right = relation_of(scope, right, all_dates);
     join.left = relation_table(relation_of(scope, left, all_dates));
+    right = right->kind == NODE_NAME ? node_constant(evaluate(scope, right)) : right;
+    struct value *dates = all_dates ? NULL : dates_to_join_on(join.left, right, names);
+    join.right = relation_of(scope, right, all_dates || dates);
+    if (dates && dates->count > 1) {
+        names = join.names = call2(",", atom_symbol(symbol_of("date")), names);
+        join.key_count++;
+    } else if (dates) {
+        relation_prefer(join.right, relation_column(join.right, symbol_of("date")), dates);
+    }
     join.steps = scratch_new(names->count, sizeof *join.steps);
     for (int64_t k = 0; k < names->count; k++) {
         if (!(join.steps[k] = relation_column(join.right, names->symbols[k])))

@@ -1,4 +1,6 @@
 /* update and delete, which give new tables. */
+#include "store/query/comparisons.h"
+#include "store/query/days.h"
 #include "store/query/executor/relation.h"
 #include "store/query/lists.h"
 
@@ -89,14 +91,17 @@ static struct value *delete_columns(struct relation *relation, const struct sele
 
 struct value *update_run(struct scope *scope, const struct select *select)
 {
-    struct relation *relation = relation_of(scope, select->from, select_names_date(select));
+    struct relation *relation =
+        relation_of(scope_of_dates(scope, select), select->from, select_names_date(select));
     if (select->verb == VERB_DELETE && select->columns.count)
         return delete_columns(relation, select);
     int64_t key_count = relation->key_count;
     struct value *table = relation_table(relation);
     relation = relation_of_value(scope, table, true);
-    for (size_t w = 0; w < select->where_count; w++)
+    for (size_t w = 0; w < select->where_count; w++) {
+        check_clause(relation, select->where[w]);
         relation_where(relation, select->where[w]);
+    }
     struct value *rows = relation_read(relation, step_column(&relation->program, COLUMN_PLACE));
     return table_key(select->verb == VERB_DELETE ? delete_rows(table, rows)
                                                  : update_columns(relation, select, table, rows),

@@ -2,6 +2,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "store/query/comparisons.h"
 #include "store/query/evaluate.h"
 #include "store/query/kernels.h"
 #include "store/query/kernels/keys.h"
@@ -275,6 +276,7 @@ static int64_t find_one(struct value *haystack, struct value *needle)
 /* Turns two columns into vectors whose words can be compared with each other's. */
 static void make_comparable(struct value **haystack, struct value **needles)
 {
+    prepare_search(haystack, needles);
     struct value *x = *haystack, *y = *needles;
     if (has_words(x->type) && has_words(y->type)) {
         struct operation equal;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "store/query/builtins.h"
+#include "store/query/comparisons.h"
 #include "store/query/evaluate.h"
 #include "store/query/executor/relation.h"
 #include "store/query/kernels.h"
@@ -132,6 +133,7 @@ static int levels_of(const struct value *x)
 static struct value *in(struct value *x, struct value *y)
 {
     struct value *list = y->type == VALUE_DICT ? y->values : as_list(y);
+    prepare_search(&list, &x);
     if (is_vector(list) && x->type != VALUE_TABLE && !is_function(x))
         return for_items(are_among, x, list);
     if (list->type != TYPE_ANY && list->type != VALUE_TABLE)
