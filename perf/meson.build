@@ -4,9 +4,12 @@ foreach name : [
   'end_of_day',
   'ipc',
   'mqtt',
-  'tickerplant',
 ]
   executable(name + '_bench', name + '_bench.c', dependencies: ctl, build_by_default: false)
+endforeach
+foreach name : ['crowds', 'tickerplant']
+  executable(name + '_bench', name + '_bench.c', 'client_rig.c', dependencies: ctl,
+             build_by_default: false)
 endforeach
 executable('lines_bench', 'lines_bench.c', 'capture_rig.c', dependencies: [dataplane, dpdk],
            build_by_default: false)

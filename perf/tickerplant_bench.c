@@ -3,18 +3,15 @@
  * and a second picks latency, fan-out, rows, batches or keyed alone. */
 #include <arpa/inet.h>
 #include <fcntl.h>
-#include <glib.h>
+#include <jansson.h>
 #include <netinet/tcp.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/control.h"
-#include "base/fs.h"
-#include "store/formats/ipc.h"
+#include "perf/client_rig.h"
 
 #define SCHEMA                                                                      \
     "trade:([]time:`timespan$();sym:`g#`symbol$();price:`float$();size:`long$())\n" \
@@ -24,66 +21,14 @@
 #define JOURNAL_ROW_BYTES 32
 #define ROUNDS 5
 #define WRITE_BYTES (64 * KIB)
-#define INBOX_BYTES (4 * MIB)
 
 static double scale = 1;
 static const char *table = "trade";
-static char *directory;
-static GPid plant;
-
-static void require(bool ok, const char *what)
-{
-    if (ok)
-        return;
-    fprintf(stderr, "failed: %s\n", what);
-    if (plant)
-        kill(plant, SIGTERM);
-    exit(1);
-}
-
-/* Servers */
-
-static int start_plant(void)
-{
-    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL),
-                    *perf = g_path_get_dirname(self);
-    g_autofree char *tickd = g_build_filename(perf, "..", "tickd", NULL);
-    g_autofree char *schema = g_build_filename(directory, "sym.q", NULL);
-    require(g_file_set_contents(schema, SCHEMA, -1, NULL), "write the schema");
-    char *words[] = {tickd, "--db", "db", "--schema", "sym.q", "--port", "0", NULL}, line[256] = "";
-    int out;
-    require(g_spawn_async_with_pipes(directory, words, NULL, G_SPAWN_DO_NOT_REAP_CHILD, NULL, NULL,
-                                     &plant, NULL, &out, NULL, NULL) &&
-                read(out, line, sizeof line - 1) > 0 && strstr(line, "port="),
-            "start tickd");
-    return strtol(strstr(line, "port=") + strlen("port="), NULL, 10);
-}
-
-static int dial(int port)
-{
-    struct sockaddr_in address = {AF_INET, htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    int fd = socket(AF_INET, SOCK_STREAM, 0);
-    require(connect(fd, &address, sizeof address) == 0, "connect");
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    return fd;
-}
-
-static int dial_plant(int port)
-{
-    int fd = dial(port);
-    char capability;
-    require(send(fd, "bench\3", 7, 0) == 7 && recv(fd, &capability, 1, 0) == 1, "handshake");
-    return fd;
-}
 
 /* Passes what `*in` is sent on to `*out`, or with no `out` drops it. Ends when `*in` is shut. */
 static pid_t start_bare(int *in, int *out)
 {
-    struct sockaddr_in address = {AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    int listener = socket(AF_INET, SOCK_STREAM, 0);
-    require(!bind(listener, &address, sizeof address) && !listen(listener, 2) &&
-                !getsockname(listener, &address, &(socklen_t){sizeof address}),
-            "listen");
+    int port, listener = listen_anywhere(&port);
     pid_t pid = fork();
     if (!pid) {
         int from = accept(listener, NULL, NULL), to = out ? accept(listener, NULL, NULL) : -1;
@@ -95,9 +40,9 @@ static pid_t start_bare(int *in, int *out)
         _exit(0);
     }
     close(listener);
-    *in = dial(ntohs(address.sin_port));
+    *in = dial(port);
     if (out)
-        *out = dial(ntohs(address.sin_port));
+        *out = dial(port);
     return pid;
 }
 
@@ -109,29 +54,6 @@ static void stop_bare(pid_t pid, int in)
 }
 
 /* Messages */
-
-static void send_all(int fd, const void *bytes, size_t size)
-{
-    require(send(fd, bytes, size, 0) == (ssize_t)size, "send");
-}
-
-static size_t read_message(int fd, uint8_t *inbox)
-{
-    size_t size = 0;
-    for (ssize_t got; size < IPC_HEADER_SIZE || size < load_u32(inbox + 4); size += got)
-        require((got = recv(fd, inbox + size, INBOX_BYTES - size, 0)) > 0, "receive");
-    return size;
-}
-
-static struct value *ask(int fd, struct value *request)
-{
-    static uint8_t inbox[INBOX_BYTES];
-    struct value *bytes = ipc_to_bytes(request);
-    bytes->bytes[1] = IPC_SYNC;
-    send_all(fd, bytes->data, bytes->count);
-    size_t size = read_message(fd, inbox);
-    return ipc_decode_message(inbox, size, size);
-}
 
 static symbol_id symbol_number(int64_t number)
 {
@@ -165,17 +87,6 @@ static struct output *script_of(int64_t batch)
     return script;
 }
 
-static int by_value(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double quantile(double *samples, size_t count, double share)
-{
-    qsort(samples, count, sizeof *samples, by_value);
-    return samples[(size_t)(share * count)];
-}
-
 /* Publishing */
 
 static void pour(int fd, const struct output *script, int64_t laps, size_t piece)
@@ -203,11 +114,7 @@ static void time_publishing(int port, const char *name, int64_t batch, bool one_
         rates[0][round] = laps * 10.0 * SYMBOLS / (clock_steady_ns() - began) * 1e3;
         require(integer_at(ask(fd, count), 0) - before == (round + 1) * laps * 10 * SYMBOLS,
                 "every row is stored");
-        struct error err;
-        g_autofree char *db = g_build_filename(directory, "db", NULL);
-        json_auto_t *quiet =
-            control_call(db, "writer", json_pack("{ss}", "command", "writedown"), NULL, &err);
-        require(quiet, err.text);
+        rig_write_down();
 
         pid_t pid = start_bare(&bare, NULL);
         began = clock_steady_ns();
@@ -223,7 +130,7 @@ static void time_publishing(int port, const char *name, int64_t batch, bool one_
 /* What the disk allows: so many bytes for each row, written once as the journal writes them. */
 static void time_disk(size_t row_size)
 {
-    g_autofree char *path = g_build_filename(directory, "bare", NULL);
+    g_autofree char *path = g_build_filename(rig_directory, "bare", NULL);
     void *block = g_aligned_alloc(1, 4 * MIB, 4 * KIB);
     memset(block, 1, 4 * MIB);
     int fd = open(path, O_WRONLY | O_CREAT | O_DIRECT, 0600), blocks = MAX(1, 128 * scale);
@@ -314,25 +221,6 @@ static void *listen_to_all(void *unused)
     return unused;
 }
 
-static double gateway_megabytes(void)
-{
-    struct error err;
-    g_autofree char *db = g_build_filename(directory, "db", NULL), *text = NULL;
-    json_auto_t *status =
-        control_call(db, "tickd", json_pack("{ss}", "command", "status"), NULL, &err);
-    json_t *process;
-    size_t i;
-    json_array_foreach(json_object_get(status, "processes"), i, process)
-    {
-        g_autofree char *path = g_strdup_printf(
-            "/proc/%d/status", (int)json_integer_value(json_object_get(process, "pid")));
-        if (!text && !g_strcmp0(json_string_value(json_object_get(process, "role")), "gateway"))
-            g_file_get_contents(path, &text, NULL, NULL);
-    }
-    require(text, "find the gateway");
-    return strtod(strstr(text, "RssAnon:") + strlen("RssAnon:"), NULL) / 1024;
-}
-
 /* `rate` is in rows a second, or 0 for as fast as they go. */
 static void time_fan_out(int port, double rate)
 {
@@ -359,10 +247,10 @@ static void time_fan_out(int port, double rate)
         if (wait_ns > 0)
             clock_sleep_ns(wait_ns);
         send_all(fd, script->start + sent % 10 * tenth, tenth);
-        early = sent == laps * 10 / 4 ? gateway_megabytes() : early;
+        early = sent == laps * 10 / 4 ? rig_gateway_megabytes() : early;
     }
     g_thread_join(listener);
-    double seconds = (clock_steady_ns() - began) / 1e9, late = gateway_megabytes();
+    double seconds = (clock_steady_ns() - began) / 1e9, late = rig_gateway_megabytes();
     while (subscribers[0].rows < rows_each * SUBSCRIBERS)
         take_rows(&subscribers[0]);
     require(subscribers[0].rows == rows_each * SUBSCRIBERS, "no row is doubled");
@@ -380,9 +268,11 @@ static void time_fan_out(int port, double rate)
 int main(int argc, char **argv)
 {
     scale = argc > 1 ? strtod(argv[1], NULL) : 1;
-    setvbuf(stdout, NULL, _IOLBF, 0);
-    require((directory = g_dir_make_tmp("tickerplant-XXXXXX", NULL)), "make a directory");
-    int port = start_plant();
+    rig_open();
+    rig_write("sym.q", SCHEMA);
+    rig_write("tickd.yaml", "listen: [{port: 0}]\n");
+    json_auto_t *status = rig_start_plant();
+    int port = rig_port(status, "listeners", 0);
     const char *only = argc > 2 ? argv[2] : NULL;
     if (!only || strcmp(only, "latency") == 0) {
         time_latency(port, "publisher to subscriber, one row after another", 0, 50000 * scale);
@@ -406,9 +296,6 @@ int main(int argc, char **argv)
     table = "latest";
     if (!only || strcmp(only, "keyed") == 0)
         time_publishing(port, "the same to a keyed table, numbering each row", 100, false, 1e6, "");
-    kill(plant, SIGTERM);
-    waitpid(plant, NULL, 0);
-    struct error err;
-    require(fs_remove(directory, &err), err.text);
+    rig_close();
     return 0;
 }
