@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -49,6 +50,12 @@ static json_t *command(const char *role, const char *name)
     return reply;
 }
 
+static void end_with_parent(void *unused)
+{
+    (void)unused;
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+}
+
 json_t *rig_start_plant(void)
 {
     g_autofree char *self = g_file_read_link("/proc/self/exe", NULL),
@@ -57,8 +64,8 @@ json_t *rig_start_plant(void)
     char *words[] = {tickd, "-c", "tickd.yaml", "--db", "db", "--schema", "sym.q", NULL};
     char line[256] = "";
     int out;
-    require(g_spawn_async_with_pipes(rig_directory, words, NULL, G_SPAWN_DO_NOT_REAP_CHILD, NULL,
-                                     NULL, &plant, NULL, &out, NULL, NULL) &&
+    require(g_spawn_async_with_pipes(rig_directory, words, NULL, G_SPAWN_DO_NOT_REAP_CHILD,
+                                     end_with_parent, NULL, &plant, NULL, &out, NULL, NULL) &&
                 read(out, line, sizeof line - 1) > 0 && strstr(line, "ready"),
             "start tickd");
     return command("tickd", "status");

@@ -7,6 +7,7 @@
 #include <netinet/tcp.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -62,6 +63,7 @@ struct bare {
 
 static _Noreturn void serve_bare(int listener, size_t request_size, size_t reply_size)
 {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
     static size_t held[8 * CROWD_MAX];
     int events = epoll_create1(0);
     watch(events, listener, listener);
@@ -347,7 +349,7 @@ static void time_results(void)
     static const char *const formats[] = {"json", "csv", "parquet"};
     publish((struct shape){"trade", 1000, 1000000});
     for (int rows = 100; rows <= 1000000; rows *= 100) {
-        g_autofree char *query = g_strdup_printf("select from trade where i<%d", rows);
+        g_autofree char *query = g_strdup_printf("select[%d] from trade", rows);
         for (enum door door = 0; door < DOOR_COUNT; door++)
             for (size_t f = 0; f < (door == HTTP ? COUNT_OF(formats) : 1); f++) {
                 g_autofree char *name =

@@ -43,6 +43,8 @@ tp_sources = files(
   'publish/update.c',
   'subscribe/batcher.c',
   'subscribe/day_log.c',
+  'subscribe/delivery.c',
+  'subscribe/interests.c',
   'subscribe/row_wire.c',
   'subscribe/sieve.c',
   'subscribe/subscription.c',

@@ -78,7 +78,7 @@ struct client {
 
     /* The worker's own. */
     struct http *http;
-    void (*reword)(void *context, struct output *out, struct value *message); /* As a sink's. */
+    void (*reword)(struct output *out, struct value *message); /* As a sink's. */
     bool is_read_only;
     bool is_closing;       /* Once what is unsent has gone. */
     bool is_cut_short;     /* Within a reply. */

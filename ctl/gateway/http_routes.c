@@ -191,9 +191,8 @@ static void write_id(struct output *out, int64_t position)
 }
 
 /* The events are (`upd; table; rows), (`.u.pos; position), and others that are named by theirs. */
-static void write_event(void *context, struct output *out, struct value *message)
+static void write_event(struct output *out, struct value *message)
 {
-    (void)context;
     const char *name = symbol_text(value_item(message, 0)->symbols[0]);
     struct value *first = value_item(message, 1);
     if (strcmp(name, ".u.pos") == 0)

@@ -147,7 +147,8 @@ static bool copy_journal(struct link *link, struct copying *job, uint64_t end, s
         tap->selection.tables[t].column_count = plant->schema->tables[t].column_count;
     if (!progress->size)
         output_write(&tap->out, TPLOG_HEADER, TPLOG_HEADER_SIZE);
-    struct sieve *sieve = sieve_new(link, &tap, 1, false);
+    struct sieve *sieve = sieve_new(link, false);
+    sieve_add(sieve, tap);
     struct cursor *cursor = cursor_new(plant, link_ring(link), false, log->position);
     bool ok = true;
     for (enum cursor_result result = CURSOR_FRAMES;

@@ -1,12 +1,11 @@
 #include "tp/subscribe/sieve.h"
 
-#define XXH_INLINE_ALL
 #include <stdarg.h>
-#include <xxhash.h>
 
 #include "tp/subscribe/row_wire.h"
 
 #define LINGER_MAX_NS (10 * NS_PER_SECOND)
+#define ROWS_AHEAD 8              /* Whose interests are fetched early. */
 #define POSITION_EVERY (16 * MIB) /* Even to one who got no rows. */
 
 /* The rows of one message to come. */
@@ -17,16 +16,9 @@ struct stage {
     size_t count, capacity;
 };
 
-struct route {
-    uint64_t key;
-    const char *symbol;
-    GPtrArray *taps; /* NULL in an empty slot. */
-};
-
-struct table_routes {
-    GPtrArray *all; /* The taps that want every symbol. */
-    struct route *slots;
-    unsigned bits;
+struct table_interests {
+    GPtrArray *all; /* The taps that want every symbol, or NULL. */
+    struct interests some;
 };
 
 struct sieve {
@@ -37,7 +29,7 @@ struct sieve {
     uint64_t from, to;
     int32_t current; /* Looked up at most once in a run; null until then. */
     struct trading_day settled_day;
-    struct table_routes tables[SCHEMA_TABLES_MAX];
+    struct table_interests tables[SCHEMA_TABLES_MAX];
 };
 
 /* Taps */
@@ -173,73 +165,14 @@ ALWAYS_INLINE void make_room(struct stage *stage, size_t more)
     }
 }
 
-/* Routes */
+/* Interests */
 
-static uint64_t key_of(const char *text, size_t length)
-{
-    uint64_t key = 0;
-    if (length > sizeof key)
-        return XXH3_64bits(text, length) << 8 | 0x100;
-    memcpy(&key, text, length);
-    return key;
-}
-
-ALWAYS_INLINE struct route *find_route(const struct table_routes *routes, uint64_t key,
-                                       const char *text, size_t length)
-{
-    size_t mask = ((size_t)1 << routes->bits) - 1;
-    for (size_t at = key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - routes->bits);; at++) {
-        struct route *route = &routes->slots[at & mask];
-        if (!route->taps ||
-            (route->key == key && (length <= sizeof key || (!strncmp(route->symbol, text, length) &&
-                                                            !route->symbol[length]))))
-            return route;
-    }
-}
-
-static void route_table(struct sieve *sieve, size_t table)
-{
-    struct table_routes *routes = &sieve->tables[table];
-    size_t symbols = 0;
-    for (guint i = 0; i < sieve->taps->len; i++) {
-        struct tap *tap = sieve->taps->pdata[i];
-        const struct wanted *wanted = &tap->selection.tables[table];
-        if (wanted->symbols) {
-            FOR_EACH_SYMBOL (symbol, wanted->symbols)
-                symbols++;
-        } else if (wanted->column_count) {
-            routes->all = routes->all ?: g_ptr_array_new();
-            g_ptr_array_add(routes->all, tap);
-        }
-    }
-    if (!symbols)
-        return;
-    routes->bits = g_bit_storage(symbols) + 2;
-    routes->slots = g_new0(struct route, (size_t)1 << routes->bits);
-    for (guint i = 0; i < sieve->taps->len; i++) {
-        struct tap *tap = sieve->taps->pdata[i];
-        if (!tap->selection.tables[table].symbols)
-            continue;
-        FOR_EACH_SYMBOL (symbol, tap->selection.tables[table].symbols) {
-            uint64_t key = key_of(symbol, strlen(symbol));
-            struct route *route = find_route(routes, key, symbol, strlen(symbol));
-            if (!route->taps)
-                *route = (struct route){key, symbol, g_ptr_array_new()};
-            g_ptr_array_add(route->taps, tap);
-        }
-    }
-}
-
-struct sieve *sieve_new(struct link *link, struct tap *const *taps, size_t count, bool by_table)
+struct sieve *sieve_new(struct link *link, bool by_table)
 {
     struct sieve *sieve = g_new0(struct sieve, 1);
     sieve->link = link;
     sieve->by_table = by_table;
     sieve->taps = g_ptr_array_new();
-    for (size_t i = 0; i < count; i++)
-        g_ptr_array_add(sieve->taps, taps[i]);
-    for (size_t t = 0; t < link_plant(link)->schema->table_count; t++)
-        route_table(sieve, t);
     return sieve;
 }
 
@@ -247,15 +180,37 @@ void sieve_free(struct sieve *sieve)
 {
     if (!sieve)
         return;
-    for (struct table_routes *routes = sieve->tables; routes < sieve->tables + SCHEMA_TABLES_MAX;
-         routes++) {
-        for (size_t at = 0; routes->slots && at < (size_t)1 << routes->bits; at++)
-            g_clear_pointer(&routes->slots[at].taps, g_ptr_array_unref);
-        g_free(routes->slots);
-        g_clear_pointer(&routes->all, g_ptr_array_unref);
+    for (size_t t = 0; t < SCHEMA_TABLES_MAX; t++) {
+        interests_clear(&sieve->tables[t].some);
+        g_clear_pointer(&sieve->tables[t].all, g_ptr_array_unref);
     }
     g_ptr_array_unref(sieve->taps);
     g_free(sieve);
+}
+
+void sieve_add(struct sieve *sieve, struct tap *tap)
+{
+    g_ptr_array_add(sieve->taps, tap);
+    for (size_t t = 0; t < SCHEMA_TABLES_MAX; t++) {
+        const struct wanted *wanted = &tap->selection.tables[t];
+        struct table_interests *interests = &sieve->tables[t];
+        if (wanted->symbols)
+            interests_add(&interests->some, wanted->symbols, tap);
+        else if (wanted->column_count)
+            g_ptr_array_add(interests->all = interests->all ?: g_ptr_array_new(), tap);
+    }
+}
+
+void sieve_remove(struct sieve *sieve, struct tap *tap)
+{
+    g_ptr_array_remove_fast(sieve->taps, tap);
+    for (size_t t = 0; t < SCHEMA_TABLES_MAX; t++) {
+        const struct wanted *wanted = &tap->selection.tables[t];
+        if (wanted->symbols)
+            interests_remove(&sieve->tables[t].some, wanted->symbols, tap);
+        else if (wanted->column_count)
+            g_ptr_array_remove_fast(sieve->tables[t].all, tap);
+    }
 }
 
 /* Dates */
@@ -370,21 +325,17 @@ ALWAYS_INLINE void give_rows(const struct sieve *sieve, struct tap *tap, uint64_
 
 static void take_block(const struct sieve *sieve, const struct row_block *block, uint64_t serial)
 {
-    const struct table_routes *routes = &sieve->tables[block->table];
-    for (guint i = 0; routes->all && i < routes->all->len; i++)
-        give_rows(sieve, routes->all->pdata[i], serial, block, block->rows, block->count);
+    const struct table_interests *interests = &sieve->tables[block->table];
+    for (guint i = 0; interests->all && i < interests->all->len; i++)
+        give_rows(sieve, interests->all->pdata[i], serial, block, block->rows, block->count);
+    const struct interests *some = &interests->some;
     const uint8_t *row = block->rows;
-    for (size_t left = routes->slots ? block->count : 0; left; left--, row += block->stride) {
-        uint64_t key = load_u64(row + ROW_SYM_OFFSET);
-        const char *text = NULL;
-        size_t length = 0;
-        if (UNLIKELY(cell_is_long_symbol(key))) {
-            text = cell_symbol_text(row, row + ROW_SYM_OFFSET, &length);
-            key = key_of(text, length);
-        }
-        const GPtrArray *taps = find_route(routes, key, text, length)->taps;
-        for (guint i = 0; taps && i < taps->len; i++)
-            give_rows(sieve, taps->pdata[i], serial, block, row, 1);
+    for (size_t left = some->slots ? block->count : 0; left; left--, row += block->stride) {
+        const uint8_t *ahead = row + MIN(left - 1, ROWS_AHEAD) * block->stride;
+        __builtin_prefetch(&some->slots[interests_home(some, load_u64(ahead + ROW_SYM_OFFSET))]);
+        const struct interest *interest = interests_find_row(some, row);
+        for (uint32_t i = 0; i < interest->count; i++)
+            give_rows(sieve, interest_taps(interest)[i], serial, block, row, 1);
     }
 }
 
@@ -428,17 +379,22 @@ void sieve_run(struct sieve *sieve, const uint8_t *frames, size_t size, uint64_t
     sieve->to = to;
     sieve->current = NULL_INT;
     int32_t date = NULL_INT;
-    uint64_t serial = 0;
+    uint64_t serial = 0; /* Blocks share one while each tap would put them in the same place. */
+    struct row_block last = {.table = UINT16_MAX};
     for (size_t at = 0; at < size; at += ((const struct frame *)(frames + at))->size) {
         FOR_EACH_RECORD (record, (const struct frame *)(frames + at)) {
-            if (record->kind == RECORD_NOTICE)
+            if (record->kind == RECORD_NOTICE) {
                 take_notice(sieve, (const struct notice_record *)record);
+                serial++;
+            }
             if (record->kind != RECORD_ROWS && record->kind != RECORD_RELAYED)
                 continue;
             struct row_block block = record_block(record);
             if (block.date != date)
                 meet_date(sieve, date = block.date);
-            take_block(sieve, &block, ++serial);
+            serial += block.table != last.table || !are_alike(&block, &last);
+            last = block;
+            take_block(sieve, &block, serial);
         }
     }
     if (is_all)

@@ -7,6 +7,7 @@
 #include "store/formats/output.h"
 #include "store/rdb/shard.h"
 #include "tp/link.h"
+#include "tp/subscribe/interests.h"
 
 enum stream_kind {
     STREAM_PLAIN,    /* The current date's rows, as from tick.q. */
@@ -20,7 +21,7 @@ struct selection {
     int64_t since; /* Rows before this instant are left out. May be null. */
     struct wanted {
         uint32_t column_count; /* As when it was asked for; 0 if the table is not wanted. */
-        GBytes *symbols;       /* Distinct, sorted, each with its NUL. NULL for all. */
+        GBytes *symbols;       /* A sorted set, as in interests.h. NULL for all. */
     } tables[SCHEMA_TABLES_MAX];
     struct shard_choice shard;
 };
@@ -33,11 +34,6 @@ struct lingering {
     int32_t rolled_to; /* By the last NOTICE_ROLLED. */
     int64_t deadline_ns;
 };
-
-#define FOR_EACH_SYMBOL(symbol, bytes)                                       \
-    for (const char *symbol = g_bytes_get_data(bytes, NULL),                 \
-                    *end = symbol ? symbol + g_bytes_get_size(bytes) : NULL; \
-         symbol != end; symbol += strlen(symbol) + 1)
 
 /* A selection and its place in the stream of dates. Zero the rest. */
 struct tap {
@@ -66,8 +62,11 @@ struct sieve;
 
 /* With `by_table`, a plain tap gets one message for each table, as from tick.q on a timer, where
  * otherwise its rows keep the journal's order. */
-struct sieve *sieve_new(struct link *link, struct tap *const *taps, size_t count, bool by_table);
+struct sieve *sieve_new(struct link *link, bool by_table);
 void sieve_free(struct sieve *sieve);
+/* It borrows the tap, whose selection must not change meanwhile. */
+void sieve_add(struct sieve *sieve, struct tap *tap);
+void sieve_remove(struct sieve *sieve, struct tap *tap);
 
 /* `frames` lie end to end, and there may be none. `is_all` says that they reach the live edge. */
 void sieve_run(struct sieve *sieve, const uint8_t *frames, size_t size, uint64_t from, uint64_t to,

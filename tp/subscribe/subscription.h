@@ -44,9 +44,8 @@ struct sink {
     ssize_t (*send)(void *context, const void *data, size_t size);
     /* After the last message has been taken. */
     void (*close)(void *context);
-    /* NULL for kdb+ IPC. Otherwise it writes each message, such as (`upd; name; rows), its own way.
-     */
-    void (*reword)(void *context, struct output *out, struct value *message);
+    /* NULL for kdb+ IPC. Or it writes each message, such as (`upd; name; rows), its own way. */
+    void (*reword)(struct output *out, struct value *message);
     void *context;
     const char *name; /* For the log. Copied. */
     int32_t handle;   /* Above 0. */

@@ -32,7 +32,7 @@ struct subscriptions {
     struct bell *edge_bell;
     GPtrArray *audiences;
     _Atomic size_t member_count;
-    struct sieve *sieve; /* NULL when the audiences have changed. */
+    struct sieve *sieve; /* Of the audiences' taps. */
     const struct ring *ring;
     struct cursor *cursor;
     _Atomic uint64_t position; /* Of the first frame in `round`. */
@@ -68,5 +68,17 @@ void fair_unlock(struct fair_lock *lock);
 
 /* Under the edge's lock. Afterwards the subscription's own tap and position hold. */
 void subscription_leave_edge(struct subscription *subscription);
-/* Takes whole messages. */
+
+/* Whole messages for several subscribers, reworded once for all who take them the same way. */
+struct parcel {
+    const char *messages;
+    size_t size;
+    void (*reword)(struct output *out, struct value *message); /* That made the next. */
+    struct output reworded;                                    /* The owner frees it. */
+};
+
+void subscription_deliver_parcel(struct subscription *subscription, struct parcel *parcel);
 void subscription_deliver(struct subscription *subscription, const char *messages, size_t size);
+/* Under the subscription's lock. Gives whether the client took any. */
+bool subscription_send_unsent(struct subscription *subscription);
+bool subscription_is_congested(struct subscription *subscription);

@@ -4,11 +4,9 @@
 #include <sys/prctl.h>
 
 #include "base/log.h"
-#include "store/formats/ipc.h"
 #include "tp/subscribe/subscription_private.h"
 
 #define ROUND_BYTES MIB
-#define UNSENT_MAX (256 * KIB)
 #define NEAR_EDGE (256 * KIB)
 #define EDGE_NAP_MIN_NS (20 * NS_PER_US)
 #define EDGE_NAP_PUMPED_NS (250 * NS_PER_US) /* While publishers take the edge's turns. */
@@ -28,91 +26,6 @@ void fair_unlock(struct fair_lock *lock)
     g_mutex_unlock(&lock->mutex);
 }
 
-/* Sending */
-
-/* Under the subscription's lock. Gives how much the client took. */
-static size_t offer(struct subscription *subscription, const char *data, size_t size)
-{
-    if (subscription->paused || subscription->ended)
-        return 0;
-    ssize_t sent = subscription->sink.send(subscription->sink.context, data, size);
-    if (sent < 0) {
-        subscription->ending = subscription->ended = true;
-        subscription->sink.close(subscription->sink.context);
-    }
-    return MAX(sent, 0);
-}
-
-static bool send_unsent(struct subscription *subscription)
-{
-    struct output *unsent = &subscription->unsent;
-    size_t left = output_held(unsent) - subscription->sent;
-    size_t sent = left ? offer(subscription, unsent->start + subscription->sent, left) : 0;
-    subscription->sent += sent;
-    if (sent == left || subscription->ended) {
-        output_free(unsent);
-        subscription->sent = 0;
-        subscription->is_waiting = false;
-    }
-    return sent;
-}
-
-struct rewording {
-    const struct sink *sink;
-    const char *messages;
-    size_t size;
-    struct output out;
-};
-
-static void reword(void *context)
-{
-    struct rewording *job = context;
-    for (size_t at = 0, size; at < job->size; at += size) {
-        const uint8_t *message = (const uint8_t *)job->messages + at;
-        size_t mark = pool_mark();
-        size = load_u32(message + 4);
-        job->sink->reword(job->sink->context, &job->out, ipc_decode_message(message, size, size));
-        pool_drain(mark);
-    }
-}
-
-void subscription_deliver(struct subscription *subscription, const char *messages, size_t size)
-{
-    struct rewording job = {&subscription->sink, messages, size, {0}};
-    struct query_error error;
-    if (subscription->sink.reword) {
-        if (!protect(reword, &job, &error)) {
-            log_warning("%s: its subscription ends: %s", subscription->sink.name, error.text);
-            subscription->ending = true;
-            output_clear(&job.out);
-        }
-        messages = job.out.start;
-        size = output_held(&job.out);
-    }
-    g_mutex_lock(&subscription->lock);
-    if (subscription->is_waiting)
-        send_unsent(subscription);
-    size_t sent = subscription->is_waiting || !size ? 0 : offer(subscription, messages, size);
-    if (sent < size && !subscription->ended) {
-        output_write(&subscription->unsent, messages + sent, size - sent);
-        if (!atomic_exchange(&subscription->is_waiting, true))
-            bell_ring(&subscription->hub->tender_bell);
-    }
-    g_mutex_unlock(&subscription->lock);
-    output_free(&job.out);
-}
-
-/* What has been sent from a buffer that never empties counts too, as it is still held. */
-static bool is_congested(struct subscription *subscription)
-{
-    if (!subscription->is_waiting)
-        return subscription->ending;
-    g_mutex_lock(&subscription->lock);
-    size_t held = output_held(&subscription->unsent);
-    g_mutex_unlock(&subscription->lock);
-    return held > UNSENT_MAX;
-}
-
 /* A replica has to take new columns before it takes their rows. */
 static bool is_outdated(struct subscription *subscription)
 {
@@ -122,7 +35,7 @@ static bool is_outdated(struct subscription *subscription)
 
 static bool cannot_stay(struct subscription *subscription)
 {
-    return subscription->audience->tap.go_back_to || is_congested(subscription);
+    return subscription->audience->tap.go_back_to || subscription_is_congested(subscription);
 }
 
 /* The edge */
@@ -141,7 +54,7 @@ void subscription_leave_edge(struct subscription *subscription)
     hub->member_count--;
     g_ptr_array_remove_fast(audience->members, subscription);
     if (!audience->members->len) {
-        g_clear_pointer(&hub->sieve, sieve_free);
+        sieve_remove(hub->sieve, &audience->tap);
         g_ptr_array_remove_fast(hub->audiences, audience);
         g_ptr_array_unref(audience->members);
         tap_clear(&audience->tap);
@@ -162,7 +75,7 @@ static void join_edge(struct subscription *subscription)
         tap_copy(&audience->tap, &subscription->tap);
         audience->members = g_ptr_array_new();
         g_ptr_array_add(hub->audiences, audience);
-        g_clear_pointer(&hub->sieve, sieve_free);
+        sieve_add(hub->sieve, &audience->tap);
     }
     g_ptr_array_add(audience->members, subscription);
     g_clear_pointer(&subscription->cursor, cursor_free);
@@ -188,9 +101,6 @@ static void drop_from_edge(struct subscriptions *hub, bool (*test)(struct subscr
 static void publish_round(struct subscriptions *hub, bool is_all)
 {
     drop_from_edge(hub, is_outdated);
-    if (!hub->sieve) /* An audience begins with its tap. */
-        hub->sieve = sieve_new(hub->link, (struct tap **)hub->audiences->pdata, hub->audiences->len,
-                               hub->options.every_ns);
     uint64_t to = cursor_position(hub->cursor);
     sieve_run(hub->sieve, hub->round, hub->round_size, hub->position, to, is_all);
     hub->position = to;
@@ -198,8 +108,12 @@ static void publish_round(struct subscriptions *hub, bool is_all)
     for (guint a = 0; a < hub->audiences->len; a++) {
         struct audience *audience = hub->audiences->pdata[a];
         struct output *out = &audience->tap.out;
-        for (guint m = 0; output_held(out) && m < audience->members->len; m++)
-            subscription_deliver(audience->members->pdata[m], out->start, output_held(out));
+        if (!output_held(out))
+            continue;
+        struct parcel parcel = {out->start, .size = output_held(out)};
+        for (guint m = 0; m < audience->members->len; m++)
+            subscription_deliver_parcel(audience->members->pdata[m], &parcel);
+        output_free(&parcel.reworded);
         output_clear(out);
     }
     drop_from_edge(hub, cannot_stay);
@@ -228,22 +142,24 @@ static bool is_due(struct subscriptions *hub)
     return true;
 }
 
-/* Under the edge's lock. Gives whether there were frames. */
+/* Under the edge's lock. Gives whether there were frames. Once lapped it reads the files, since its
+ * members would be slower still if each read them alone. Each meets a loss for itself. */
 static bool advance_edge(struct subscriptions *hub)
 {
     if (!hub->member_count)
         return false;
-    enum cursor_result result = hub->ring == link_ring(hub->link) ? CURSOR_FRAMES : CURSOR_LAPPED;
+    enum cursor_result result = hub->ring == link_ring(hub->link) ? CURSOR_FRAMES : CURSOR_FAILED;
+    struct error ignored;
     size_t before = hub->round_size;
     for (struct frames frames; result == CURSOR_FRAMES && hub->round_size < ROUND_BYTES;) {
-        if ((result = cursor_poll(hub->cursor, &frames)) != CURSOR_FRAMES)
+        if ((result = cursor_read(hub->cursor, &frames, &ignored)) != CURSOR_FRAMES)
             break;
         memcpy(hub->round + hub->round_size, frames.bytes, frames.to - frames.from);
         hub->round_size += frames.to - frames.from;
         hub->round_rows += hub->options.rows ? count_rows(&frames) : 0;
     }
     bool has_read = hub->round_size > before;
-    if (result == CURSOR_LAPPED)
+    if (result != CURSOR_FRAMES && result != CURSOR_END)
         drop_from_edge(hub, NULL);
     else if (is_due(hub))
         publish_round(hub, result == CURSOR_END);
@@ -317,8 +233,10 @@ static bool feed(struct subscription *subscription, uint64_t limit)
         subscription->cursor = cursor_new(link_plant(link), subscription->ring = ring, false, from);
     }
     struct tap *tap = &subscription->tap;
-    if (!subscription->sieve)
-        subscription->sieve = sieve_new(link, &tap, 1, subscription->hub->options.every_ns);
+    if (!subscription->sieve) {
+        subscription->sieve = sieve_new(link, subscription->hub->options.every_ns);
+        sieve_add(subscription->sieve, tap);
+    }
 
     struct error err;
     struct frames frames;
@@ -359,11 +277,12 @@ static void rejoin(struct subscription *subscription)
         hub->round_size = hub->round_rows = 0;
         hub->due_ns = clock_steady_ns() + hub->options.every_ns;
     }
-    while (subscription->position < hub->position && !is_congested(subscription) &&
+    while (subscription->position < hub->position && !subscription_is_congested(subscription) &&
            feed(subscription, hub->position))
         continue;
     if (subscription->position == hub->position && hub->ring == ring && !subscription->ending &&
-        ring_holds(ring, hub->position) && !is_congested(subscription))
+        (hub->member_count || ring_holds(ring, hub->position)) &&
+        !subscription_is_congested(subscription))
         join_edge(subscription);
     fair_unlock(&hub->edge_lock);
 }
@@ -373,7 +292,7 @@ static bool tend(struct subscription *subscription)
 {
     struct subscriptions *hub = subscription->hub;
     g_mutex_lock(&subscription->lock);
-    bool moved = send_unsent(subscription);
+    bool moved = subscription_send_unsent(subscription);
     if (subscription->ending && !subscription->is_waiting && !subscription->paused &&
         !atomic_exchange(&subscription->ended, true))
         subscription->sink.close(subscription->sink.context);
@@ -389,8 +308,10 @@ static bool tend(struct subscription *subscription)
     } else if (is_outdated(subscription)) {
         cut_off(subscription, false, "the schema has changed");
     } else if (!subscription->is_waiting && !subscription->paused) {
-        uint64_t edge = hub->member_count ? hub->position : position + lag;
-        if (position + NEAR_EDGE < edge || !ring_holds(link_ring(hub->link), position))
+        bool has_edge = hub->member_count;
+        uint64_t edge = has_edge ? hub->position : position + lag;
+        if (position + NEAR_EDGE < edge ||
+            (!has_edge && !ring_holds(link_ring(hub->link), position)))
             feed(subscription, edge);
         else
             rejoin(subscription);
@@ -439,6 +360,7 @@ struct subscriptions *subscriptions_open(struct link *link, struct publish_optio
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)value_release);
     hub->roster = g_ptr_array_new();
     hub->audiences = g_ptr_array_new();
+    hub->sieve = sieve_new(link, options.every_ns);
     hub->round = g_aligned_alloc(1, ROUND_BYTES + 2 * FRAME_MAX, CACHE_LINE);
     hub->edge = g_thread_new("edge", run_edge, hub);
     hub->tender = g_thread_new("behind", run_tender, hub);
