@@ -19,6 +19,7 @@
     "trade:([]time:`timespan$();sym:`g#`symbol$();price:`float$();size:`long$())\n" \
     "news:([]time:`timespan$();sym:`g#`symbol$();title:();body:())\n"
 #define CONFIG                                     \
+    "memory: {ring: 256M, rdb: 1G}\n"              \
     "tls: {certificate: cert.pem, key: key.pem}\n" \
     "listen: [{port: 0}, {port: 0, tls: true}, "   \
     "{port: 0, protocol: http}, {port: 0, protocol: http, tls: true}]\n"

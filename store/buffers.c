@@ -106,6 +106,22 @@ static struct spare remove_spare(size_t index)
     return spare;
 }
 
+static void drop_spares(int64_t now)
+{
+    while (spare_count == SPARES_MAX || spare_bytes > spare_bytes_max() ||
+           (spare_count && now - spares->given_ns > SPARE_AGE_MAX_NS)) {
+        struct spare oldest = remove_spare(0);
+        munmap(oldest.block, oldest.size);
+    }
+}
+
+void buffers_expire(void)
+{
+    pthread_mutex_lock(&lock);
+    drop_spares(clock_read_ns(CLOCK_MONOTONIC_COARSE));
+    pthread_mutex_unlock(&lock);
+}
+
 void *buffer_take(size_t size)
 {
     if (size < LARGE)
@@ -136,10 +152,6 @@ void buffer_give(void *block, size_t size)
     int64_t now = clock_read_ns(CLOCK_MONOTONIC_COARSE);
     spares[spare_count++] = (struct spare){block, size, now};
     spare_bytes += size;
-    while (spare_count == SPARES_MAX || spare_bytes > spare_bytes_max() ||
-           (spare_count && now - spares->given_ns > SPARE_AGE_MAX_NS)) {
-        struct spare oldest = remove_spare(0);
-        munmap(oldest.block, oldest.size);
-    }
+    drop_spares(now);
     pthread_mutex_unlock(&lock);
 }

@@ -9,3 +9,5 @@ size_t buffer_size(size_t bytes);
 /* `size` comes from buffer_size(). NULL when there is no memory. Large blocks start on a page. */
 MUST_USE void *buffer_take(size_t size);
 void buffer_give(void *block, size_t size);
+/* Frees the large blocks that have long gone unused, as giving one back also does. */
+void buffers_expire(void);

@@ -117,21 +117,25 @@ static enum client_need linger(struct client *client)
 
 static enum client_need converse(struct client *client)
 {
-    for (int steps = 0;; steps++) {
+    for (bool has_received = false;;) {
         enum step step = client_send_unsent(client);
         if (step != STEP_DONE)
             return step == STEP_FAILED ? NEED_CLOSE : NEED_ROOM;
         if (client->is_closing)
             return client->has_more_to_send ? linger(client) : NEED_CLOSE;
         tick_resume(client);
-        bool is_crowded = client->gateway->awake > WORKERS_MAX;
-        if (client->finished || (is_crowded && steps >= 2))
-            return client->finished ? NEED_CLOSE : NEED_TURN;
+        if (client->finished)
+            return NEED_CLOSE;
         step = client->http ? http_take(client) : kdb_take(client);
         if (step == STEP_LATER)
             return NEED_PAUSE;
-        if (step == STEP_WANTS_MORE)
+        if (step == STEP_WANTS_MORE) {
+            bool is_crowded = client->gateway->awake > WORKERS_MAX;
+            if (is_crowded && has_received) /* The socket does not show what TLS has read. */
+                return client->tls && tls_has_input(client->tls) ? NEED_TURN : NEED_INPUT;
             step = receive(client, !is_crowded);
+            has_received = true;
+        }
         if (step != STEP_DONE)
             return step == STEP_FAILED ? NEED_CLOSE : NEED_INPUT;
     }

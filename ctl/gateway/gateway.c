@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <event2/listener.h>
 #include <event2/thread.h>
+#include <malloc.h>
 #include <netinet/tcp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -14,12 +15,13 @@
 #include "ctl/gateway/http.h"
 #include "ctl/gateway/monitor.h"
 #include "ctl/gateway/operator.h"
+#include "store/buffers.h"
 
 #define WORKER_STACK_SIZE (8 * MIB)
-#define WORKERS_KEPT 16
 #define PROBE_AFTER_SECONDS 60
 #define PROBES_UNANSWERED_MAX 4
 #define CHECK_EVERY_US 100000
+#define TIDY_EVERY_SECONDS 10
 
 struct port {
     struct gateway *gateway;
@@ -187,6 +189,14 @@ static void on_check(evutil_socket_t fd, short what, void *context)
         evconnlistener_enable(((struct port *)gateway->ports->pdata[i])->listener);
 }
 
+/* Otherwise the memory of the largest query, or the largest crowd, would stay all day. */
+static void on_tidy(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what, (void)context;
+    buffers_expire();
+    malloc_trim(0);
+}
+
 static void on_stop(evutil_socket_t signal, short what, void *context)
 {
     (void)signal, (void)what;
@@ -263,7 +273,7 @@ static void prepare_threads(void)
     pthread_attr_setstacksize(&attributes, WORKER_STACK_SIZE);
     pthread_setattr_default_np(&attributes);
     pthread_attr_destroy(&attributes);
-    g_thread_pool_set_max_unused_threads(WORKERS_KEPT);
+    g_thread_pool_set_max_unused_threads(WORKERS_MAX); /* Each ends after 15 s without work. */
     evthread_use_pthreads();
 }
 
@@ -281,11 +291,13 @@ static bool serve(struct gateway *gateway, struct error *err)
 
     struct event *events[] = {
         event_new(gateway->events, -1, EV_PERSIST, on_check, gateway),
+        event_new(gateway->events, -1, EV_PERSIST, on_tidy, NULL),
         evsignal_new(gateway->events, SIGTERM, on_stop, gateway),
         evsignal_new(gateway->events, SIGINT, on_stop, gateway),
     };
+    const struct timeval periods[] = {{0, CHECK_EVERY_US}, {TIDY_EVERY_SECONDS, 0}};
     for (size_t i = 0; i < COUNT_OF(events); i++)
-        event_add(events[i], i ? NULL : &(struct timeval){0, CHECK_EVERY_US});
+        event_add(events[i], i < COUNT_OF(periods) ? &periods[i] : NULL);
     signal(SIGPIPE, SIG_IGN);
     sigset_t none;
     sigemptyset(&none);

@@ -7,7 +7,7 @@
 #include "store/query/evaluate.h"
 
 #define SAMPLES_KEPT_NS NS_PER_HOUR
-#define SAMPLES_MAX 30000 /* Of about 2 KB. */
+#define SAMPLES_MAX 30000 /* Of about 250 bytes. */
 #define RECENT_NS (5 * NS_PER_MINUTE)
 #define RECENT_BYTES_MAX (16 * MIB)
 #define SAMPLE_EVERY_MIN_NS (20 * NS_PER_MS)
@@ -23,6 +23,15 @@ struct sample {
     int64_t delay_from, delay_to; /* How far the shard was behind the journal at each. */
     uint32_t shard, table;
     struct totals counted;
+};
+
+/* A sample as it is kept for the hour. Few of the histogram's buckets are in use. */
+struct kept_sample {
+    int64_t from, to, delay_from, delay_to;
+    uint32_t shard, table;
+    uint64_t batches, rows, bytes, lag_sum_ns;
+    uint16_t first_bucket, bucket_count;
+    uint32_t lags[];
 };
 
 struct piece {
@@ -90,12 +99,42 @@ const struct live *monitor_hold_plant(struct monitor *monitor)
     return holding.live;
 }
 
-static void add_totals(struct totals *sum, const struct totals *more, int sign)
+static void subtract_totals(struct totals *sum, const struct totals *part)
 {
-    sum->batches += sign * more->batches;
-    sum->rows += sign * more->rows;
-    sum->bytes += sign * more->bytes;
-    durations_add(&sum->lags, &more->lags, sign);
+    sum->batches -= part->batches;
+    sum->rows -= part->rows;
+    sum->bytes -= part->bytes;
+    durations_add(&sum->lags, &part->lags, -1);
+}
+
+static struct kept_sample *keep_sample(const struct sample *sample)
+{
+    const struct totals *counted = &sample->counted;
+    size_t first = 0, end = HISTOGRAM_BUCKETS;
+    while (first < end && !counted->lags.counts[first])
+        first++;
+    while (first < end && !counted->lags.counts[end - 1])
+        end--;
+    struct kept_sample *kept = g_malloc(sizeof *kept + (end - first) * sizeof *kept->lags);
+    *kept = (struct kept_sample){sample->from,         sample->to,    sample->delay_from,
+                                 sample->delay_to,     sample->shard, sample->table,
+                                 counted->batches,     counted->rows, counted->bytes,
+                                 counted->lags.sum_ns, first,         end - first};
+    for (size_t b = first; b < end; b++)
+        kept->lags[b - first] = counted->lags.counts[b];
+    return kept;
+}
+
+static void add_kept(struct totals *sum, const struct kept_sample *kept)
+{
+    sum->batches += kept->batches;
+    sum->rows += kept->rows;
+    sum->bytes += kept->bytes;
+    sum->lags.sum_ns += kept->lag_sum_ns;
+    for (size_t b = 0; b < kept->bucket_count; b++) {
+        sum->lags.counts[kept->first_bucket + b] += kept->lags[b];
+        sum->lags.count += kept->lags[b];
+    }
 }
 
 static void read_meter(struct monitor *monitor, const struct meter *meter, struct sample sample)
@@ -107,9 +146,9 @@ static void read_meter(struct monitor *monitor, const struct meter *meter, struc
     histogram_read(&meter->lag, &now.lags);
     *last = *last ?: g_new0(struct totals, 1);
     sample.counted = now;
-    add_totals(&sample.counted, *last, -1);
+    subtract_totals(&sample.counted, *last);
     **last = now;
-    g_queue_push_tail(&monitor->samples, g_memdup2(&sample, sizeof sample));
+    g_queue_push_tail(&monitor->samples, keep_sample(&sample));
 }
 
 static void forget_totals(struct monitor *monitor)
@@ -137,7 +176,7 @@ static void read_meters(struct monitor *monitor, const struct live *live, int64_
         monitor->delays[s] = delay;
     }
     monitor->read_at = now;
-    for (const struct sample *oldest;
+    for (const struct kept_sample *oldest;
          (oldest = g_queue_peek_head(&monitor->samples)) &&
          (monitor->samples.length > SAMPLES_MAX || oldest->to < now - SAMPLES_KEPT_NS);)
         g_free(g_queue_pop_head(&monitor->samples));
@@ -165,16 +204,16 @@ static struct summary summarise(struct monitor *monitor, int64_t since)
     summary.from = MAX(since, MAX(monitor->opened_at, now - SAMPLES_KEPT_NS));
     summary.to = monitor->read_at;
     for (const GList *link = monitor->samples.tail; link; link = link->prev) {
-        const struct sample *sample = link->data;
+        const struct kept_sample *sample = link->data;
         if (sample->to <= since)
             break;
         if (sample->table >= tables)
             continue;
         struct sample *sum = &summary.sums[sample->shard * tables + sample->table];
         if (!sum->to)
-            *sum = *sample;
-        else
-            add_totals(&sum->counted, &sample->counted, 1);
+            *sum = (struct sample){sample->from, sample->to, .delay_to = sample->delay_to,
+                                   .shard = sample->shard, .table = sample->table};
+        add_kept(&sum->counted, sample);
         sum->delay_from = sample->delay_from;
         summary.from = MIN(summary.from, sample->from);
         if (!link->prev && monitor->samples.length == SAMPLES_MAX)

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <pthread.h>
@@ -33,6 +35,7 @@ SSL_CTX *tls_identity_load(const char *certificate, const char *key, struct erro
     SSL_CTX_set_min_proto_version(identity, TLS1_2_VERSION);
     SSL_CTX_set_options(identity, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
     SSL_CTX_set_mode(identity, SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_RELEASE_BUFFERS);
+    SSL_CTX_set_read_ahead(identity, true); /* A record then takes one read, and not two. */
     SSL_CTX_set_session_cache_mode(identity, SSL_SESS_CACHE_OFF); /* Tickets cost no memory. */
     SSL_CTX_set_default_passwd_cb_userdata(identity, "");         /* Never prompt. */
     bool has_certificate = SSL_CTX_use_certificate_chain_file(identity, certificate) == 1;
@@ -110,13 +113,24 @@ static ssize_t send_record(struct tls *tls, const void *data, size_t size)
     return size > 1 ? 1 : -1;
 }
 
+/* OpenSSL writes each record by itself. Corked, they leave in full segments. */
+static void cork(const struct tls *tls, int is_corked)
+{
+    setsockopt(SSL_get_fd(tls->ssl), IPPROTO_TCP, TCP_CORK, &is_corked, sizeof is_corked);
+}
+
 ssize_t tls_send(struct tls *tls, const void *data, size_t size)
 {
     size_t done = 0;
     pthread_mutex_lock(&tls->lock);
+    bool is_long = size > 2 * RECORD_MAX;
+    if (is_long)
+        cork(tls, true);
     for (ssize_t sent; done < size; done += sent)
         if ((sent = send_record(tls, (const char *)data + done, size - done)) < 0)
             break;
+    if (is_long)
+        cork(tls, false);
     pthread_mutex_unlock(&tls->lock);
     return done || !size ? (ssize_t)done : -1;
 }
@@ -128,6 +142,14 @@ ssize_t tls_receive(struct tls *tls, void *data, size_t size)
     ssize_t got = outcome(tls, SSL_read(tls->ssl, data, MIN(size, RECORD_MAX)));
     pthread_mutex_unlock(&tls->lock);
     return got;
+}
+
+bool tls_has_input(struct tls *tls)
+{
+    pthread_mutex_lock(&tls->lock);
+    bool has_input = SSL_has_pending(tls->ssl);
+    pthread_mutex_unlock(&tls->lock);
+    return has_input;
 }
 
 const char *tls_failure(const struct tls *tls)

@@ -23,5 +23,7 @@ void tls_free(struct tls *tls);
 /* Both give -1 with errno EAGAIN when they would wait. What a send leaves must be offered next. */
 ssize_t tls_send(struct tls *tls, const void *data, size_t size);
 ssize_t tls_receive(struct tls *tls, void *data, size_t size);
+/* Whether a receive has bytes that have left the socket. */
+bool tls_has_input(struct tls *tls);
 /* Why the last receive failed, or NULL if the client only left. */
 const char *tls_failure(const struct tls *tls);
