@@ -39,6 +39,7 @@ struct column {
     const uint8_t *items;
     const struct domain *domain;
     bool is_mapped; /* `data` is a file's unchanged pages, so a long scan may MADV_DONTNEED them. */
+    bool is_whole;  /* Every row is readable, whichever were asked for. False where unknown. */
 };
 
 /* The rows of one symbol in a parted slice. */

@@ -108,7 +108,14 @@ symbol_id symbol_find(const char *text, size_t length)
 
 symbol_id symbol_of(const char *text)
 {
-    return symbol_intern(text, strlen(text));
+    /* Each statement asks again for the same names, which stay at the same addresses. */
+    static _Thread_local symbol_id recent[256];
+    symbol_id *known = &recent[(uintptr_t)text * UINT64_C(0x9e3779b97f4a7c15) >> 56];
+    if (strcmp(symbol_text(*known), text) == 0)
+        return *known;
+    symbol_id id = symbol_intern(text, strlen(text));
+    *known = id == SYMBOL_NONE ? SYMBOL_NULL : id;
+    return id;
 }
 
 const char *symbol_text(symbol_id id)

@@ -347,6 +347,7 @@ bool column_file_read(struct column_file *file, const struct enumeration *symbol
     }
     *out = (struct column){.form = FORM_PLAIN, .data = file->values.bytes + file->start};
     out->is_mapped = file_image_is_mapped(&file->values);
+    out->is_whole = file->layout == LAYOUT_VECTOR && !file->values.blocks;
     if (file->layout == LAYOUT_VECTOR)
         return load_rows(file, first, first + count, err);
     atomic_store_explicit(&file->symbols, symbols, memory_order_relaxed);
@@ -362,7 +363,7 @@ bool column_file_read(struct column_file *file, const struct enumeration *symbol
     } else {
         *out = (struct column){FORM_LISTS, file->cells.data, file->items.bytes,
                                file->item_symbols ? file->item_symbols->domain : NULL,
-                               file->cells.in_file};
+                               .is_mapped = file->cells.in_file};
     }
     return true;
 }

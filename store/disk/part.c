@@ -149,6 +149,7 @@ static bool part_column_rows(struct slice *slice, size_t index, uint32_t first, 
             atomic_store_explicit(&state->is_checked, true, memory_order_release);
     }
     *out = state->column;
+    out->is_whole = atomic_load_explicit(&state->is_checked, memory_order_acquire);
     return true;
 }
 

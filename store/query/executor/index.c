@@ -11,6 +11,8 @@
 #define LONG_RUN 128
 /* What a time filter leaves of a run is listed with its neighbours if it is no longer than this. */
 #define SHORT_RUN 64
+/* With a wanted symbol to so many rows, reading around each one's run covers much of a column. */
+#define WIDE_ROWS (512 * KIB)
 
 /* Some runs of a parted piece, or all of any other. */
 struct unit {
@@ -372,6 +374,10 @@ struct rows *index_rows(struct source *source, size_t partition, const struct fi
         const struct slice *slice = slice_of(&search, p);
         if (is_ruled_out(&search, opened->partition, slice))
             continue;
+        ((struct piece *)source->pieces.data)[p].is_read_widely =
+            !shortcuts.head && !shortcuts.tail &&
+            (!symbols || slice->index != INDEX_PARTED ||
+             symbols->count > 4 + slice->rows / (int64_t)WIDE_ROWS);
         if (slice->index == INDEX_PARTED)
             add_parted(&search, p, finder);
         else

@@ -8,7 +8,8 @@
 static bool steps_match(const struct step *a, const struct step *b)
 {
     if (a->kind != b->kind || a->type != b->type || a->column != b->column || a->code != b->code ||
-        a->finder != b->finder || memcmp(a->inputs, b->inputs, sizeof a->inputs) != 0)
+        a->finder != b->finder || a->kernel != b->kernel ||
+        memcmp(a->inputs, b->inputs, sizeof a->inputs) != 0)
         return false;
     return a->value == b->value || (a->kind == STEP_CONSTANT &&
                                     !memcmp(a->value->data, b->value->data, type_width(a->type)));
@@ -20,6 +21,10 @@ const struct step *program_add(struct program *program, struct step step)
          old = old->previous)
         if (steps_match(old, &step))
             return old;
+    step.is_of_symbol = step.inputs[0] || is_column(&step, program->source->symbol_column);
+    for (size_t i = 0; i < COUNT_OF(step.inputs) && step.inputs[i]; i++)
+        step.is_of_symbol &= step.inputs[i]->is_of_symbol || step.inputs[i]->kind == STEP_CONSTANT;
+    program->has_steps_of_symbol |= step.is_of_symbol && step.inputs[0];
     step.number = program->count++;
     step.offset = program->buffer_size;
     step.previous = program->last;
@@ -69,6 +74,23 @@ static bool fits_in_int(const struct step *constant, const struct step *other)
            constant->value->longs[0] > -INT32_MAX && constant->value->longs[0] < INT32_MAX;
 }
 
+/* Floats are compared with a tolerance, which for a constant can be worked out beforehand. */
+static void settle_tolerance(struct program *program, struct step *step)
+{
+    for (size_t side = 0; side < 2; side++) {
+        const struct step *constant = step->inputs[side];
+        if (constant->kind != STEP_CONSTANT || constant->type != TYPE_FLOAT)
+            continue;
+        double edge = constant->value->floats[0];
+        operator_kernel *kernel = operator_loop_for_constant(step->code, !side, &edge);
+        if (kernel) {
+            step->kernel = kernel;
+            step->inputs[side] = step_constant(program, atom_float(edge));
+        }
+        return;
+    }
+}
+
 const struct step *step_operate(struct program *program, enum operator_code code,
                                 const struct step *x, const struct step *y)
 {
@@ -88,6 +110,7 @@ const struct step *step_operate(struct program *program, enum operator_code code
                         .code = code,
                         .inputs = {op.swaps ? y : x, op.swaps ? x : y},
                         .kernel = op.kernel};
+    settle_tolerance(program, &step);
     return step_convert(program, op.result, program_add(program, step));
 }
 
@@ -140,18 +163,30 @@ static void look_ahead(struct runner *runner)
 static const void *read_column(struct runner *runner, const struct step *step, void *out)
 {
     const char *items = source_read(runner->source, step->column, &runner->block, out);
-    if (items == out || runner->block.count < BLOCK)
+    const struct span *block = &runner->block, *ahead = &runner->ahead;
+    if (items == out || !ahead->count)
         return items;
-    size_t size = BLOCK * type_width(step->type);
+    ptrdiff_t width = type_width(step->type);
+    const char *next = items + ((ptrdiff_t)ahead->first - block->first) * width;
     /* What was not fetched in time is being read now. */
     while (runner->stream_count == STREAMS_MAX ||
-           (runner->stream_count && runner->streams[runner->stream].end == items + size)) {
+           (runner->stream_count &&
+            runner->streams[runner->stream].end == items + block->count * width)) {
         runner->stream = (runner->stream + 1) % STREAMS_MAX;
         runner->stream_count--;
     }
     runner->streams[(runner->stream + runner->stream_count++) % STREAMS_MAX] =
-        (struct stream){items + size, items + 2 * size};
+        (struct stream){next, next + ahead->count * width};
     return items;
+}
+
+void runner_follow(struct runner *runner, const struct block_cursor *cursor)
+{
+    struct block_cursor next = *cursor;
+    runner_move(runner, cursor->block, cursor->position);
+    bool is_near =
+        blocks_next(&next) && !next.block.rows && next.block.piece == cursor->block.piece;
+    runner->ahead = is_near ? next.block : (struct span){0};
 }
 
 /* Gives the items where they already lie, or else `out`. */
@@ -164,6 +199,12 @@ static const void *compute(struct runner *runner, const struct step *step, void 
         return step->value->bytes + runner->position * width;
     if (step->kind == STEP_CONSTANT) {
         fill_items(out, step->value->data, width, count);
+        return out;
+    }
+    if (step->is_of_symbol && runner->block.symbol != SYMBOL_NONE && count > 1) {
+        alignas(ITEM_MAX) uint8_t one[ITEM_MAX];
+        runner_pick(runner, step, &(uint32_t){0}, 1, one);
+        fill_items(out, one, width, count);
         return out;
     }
     const struct step *const *inputs = step->inputs;

@@ -5,7 +5,7 @@
  * that nothing between the columns and the answer leaves the cache. */
 #pragma once
 
-#include "store/query/executor/source.h"
+#include "store/query/executor/rows.h"
 #include "store/query/kernels/keys.h"
 #include "store/query/kernels/operators.h"
 
@@ -31,6 +31,7 @@ struct step {
     operator_kernel *kernel;
     struct value *value;
     const struct finder *finder;
+    bool is_of_symbol;     /* It depends on the column `sym` alone. */
     size_t number, offset; /* In the program, and of its buffer in a runner. */
     const struct step *previous;
 };
@@ -39,6 +40,7 @@ struct program {
     struct source *source;
     const struct step *last;
     size_t count, buffer_size;
+    bool has_steps_of_symbol; /* Which are computed once for a block of one symbol. */
 };
 
 /* Gives an equal step that the program has already, or else a copy that it now has. */
@@ -64,6 +66,7 @@ struct runner {
     alignas(CACHE_LINE) const struct source *source;
     struct span block;
     size_t position;
+    struct span ahead;    /* The next block, if its count is not 0. */
     uint64_t turn, turns; /* That of this block, and all so far. */
     struct result {
         const void *items;
@@ -87,6 +90,9 @@ static inline void runner_move(struct runner *runner, struct span block, size_t 
     runner->position = position;
     runner->turn = ++runner->turns;
 }
+
+/* Moves to the cursor's block, and notes which comes after it. */
+void runner_follow(struct runner *runner, const struct block_cursor *cursor);
 
 /* The step's items for the block, valid until the runner moves. */
 const void *runner_read(struct runner *runner, const struct step *step);

@@ -395,6 +395,7 @@ static struct rows *find_rows(struct relation *relation, size_t enough, bool fro
     struct source *source = relation->source;
     struct shortcuts shortcuts = {0};
     relation_begin(relation);
+    shortcuts.splits = relation->program.has_steps_of_symbol;
     if (enough != SIZE_MAX && !relation->filter.first && !relation->by_time.time)
         *(from_back ? &shortcuts.tail : &shortcuts.head) = enough;
     size_t count = source->chosen->count, done = 0;

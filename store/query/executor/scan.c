@@ -5,24 +5,50 @@
 /* Shorter runs of a stored column are copied, so that a small result holds no partition open. */
 #define BORROW_MIN 256
 
+static void keep_flagged(struct runner *runner, const uint8_t *flags)
+{
+    struct span block = runner->block;
+    uint32_t *kept = runner->kept + (block.rows == runner->kept ? BLOCK + SELECT_SLACK : 0);
+    block.count = select_flagged(kept, flags, block.rows ? 0 : block.first, block.count);
+    for (size_t i = 0; block.rows && i < block.count; i++)
+        kept[i] = block.rows[kept[i]];
+    block.rows = kept;
+    runner_move(runner, block, runner->position);
+}
+
+/* A comparison, or the like, of columns and constants. */
+static bool is_cheap(const struct step *step)
+{
+    return step->kind == STEP_OPERATE && !step->inputs[0]->inputs[0] && !step->inputs[1]->inputs[0];
+}
+
+/* While many rows pass, running a clause on all of them is quicker than picking them out. */
 bool filter_block(struct runner *runner, const struct filter *filter)
 {
+    uint8_t both[2][BLOCK];
+    const uint8_t *pending = NULL;
     for (const struct clause *clause = filter->first; clause; clause = clause->next) {
-        struct span block = runner->block;
-        if (block.covered & clause->cover)
+        size_t count = runner->block.count;
+        if (runner->block.covered & clause->cover)
             continue;
         const uint8_t *flags = runner_read(runner, clause->step);
-        if (!memchr(flags, 0, block.count))
+        if (!memchr(flags, 0, count))
             continue;
-        uint32_t *kept = runner->kept + (block.rows == runner->kept ? BLOCK + SELECT_SLACK : 0);
-        block.count = select_flagged(kept, flags, block.rows ? 0 : block.first, block.count);
-        if (!block.count)
+        if (pending) {
+            uint8_t *out = both[pending == both[0]];
+            operator_loop(OP_LESSER, TYPE_BOOLEAN)(out, pending, flags, count);
+            flags = out;
+        }
+        if (!memchr(flags, true, count))
             return false;
-        for (size_t i = 0; block.rows && i < block.count; i++)
-            kept[i] = block.rows[kept[i]];
-        block.rows = kept;
-        runner_move(runner, block, runner->position);
+        bool is_dense = clause->next && is_cheap(clause->next->step) && !runner->block.rows &&
+                        count_flagged(flags, count) > count / 4;
+        pending = is_dense ? flags : NULL;
+        if (!is_dense)
+            keep_flagged(runner, flags);
     }
+    if (pending)
+        keep_flagged(runner, pending);
     return true;
 }
 
@@ -41,7 +67,7 @@ static void filter_task(void *context, size_t task, size_t lane)
     struct spans found = job->found[task];
     for (struct block_cursor at = blocks_of(job->rows, task * job->task_size, job->task_size);
          blocks_next(&at);) {
-        runner_move(runner, at.block, at.position);
+        runner_follow(runner, &at);
         if (filter_block(runner, job->filter)) {
             runner->block.covered = 0;
             spans_add(&found, runner->block);
@@ -86,7 +112,7 @@ static void project_task(void *context, size_t task, size_t lane)
     struct runner *runner = &job->runners[lane];
     size_t first = task % job->range_count * job->range_size;
     for (struct block_cursor at = blocks_of(job->rows, first, job->range_size); blocks_next(&at);) {
-        runner_move(runner, at.block, at.position);
+        runner_follow(runner, &at);
         if (step->type == TYPE_ANY)
             source_read_lists(runner->source, step->column, &at.block, output->list, at.position);
         else

@@ -1,5 +1,6 @@
 #include "store/query/executor/source.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -143,9 +144,12 @@ const struct opened *source_open(struct source *source, size_t index)
     assert(count == opened->piece_count);
     opened->partition = partition;
     struct piece *pieces = (struct piece *)source->pieces.data + opened->first_piece;
+    static _Atomic uint64_t serials = 1;
+    uint64_t serial = atomic_fetch_add_explicit(&serials, count, memory_order_relaxed);
     bool is_sorted = true;
     for (size_t i = 0; i < count; i++) {
-        pieces[i] = (struct piece){partition ? partition->slices[i] : NULL, index};
+        pieces[i] =
+            (struct piece){partition ? partition->slices[i] : NULL, index, false, serial + i};
         is_sorted &= !i || by_first_place(&pieces[i - 1], &pieces[i]) <= 0;
     }
     if (partition && !partition->in_order) {
@@ -162,14 +166,24 @@ void source_close(struct source *source, size_t partition)
     list_set(source->holds, partition, &generic_null);
 }
 
-/* With the rows of `span` readable, or all of them if it is NULL. */
-static struct column column_of(const struct source *source, uint32_t piece, int index,
-                               const struct span *span)
+static void advise(const struct source *source, const struct slice *slice, int index,
+                   struct column column, int advice)
 {
-    struct slice *slice = source_piece(source, piece)->slice;
-    if (!slice)
-        return (struct column){.form = FORM_PLAIN,
-                               .data = source->table->columns->items[index]->data};
+    if (!column.is_mapped || column.form == FORM_LISTS)
+        return;
+    size_t width = column.form == FORM_CODES64 ? 8 : type_width(source_type(source, index));
+    uintptr_t start = align_up((uintptr_t)column.data, 4 * KIB);
+    uintptr_t end = align_down((uintptr_t)column.data + slice->rows * width, 4 * KIB);
+    /* A huge page must lie whole within what is advised, and a file's first holds its header. */
+    if (advice == MADV_HUGEPAGE)
+        start = align_down((uintptr_t)column.data, 4 * KIB);
+    if (end > start)
+        madvise((void *)start, end - start, advice);
+}
+
+static NEVER_INLINE struct column ask_slice(const struct source *source, struct slice *slice,
+                                            int index, const struct span *span)
+{
     struct column column = {0};
     struct error err;
     bool done;
@@ -180,30 +194,55 @@ static struct column column_of(const struct source *source, uint32_t piece, int 
     /* Codes are checked each time that a range is asked for, but only once for a whole column. */
     bool is_sparse = span && rows.max - rows.min > (int64_t)span->count * 16 + 4096 &&
                      !is_numeric(source_type(source, index));
-    if (span && slice->ops->column_rows && !is_sparse)
+    bool is_partial = span && slice->ops->column_rows && !is_sparse;
+    if (is_partial)
         done =
             slice->ops->column_rows(slice, index, rows.min, rows.max - rows.min + 1, &column, &err);
     else
         done = slice->ops->column(slice, index, &column, &err);
     if (!done)
         raise_failure("read", &err);
+    column.is_whole |= !is_partial;
     return column;
+}
+
+#define KNOWN_COLUMNS 128
+/* From here on a column is worth reading from disk, and mapping, in huge pages. */
+#define HUGE_ROWS_MIN (512 * KIB)
+
+/* With the rows of `span` readable, or all of them if it is NULL. Each thread remembers the last
+ * few, as a query asks for the same ones for every block and every symbol. */
+ALWAYS_INLINE struct column column_of(const struct source *source, uint32_t number, int index,
+                                      const struct span *span)
+{
+    static _Thread_local struct known_column {
+        uint64_t serial;
+        int index;
+        struct column column;
+    } known_columns[KNOWN_COLUMNS];
+    const struct piece *piece = source_piece(source, number);
+    if (!piece->slice)
+        return (struct column){.form = FORM_PLAIN,
+                               .data = source->table->columns->items[index]->data};
+    struct known_column *known = &known_columns[(piece->serial * 29 + index) % KNOWN_COLUMNS];
+    bool is_known = known->serial == piece->serial && known->index == index;
+    if (is_known && known->column.is_whole)
+        return known->column;
+    *known =
+        (struct known_column){piece->serial, index, ask_slice(source, piece->slice, index, span)};
+    if (!is_known && piece->is_read_widely && piece->slice->rows >= HUGE_ROWS_MIN)
+        advise(source, piece->slice, index, known->column, MADV_HUGEPAGE);
+    return known->column;
 }
 
 void source_forget(const struct source *source, size_t partition, int index)
 {
     const struct opened *opened = &source->opened[partition];
     for (uint32_t p = opened->first_piece; p < opened->first_piece + opened->piece_count; p++) {
-        size_t rows = source_piece(source, p)->slice->rows;
-        struct column column =
-            rows ? column_of(source, p, index, &(struct span){.count = 1}) : (struct column){0};
-        if (!column.is_mapped || column.form == FORM_LISTS)
-            continue;
-        size_t width = column.form == FORM_CODES64 ? 8 : type_width(source_type(source, index));
-        uintptr_t start = align_up((uintptr_t)column.data, 4 * KIB);
-        uintptr_t end = align_down((uintptr_t)column.data + rows * width, 4 * KIB);
-        if (end > start)
-            madvise((void *)start, end - start, MADV_DONTNEED);
+        struct slice *slice = source_piece(source, p)->slice;
+        if (slice->rows)
+            advise(source, slice, index,
+                   ask_slice(source, slice, index, &(struct span){.count = 1}), MADV_DONTNEED);
     }
 }
 

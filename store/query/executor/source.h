@@ -13,6 +13,8 @@ enum { COLUMN_PARTITION = -1, COLUMN_PLACE = -2, COLUMN_NONE = -3 };
 struct piece {
     struct slice *slice; /* NULL in memory. */
     uint32_t partition;  /* Among those chosen. */
+    bool is_read_widely; /* Most stretches of its columns will be touched. */
+    uint64_t serial;     /* New, in all the process, each time that it is opened. */
 };
 
 struct opened {

@@ -25,6 +25,9 @@ struct lane {
     int64_t *buffers;
     const int64_t **words;
     bool *is_level; /* For each key, in this block. */
+    /* Where one key of a byte varies: the group of each value, beside these words of the rest. */
+    uint32_t *of_byte;
+    int64_t *byte_row;
 };
 
 struct pass {
@@ -35,6 +38,7 @@ struct pass {
     bool keys_rise, keys_rise_by_symbol;
     const struct step *time;    /* If the ends go by it. */
     const struct step **stairs; /* For each key: see stairs_of(). */
+    int byte_key;               /* A key that is one byte wide, or -1. */
     struct lane *lanes;
     size_t lane_count;
     const struct rows *rows;
@@ -54,6 +58,11 @@ static void add_lanes(struct pass *pass, size_t count)
                               .buffers = scratch_new(summary->key_count * BLOCK, sizeof(int64_t)),
                               .words = lanes_new(summary->key_count + 8, sizeof *lane->words),
                               .is_level = lanes_new(summary->key_count + CACHE_LINE, sizeof(bool))};
+        if (pass->byte_key >= 0) {
+            lane->of_byte =
+                memset(scratch_new(256, sizeof(uint32_t)), 0xff, 256 * sizeof(uint32_t));
+            lane->byte_row = lanes_new(summary->key_count + 8, sizeof(int64_t));
+        }
         for (size_t m = 0; m < summary->measure_count; m++)
             if (summary->measures[m].kind == MEASURE_REDUCE)
                 lane->states[m] = growable_new();
@@ -106,16 +115,52 @@ static size_t find_runs(const struct pass *pass, struct lane *lane, uint32_t *he
     return runs;
 }
 
+static int64_t level_word(struct runner *runner, const struct step *key)
+{
+    int64_t item, word;
+    runner_pick(runner, key, &(uint32_t){0}, 1, &item);
+    return *items_to_words(&word, key->type, &item, 1);
+}
+
+/* False unless the key of one byte is the only one that varies in the block. */
+static bool find_groups_by_byte(const struct pass *pass, struct lane *lane,
+                                uint32_t *restrict groups)
+{
+    const struct summary *summary = pass->summary;
+    for (int k = 0; k < (int)summary->key_count; k++)
+        if (pass->byte_key < 0 || lane->is_level[k] == (k == pass->byte_key))
+            return false;
+    if (!summary->key_count)
+        return false;
+    uint32_t *of_byte = lane->of_byte;
+    for (int k = 0; k < (int)summary->key_count; k++) {
+        int64_t word =
+            k == pass->byte_key ? lane->byte_row[k] : level_word(lane->runner, summary->keys[k]);
+        if (word != lane->byte_row[k])
+            memset(of_byte, 0xff, 256 * sizeof *of_byte);
+        lane->byte_row[k] = word;
+    }
+    const uint8_t *bytes = runner_read(lane->runner, summary->keys[pass->byte_key]);
+    for (size_t i = 0, count = lane->runner->block.count; i < count; i++) {
+        if (UNLIKELY(of_byte[bytes[i]] == NO_GROUP)) {
+            lane->byte_row[pass->byte_key] = bytes[i];
+            of_byte[bytes[i]] = grouper_add_row(&lane->grouper, lane->byte_row);
+        }
+        groups[i] = of_byte[bytes[i]];
+    }
+    start_groups(pass, lane);
+    return true;
+}
+
 /* Of the rows at `heads`, or of all if that is NULL. */
 static void find_groups(const struct pass *pass, struct lane *lane, const uint32_t *heads,
                         size_t count, uint32_t *groups)
 {
     for (size_t k = 0; k < pass->summary->key_count; k++) {
         const struct step *key = pass->summary->keys[k];
-        int64_t *buffer = lane->buffers + k * BLOCK, picked[BLOCK / RUN_MIN + 1], word;
+        int64_t *buffer = lane->buffers + k * BLOCK, picked[BLOCK / RUN_MIN + 1];
         if (lane->is_level[k]) {
-            runner_pick(lane->runner, key, &(uint32_t){0}, 1, picked);
-            fill_items(buffer, items_to_words(&word, key->type, picked, 1), sizeof word, count);
+            fill_items(buffer, &(int64_t){level_word(lane->runner, key)}, sizeof *buffer, count);
             lane->words[k] = buffer;
         } else if (heads) {
             void *items = storage_of(key->type) == TYPE_LONG ? buffer : picked;
@@ -217,9 +262,11 @@ static void scatter_rows(const struct pass *pass, struct lane *lane)
 {
     uint32_t groups[BLOCK];
     size_t count = lane->runner->block.count;
-    find_groups(pass, lane, NULL, count, groups);
-    for (size_t i = 0; pass->wants_count && i < count; i++)
-        ((int64_t *)lane->counts.data)[groups[i]]++;
+    if (!find_groups_by_byte(pass, lane, groups))
+        find_groups(pass, lane, NULL, count, groups);
+    int64_t *counts = pass->wants_count ? lane->counts.data : NULL;
+    for (size_t i = 0; counts && i < count; i++)
+        counts[groups[i]]++;
     for (size_t is_last = 0; is_last < 2; is_last++)
         if (pass->wants_end[is_last])
             offer_ends(pass, lane, is_last, NULL, count, groups);
@@ -254,7 +301,7 @@ static void summary_task(void *context, size_t task, size_t lane_number)
                         !(pass->wants_end[0] || pass->wants_end[1]);
     for (struct block_cursor at = blocks_of(pass->rows, task * pass->task_size, pass->task_size);
          blocks_next(&at);) {
-        runner_move(runner, at.block, at.position);
+        runner_follow(runner, &at);
         if (!filter_block(runner, &pass->relation->filter))
             continue;
         uint32_t heads[BLOCK / RUN_MIN + 2 + SELECT_SLACK];
@@ -290,7 +337,8 @@ static struct shortcuts shortcuts_of(const struct pass *pass)
                                   .first = pass->wants_end[0],
                                   .last = pass->wants_end[1] || !pass->wants_end[0],
                                   .splits = pass->has_symbol_key || pass->wants_end[0] ||
-                                            pass->wants_end[1]};
+                                            pass->wants_end[1] ||
+                                            pass->relation->program.has_steps_of_symbol};
     for (size_t m = 0; m < summary->measure_count; m++)
         shortcuts.wants_ends &= summary->measures[m].kind != MEASURE_REDUCE;
     for (size_t k = 0; k < summary->key_count; k++)
@@ -371,20 +419,44 @@ static void merge_group(const struct pass *pass, size_t into, size_t from)
     }
 }
 
+struct merging {
+    const struct pass *pass;
+    const struct value *order;
+    uint8_t *is_first;
+};
+
+/* Merges the groups whose first appearance in the order is in the range. */
+static void merge_range(void *context, size_t first, size_t count)
+{
+    const struct merging *job = context;
+    const int64_t *words = job->pass->lanes->grouper.words.data, *order = job->order->longs;
+    size_t width = job->pass->summary->key_count, end = first + count, total = job->order->count;
+    int64_t into = -1;
+    for (size_t i = first; i < total; i++) {
+        __builtin_prefetch(words + order[MIN(i + 16, total - 1)] * width);
+        bool is_first = !i;
+        for (size_t k = 0; i && k < width; k++)
+            is_first |= words[order[i] * width + k] != words[order[i - 1] * width + k];
+        if (i < end)
+            job->is_first[i] = is_first;
+        else if (is_first || into < 0)
+            return;
+        if (is_first)
+            into = order[i];
+        else if (into >= 0)
+            merge_group(job->pass, into, order[i]);
+    }
+}
+
 /* The groups must be sorted anyway, and that brings the repeats together. */
 static void merge_repeats(const struct pass *pass, struct value *order)
 {
-    size_t width = pass->summary->key_count, kept = 0;
-    const int64_t *words = pass->lanes->grouper.words.data;
-    for (int64_t i = 0; i < order->count; i++) {
-        int64_t group = order->longs[i], before = kept ? order->longs[kept - 1] : 0;
-        size_t k = 0;
-        while (k < width && words[group * width + k] == words[before * width + k])
-            k++;
-        if (kept && k == width)
-            merge_group(pass, before, group);
-        else
-            order->longs[kept++] = group;
+    struct merging job = {pass, order, scratch_new(order->count, 1)};
+    for_ranges(order->count, merge_range, &job);
+    int64_t *groups = order->longs, count = order->count, kept = 0;
+    for (int64_t i = 0; i < count; i++) {
+        groups[kept] = groups[i];
+        kept += job.is_first[i];
     }
     order->count = kept;
 }
@@ -457,8 +529,8 @@ static struct value *finish(const struct pass *pass)
     for (size_t m = 0; m < summary->measure_count; m++) {
         struct measure *measure = &summary->measures[m];
         if (measure->kind == MEASURE_REDUCE)
-            measure->answers =
-                gather(aggregate_finish(&measure->aggregate, lane->states[m].data, count), order);
+            measure->answers = aggregate_finish_some(&measure->aggregate, lane->states[m].data,
+                                                     order->longs, order->count);
         else if (measure->kind == MEASURE_COUNT)
             measure->answers =
                 gather(vector_borrow(TYPE_LONG, lane->counts.data, count, order), order);
@@ -486,6 +558,8 @@ static void study_keys(struct pass *pass)
             is_by_partition = true;
         else
             others++;
+        if (type_width(key->type) == 1)
+            pass->byte_key = k;
     }
     const struct value *symbols = pass->relation->filter.symbols;
     pass->keys_rise_by_symbol = stair_count && !others && is_by_partition &&
@@ -501,6 +575,7 @@ struct value *summarize(struct relation *relation, struct summary *summary)
 {
     struct pass pass = {.relation = relation,
                         .summary = summary,
+                        .byte_key = -1,
                         .wants_end = {summary->by_appearance},
                         .lanes = lanes_new(threads_count(), sizeof(struct lane))};
     for (size_t m = 0; m < summary->measure_count; m++) {

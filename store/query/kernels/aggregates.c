@@ -65,70 +65,76 @@ SIMPLE_REDUCER(max_of_floats, double, TYPE_FLOAT, -INFINITY, x > s ? x : s)
 SIMPLE_REDUCER(all_of_floats, double, TYPE_FLOAT, 1, x == 0 ? 0 : s)
 SIMPLE_REDUCER(any_of_floats, double, TYPE_FLOAT, 0, x != 0 ? 1 : s)
 
-/* Each shape keeps a prefix of this, and leaves out rows in which either argument is null. */
+/* Each shape keeps a range of these sums, and leaves out rows in which either argument is null. Its
+ * state is their high parts and then their low parts, so that a row is added to all at once. */
 enum shape { TOTAL, WEIGHTED, SPREAD, PAIRED };
-enum { SUM_X, SUM_XY, SUM_Y, SUM_XX, SUM_YY, SUMS_MAX };
-struct moments {
-    double count;
-    struct exact sums[SUMS_MAX];
-};
-_Static_assert(sizeof(struct moments) == STATE_MAX, "the largest state");
+enum { SUM_ONE, SUM_X, SUM_XY, SUM_Y, SUM_XX, SUM_YY, SUMS_MAX };
+_Static_assert(SUMS_MAX * sizeof(struct exact) == STATE_MAX, "the largest state");
 
-#define SUM_COUNT(shape) ((shape) == TOTAL ? 1 : (shape) == PAIRED ? SUMS_MAX : 2)
-#define MOMENTS_SIZE(shape) offsetof(struct moments, sums[SUM_COUNT(shape)])
+#define FIRST_SUM(shape) ((shape) == WEIGHTED ? SUM_X : SUM_ONE)
+#define SUM_COUNT(shape) ((size_t)((shape) < SPREAD ? 2 : (shape) == SPREAD ? 4 : SUMS_MAX))
+#define MOMENTS_SIZE(shape) (SUM_COUNT(shape) * sizeof(struct exact))
 
-/* Products are exact where a difference of them will be taken. */
-ALWAYS_INLINE void add_product(struct exact *sum, double x, double y)
-{
-    EXACT_ADD(*sum, x * y);
-    sum->low += fma(x, y, -(x * y));
-}
-
-ALWAYS_INLINE void add_row(enum shape shape, double *state, double x, double y)
-{
-    struct exact *sums = (struct exact *)(state + 1);
-    y = shape == TOTAL || shape == SPREAD ? x : y;
-    if (isunordered(x, y))
-        return;
-    if (shape != WEIGHTED)
-        *state += 1;
-    if (shape == TOTAL) {
-        EXACT_ADD(sums[SUM_X], x);
-        return;
-    }
-    if (shape == PAIRED) {
-        EXACT_ADD(sums[SUM_Y], y);
-        add_product(&sums[SUM_XX], x, x);
-        add_product(&sums[SUM_YY], y, y);
-    }
-    /* Both sums in one vector. */
-    typedef double pair __attribute__((vector_size(16), aligned(8)));
-    pair *halves = (pair *)sums;
-    struct {
-        pair high, low;
-    } both = {{halves[0][0], halves[1][0]}, {halves[0][1], halves[1][1]}};
-    EXACT_ADD(both, ((pair){x, x * y}));
-    if (shape != WEIGHTED)
-        both.low += (pair){0, fma(x, y, -(x * y))};
-    halves[0] = (pair){both.high[0], both.low[0]};
-    halves[1] = (pair){both.high[1], both.low[1]};
-}
-
-ALWAYS_INLINE void add_exact(struct exact *sum, double high, double low)
-{
-    EXACT_ADD(*sum, high);
-    sum->low += low;
-}
-
-struct exacts {
-    floats high, low;
-};
+typedef double pair __attribute__((vector_size(2 * sizeof(double))));
 
 #define LANE_FMA(x, y, z)                                                                          \
     (floats)                                                                                       \
     {                                                                                              \
         fma(x[0], y[0], z[0]), fma(x[1], y[1], z[1]), fma(x[2], y[2], z[2]), fma(x[3], y[3], z[3]) \
     }
+
+/* Adds a vector of terms to the sums from the `at`th on, and `error` to their low parts. */
+#define ADD_TERMS(T, at, terms, ...)                                      \
+    do {                                                                  \
+        typedef T unaligned __attribute__((aligned(8)));                  \
+        unaligned *highs = (unaligned *)(state + (at));                   \
+        unaligned *lows = (unaligned *)(state + (at) + SUM_COUNT(shape)); \
+        struct {                                                          \
+            T high, low;                                                  \
+        } sums = {*highs, *lows __VA_ARGS__};                             \
+        EXACT_ADD(sums, terms);                                           \
+        *highs = sums.high;                                               \
+        *lows = sums.low;                                                 \
+    } while (0)
+
+/* Products are exact where a difference of them will be taken. */
+ALWAYS_INLINE void add_row(enum shape shape, double *state, double x, double y)
+{
+    y = shape == TOTAL || shape == SPREAD ? x : y;
+    if (UNLIKELY(isunordered(x, y)))
+        return;
+    if (shape < SPREAD) {
+        ADD_TERMS(pair, 0, (shape == TOTAL ? (pair){1, x} : (pair){x, x * y}), );
+        return;
+    }
+    floats ones = {1, 1, 1, 1}, xs = {x, x, x, x}, ys = {y, y, y, y};
+    floats left = __builtin_shufflevector(ones, xs, 0, 5, 6, 3);
+    floats right = __builtin_shufflevector(ones, ys, 0, 1, 6, 7);
+    floats terms = left * right, less = -terms;
+    ADD_TERMS(floats, SUM_ONE, terms, +LANE_FMA(left, right, less));
+    if (shape == PAIRED)
+        ADD_TERMS(pair, SUM_XX, ((pair){x * x, y * y}),
+                  +(pair){fma(x, x, -(x * x)), fma(y, y, -(y * y))});
+}
+
+ALWAYS_INLINE struct exact sum_of(enum shape shape, const double *state, size_t sum)
+{
+    state += sum - FIRST_SUM(shape);
+    return (struct exact){state[0], state[SUM_COUNT(shape)]};
+}
+
+ALWAYS_INLINE void add_exact(enum shape shape, double *state, size_t sum, struct exact more)
+{
+    struct exact total = sum_of(shape, state, sum);
+    EXACT_ADD(total, more.high);
+    state += sum - FIRST_SUM(shape);
+    state[0] = total.high;
+    state[SUM_COUNT(shape)] = total.low + more.low;
+}
+
+struct exacts {
+    floats high, low;
+};
 
 /* These two need fewer steps than EXACT_ADD, as `high` began far above all that is added to it. */
 #define RAISED_ADD(sum, x)                    \
@@ -170,14 +176,14 @@ ALWAYS_INLINE void add_lanes(enum shape shape, struct exacts *sums, masks *rows,
     }
 }
 
-ALWAYS_INLINE void add_across(struct exact *to, struct exacts *sum, double raised)
+ALWAYS_INLINE struct exact across_lanes(struct exacts *sum, double raised)
 {
     sum->high -= raised;
     sum->low += __builtin_shufflevector(sum->low, sum->low, 2, 3, 0, 1);
     EXACT_ADD(*sum, __builtin_shufflevector(sum->high, sum->high, 2, 3, 0, 1));
     struct exact total = {sum->high[0], sum->low[0] + sum->low[1]};
     EXACT_ADD(total, sum->high[1]);
-    add_exact(to, total.high, total.low);
+    return total;
 }
 
 ALWAYS_INLINE double greatest_size(const double *items, size_t count)
@@ -198,9 +204,9 @@ ALWAYS_INLINE void fold_moments(enum shape shape, double *restrict state, const 
             add_row(shape, state, left[i], right[i]);
         return;
     }
-    double raised[SUMS_MAX] = {x_max, x_max * y_max, y_max, x_max * x_max, y_max * y_max};
+    double raised[SUMS_MAX] = {0, x_max, x_max * y_max, y_max, x_max * x_max, y_max * y_max};
     struct exacts sums[SUMS_MAX] = {0};
-    _Pragma("GCC unroll 5") for (size_t s = 0; s < SUMS_MAX; s++) sums[s].high += raised[s] *=
+    _Pragma("GCC unroll 6") for (size_t s = 0; s < SUMS_MAX; s++) sums[s].high += raised[s] *=
         (double)count;
     masks rows = {0}, all = ~rows;
     size_t last = count - LANES, i = 0;
@@ -212,26 +218,20 @@ ALWAYS_INLINE void fold_moments(enum shape shape, double *restrict state, const 
     }
     masks fresh = (masks){0, 1, 2, 3} >= (int64_t)(i - last);
     add_lanes(shape, sums, &rows, left + last, right + last, &fresh);
-    *state += rows[0] + rows[1] + rows[2] + rows[3];
-    struct exact *to = (struct exact *)(state + 1);
-    add_across(&to[SUM_X], &sums[SUM_X], raised[SUM_X]);
-    if (shape != TOTAL)
-        add_across(&to[SUM_XY], &sums[SUM_XY], raised[SUM_XY]);
-    if (shape == PAIRED) {
-        add_across(&to[SUM_Y], &sums[SUM_Y], raised[SUM_Y]);
-        add_across(&to[SUM_XX], &sums[SUM_XX], raised[SUM_XX]);
-        add_across(&to[SUM_YY], &sums[SUM_YY], raised[SUM_YY]);
-    }
+    if (shape != WEIGHTED)
+        *state += rows[0] + rows[1] + rows[2] + rows[3];
+    size_t end = shape == TOTAL ? SUM_XY : shape == PAIRED ? SUMS_MAX : SUM_Y;
+    _Pragma("GCC unroll 6") for (size_t s = SUM_X; s < end; s++)
+        add_exact(shape, state, s, across_lanes(&sums[s], raised[s]));
 }
 
-static void merge_moments(enum shape shape, double *state, const double *other)
+ALWAYS_INLINE void merge_moments(enum shape shape, double *state, const double *other)
 {
-    *state += *other;
-    for (size_t s = 0, used = SUM_COUNT(shape); s < used; s++)
-        add_exact((struct exact *)(state + 1) + s, other[1 + 2 * s], other[2 + 2 * s]);
+    for (size_t s = FIRST_SUM(shape); s < FIRST_SUM(shape) + SUM_COUNT(shape); s++)
+        add_exact(shape, state, s, sum_of(shape, other, s));
 }
 
-static const struct moments NO_MOMENTS;
+static const struct exact NO_MOMENTS[SUMS_MAX];
 
 #define MOMENTS_REDUCER(NAME, SHAPE)                                                        \
     KERNEL static void NAME##_fold(void *state, const void *x, const void *y, size_t count) \
@@ -249,7 +249,7 @@ static const struct moments NO_MOMENTS;
     {                                                                                       \
         merge_moments(SHAPE, state, other);                                                 \
     }                                                                                       \
-    static const struct reducer NAME = {MOMENTS_SIZE(SHAPE), TYPE_FLOAT,     &NO_MOMENTS,   \
+    static const struct reducer NAME = {MOMENTS_SIZE(SHAPE), TYPE_FLOAT,     NO_MOMENTS,    \
                                         NAME##_fold,         NAME##_scatter, NAME##_merge};
 
 MOMENTS_REDUCER(total, TOTAL)
@@ -288,20 +288,20 @@ bool aggregate_for(enum aggregate_code code, enum type x, enum type y, struct ag
 void aggregate_start(const struct aggregate *aggregate, void *states, size_t count)
 {
     const struct reducer *reducer = aggregate->reducer;
-    if (reducer->empty == &NO_MOMENTS)
+    if (reducer->empty == NO_MOMENTS)
         memset(states, 0, count * reducer->size);
     else
         fill_items(states, reducer->empty, reducer->size, count);
 }
 
-static struct exact normalized(struct exact x)
+ALWAYS_INLINE struct exact normalized(struct exact x)
 {
     struct exact sum = {x.high, 0};
     EXACT_ADD(sum, x.low);
     return sum;
 }
 
-static struct exact product_of(struct exact x, struct exact y)
+ALWAYS_INLINE struct exact product_of(struct exact x, struct exact y)
 {
     x = normalized(x);
     y = normalized(y);
@@ -309,7 +309,7 @@ static struct exact product_of(struct exact x, struct exact y)
     return (struct exact){high, fma(x.high, y.high, -high) + (x.high * y.low + x.low * y.high)};
 }
 
-double exact_comoment(double count, struct exact x, struct exact y, struct exact xy)
+KERNEL double exact_comoment(double count, struct exact x, struct exact y, struct exact xy)
 {
     struct exact scaled = product_of((struct exact){count, 0}, xy), means = product_of(x, y);
     double difference = (scaled.high - means.high) + (scaled.low - means.low);
@@ -317,19 +317,21 @@ double exact_comoment(double count, struct exact x, struct exact y, struct exact
     return fabs(difference) <= fabs(scaled.high) * 0x1p-84 ? 0 : difference;
 }
 
-static double answer_of(enum aggregate_code code, const struct moments *m)
+ALWAYS_INLINE double answer_of(enum aggregate_code code, const double *state)
 {
-    const struct exact *sums = m->sums;
-    double n = m->count;
+    double n = *state;
     if (code == AGGREGATE_SUM || code == AGGREGATE_AVG)
-        return exact_value(sums[SUM_X]) / (code == AGGREGATE_AVG ? n : 1);
+        return exact_value(sum_of(TOTAL, state, SUM_X)) / (code == AGGREGATE_AVG ? n : 1);
     if (code == AGGREGATE_WSUM || code == AGGREGATE_WAVG)
-        return exact_value(sums[SUM_XY]) / (code == AGGREGATE_WAVG ? exact_value(sums[SUM_X]) : 1);
+        return exact_value(sum_of(WEIGHTED, state, SUM_XY)) /
+               (code == AGGREGATE_WAVG ? exact_value(sum_of(WEIGHTED, state, SUM_X)) : 1);
     bool is_pair = code >= AGGREGATE_COV;
-    double moment = exact_comoment(n, sums[SUM_X], sums[is_pair ? SUM_Y : SUM_X], sums[SUM_XY]);
+    enum shape shape = is_pair ? PAIRED : SPREAD;
+    struct exact x = sum_of(shape, state, SUM_X), y = is_pair ? sum_of(shape, state, SUM_Y) : x;
+    double moment = exact_comoment(n, x, y, sum_of(shape, state, SUM_XY));
     if (code == AGGREGATE_COR) {
-        double r = moment / sqrt(exact_comoment(n, sums[SUM_X], sums[SUM_X], sums[SUM_XX]) *
-                                 exact_comoment(n, sums[SUM_Y], sums[SUM_Y], sums[SUM_YY]));
+        double r = moment / sqrt(exact_comoment(n, x, x, sum_of(shape, state, SUM_XX)) *
+                                 exact_comoment(n, y, y, sum_of(shape, state, SUM_YY)));
         return r > 1 ? 1 : r < -1 ? -1 : r;
     }
     bool is_sample = code == AGGREGATE_SVAR || code == AGGREGATE_SDEV || code == AGGREGATE_SCOV;
@@ -347,20 +349,37 @@ enum type sum_type(enum type argument, const struct value *sums)
     return bounds.min > -INT32_MAX && bounds.max < INT32_MAX ? TYPE_INT : TYPE_LONG;
 }
 
+struct finishing {
+    const struct aggregate *aggregate;
+    const char *states;
+    const int64_t *order;
+    struct value *out;
+};
+
+static void finish_range(void *context, size_t first, size_t count)
+{
+    const struct finishing job = *(struct finishing *)context;
+    const struct reducer *reducer = job.aggregate->reducer;
+    for (size_t i = first; i < first + count; i++) {
+        const void *state = job.states + (job.order ? (size_t)job.order[i] : i) * reducer->size;
+        if (reducer->empty == NO_MOMENTS)
+            job.out->floats[i] = answer_of(job.aggregate->code, state);
+        else
+            job.out->longs[i] = load_i64(state);
+    }
+}
+
 struct value *aggregate_finish(const struct aggregate *aggregate, const void *states, size_t count)
 {
-    const struct reducer *reducer = aggregate->reducer;
+    return aggregate_finish_some(aggregate, states, NULL, count);
+}
+
+struct value *aggregate_finish_some(const struct aggregate *aggregate, const void *states,
+                                    const int64_t *order, size_t count)
+{
     enum aggregate_code code = aggregate->code;
-    struct value *out = vector_new(reducer->input, count);
-    if (reducer->empty == &NO_MOMENTS) {
-        struct moments moments = {0};
-        for (size_t i = 0; i < count; i++) {
-            memcpy(&moments, (const char *)states + i * reducer->size, reducer->size);
-            out->floats[i] = answer_of(code, &moments);
-        }
-    } else if (count) {
-        memcpy(out->data, states, count * reducer->size);
-    }
+    struct value *out = vector_new(aggregate->reducer->input, count);
+    for_ranges(count, finish_range, &(struct finishing){aggregate, states, order, out});
     if (code == AGGREGATE_SUM || code == AGGREGATE_PRD)
         return convert(sum_type(aggregate->argument, out), out);
     if (code == AGGREGATE_ALL || code == AGGREGATE_ANY)

@@ -27,7 +27,7 @@ enum aggregate_code {
     AGGREGATE_COR,
 };
 
-#define STATE_MAX 88
+#define STATE_MAX 96
 
 /* A state is plain bytes, aligned to 8. One of a single argument is given it twice. */
 struct reducer {
@@ -53,6 +53,9 @@ MUST_USE bool aggregate_for(enum aggregate_code code, enum type x, enum type y,
 void aggregate_start(const struct aggregate *aggregate, void *states, size_t count);
 /* A vector with an answer for each state. */
 struct value *aggregate_finish(const struct aggregate *aggregate, const void *states, size_t count);
+/* The same for the `count` states whose numbers are in `order`. */
+struct value *aggregate_finish_some(const struct aggregate *aggregate, const void *states,
+                                    const int64_t *order, size_t count);
 
 /* Sums of ints and reals are widened. So are those of narrower types, if an int would wrap. */
 enum type sum_type(enum type argument, const struct value *sums);

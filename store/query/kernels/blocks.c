@@ -199,7 +199,8 @@ struct growable growable_new(void)
 void growable_grow(struct growable *memory, size_t size)
 {
     size_t mark = pool_mark();
-    struct value *larger = vector_new(TYPE_BYTE, MAX(MAX(size, 512), 2 * memory->size));
+    struct value *larger =
+        vector_new(TYPE_BYTE, MAX(MAX(size, 512), (memory->size < MIB ? 4 : 2) * memory->size));
     if (memory->size)
         memcpy(larger->data, memory->data, memory->size);
     list_set(memory->box, 0, larger);

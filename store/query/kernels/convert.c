@@ -105,6 +105,11 @@ KERNEL static void from_floats(void *restrict out, enum type to, const void *res
     MAP(float, double, (float)x);
 }
 
+KERNEL static void shorts_to_ints(void *restrict out, const void *restrict in, size_t count)
+{
+    MAP(int32_t, int16_t, x == NULL_SHORT ? NULL_INT : x);
+}
+
 /* Between storage types that differ. */
 static void convert_number(enum type to, enum type from, void *out, const void *in, size_t count)
 {
@@ -112,6 +117,8 @@ static void convert_number(enum type to, enum type from, void *out, const void *
         to_floats(out, from, in, count);
     } else if (to == TYPE_LONG) {
         to_longs(out, from, in, count);
+    } else if (to == TYPE_INT && from == TYPE_SHORT) {
+        shorts_to_ints(out, in, count);
     } else if (to == TYPE_REAL || (to == TYPE_BOOLEAN && is_floating(from))) {
         double floats[BLOCK];
         if (from != TYPE_FLOAT)
@@ -185,6 +192,22 @@ static void divide_units(int64_t *out, const int64_t *x, int64_t by, size_t coun
             out[i] = is_finite(x[i]) ? floor_quotient(x[i], by) : x[i];
 }
 
+/* Nanoseconds to minutes, seconds or milliseconds. Gives false, and rubbish, unless all lie in the
+ * 13 days from 0, where the half that is added outweighs a double's error. */
+KERNEL static bool nanoseconds_to_units(int32_t *restrict out, const int64_t *restrict x,
+                                        int64_t unit, size_t count)
+{
+    const uint64_t limit = UINT64_C(1) << 50;
+    double inverse = 1 / (double)unit;
+    uint64_t seen = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t bits = (x[i] & (limit - 1)) | UINT64_C(0x433) << 52;
+        out[i] = (int32_t)((load_f64(&bits) - (0x1p52 - 0.5)) * inverse);
+        seen |= x[i];
+    }
+    return seen < limit;
+}
+
 static void convert_time(enum type to, enum type from, void *out, const void *in, size_t count)
 {
     int64_t read[BLOCK], of_day[BLOCK], scaled[BLOCK];
@@ -196,6 +219,9 @@ static void convert_time(enum type to, enum type from, void *out, const void *in
             of_day[i] = is_finite(x[i]) ? (int64_t)(x[i] - (uint64_t)of_day[i] * day) : x[i];
         x = of_day;
     }
+    if (UNIT_NS[from] == 1 && to > TYPE_TIMESPAN &&
+        nanoseconds_to_units(out, x, UNIT_NS[to], count))
+        return;
     if (UNIT_NS[to] > UNIT_NS[from]) {
         divide_units(scaled, x, UNIT_NS[to] / UNIT_NS[from], count);
     } else {

@@ -2,7 +2,10 @@
 
 #include "store/query/kernels/keys.h"
 
-#define CELLS_MAX ((size_t)1 << 17)
+#define CELLS_MAX ((size_t)1 << 22)
+#define CELLS_PER_ROW 128
+/* A table with more slots than this is taken to be out of the cache. */
+#define SLOTS_CACHED ((size_t)1 << 16)
 #define MIX UINT64_C(0x9e3779b97f4a7c15)
 
 /* Flips a negative float's magnitude, so that it orders as an integer. It is its own inverse. */
@@ -72,14 +75,23 @@ struct grouper grouper_new(size_t width)
                             .cells = growable_new()};
 }
 
+ALWAYS_INLINE uint64_t hash_word(uint64_t hash, int64_t word)
+{
+    unsigned __int128 product = (unsigned __int128)(hash ^ word ^ (MIX >> 7)) * MIX;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+ALWAYS_INLINE uint32_t hash_end(uint64_t hash)
+{
+    return (hash * MIX) >> 32;
+}
+
 ALWAYS_INLINE uint32_t hash_row(const int64_t *row, size_t width)
 {
     uint64_t hash = 0;
-    for (size_t k = 0; k < width; k++) {
-        unsigned __int128 product = (unsigned __int128)(hash ^ row[k] ^ (MIX >> 7)) * MIX;
-        hash = (uint64_t)product ^ (uint64_t)(product >> 64);
-    }
-    return (hash * MIX) >> 32;
+    for (size_t k = 0; k < width; k++)
+        hash = hash_word(hash, row[k]);
+    return hash_end(hash);
 }
 
 /* The slot that holds the row's group, or the empty one where it belongs. */
@@ -148,6 +160,28 @@ static uint32_t add_across(struct grouper *grouper, const int64_t *const *words,
     return grouper_add_row(grouper, row);
 }
 
+#define FETCHES_AT_ONCE ((size_t)64)
+
+/* Fetches the slots of some rows, and then the groups in them, so that the cache misses overlap. */
+static void fetch_groups(const struct grouper *grouper, const int64_t *const *words, size_t first,
+                         size_t count)
+{
+    if (grouper->mask < SLOTS_CACHED)
+        return;
+    const uint32_t *slots = grouper->slots.data, *homes[FETCHES_AT_ONCE];
+    size_t width = grouper->width;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t hash = 0;
+        for (size_t k = 0; k < width; k++)
+            hash = hash_word(hash, words[k][first + i]);
+        __builtin_prefetch(homes[i] = &slots[hash_end(hash) & grouper->mask]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const int64_t *all = grouper->words.data;
+        __builtin_prefetch(all + (homes[i][0] == NO_GROUP ? 0 : homes[i][0] * width));
+    }
+}
+
 /* SIZE_MAX if there would be too many. */
 static size_t cells_in(const struct bounds *box, size_t width)
 {
@@ -191,9 +225,11 @@ static bool move_box(struct grouper *grouper, const int64_t *const *words, size_
     }
     /* Growing keeps the keys that come and go inside; moving suits keys that never return. */
     size_t tight_cells = cells_in(tight, width), wide_cells = cells_in(wide, width);
-    if (tight_cells > count * (CELLS_MAX / BLOCK))
+    bool grows = wide_cells != SIZE_MAX && wide_cells <= MAX(tight_cells * 4, 1024);
+    /* A large box is paid for by the rows since the last. */
+    if (tight_cells > MAX(count * CELLS_PER_ROW, MIN(grouper->rows_seen * 8, CELLS_MAX)))
         return false;
-    bool grows = wide_cells <= MAX(tight_cells * 4, 1024);
+    grouper->rows_seen = 0;
     grouper->cell_count = grows ? wide_cells : tight_cells;
     memcpy(grouper->box, grows ? wide : tight, width * sizeof *tight);
     size_t size = grouper->cell_count * sizeof(uint32_t);
@@ -205,14 +241,20 @@ void grouper_add(struct grouper *grouper, const int64_t *const *words, size_t co
                  uint32_t *restrict groups)
 {
     size_t width = grouper->width;
+    grouper->rows_seen += count;
     bool is_boxed =
         count >= 16 &&
         ((grouper->cell_count && place_in_box(groups, grouper->box, words, width, count)) ||
          (move_box(grouper, words, count) &&
           place_in_box(groups, grouper->box, words, width, count)));
     if (!is_boxed) {
-        for (size_t i = 0; i < count; i++)
-            groups[i] = add_across(grouper, words, i);
+        for (size_t at = 0; at < count; at += FETCHES_AT_ONCE) {
+            size_t end = MIN(count, at + FETCHES_AT_ONCE);
+            fetch_groups(grouper, words, at, end - at);
+            for (size_t i = at; i < end; i++)
+                groups[i] =
+                    width == 1 ? add_row(grouper, &words[0][i], 1) : add_across(grouper, words, i);
+        }
         return;
     }
     uint32_t *cells = grouper->cells.data;
@@ -248,6 +290,12 @@ void grouper_find(const struct grouper *grouper, const int64_t *const *words, si
 {
     int64_t row[KEYS_MAX];
     for (size_t i = 0; i < count; i++) {
+        if (i % FETCHES_AT_ONCE == 0)
+            fetch_groups(grouper, words, i, MIN(FETCHES_AT_ONCE, count - i));
+        if (grouper->width == 1 && grouper->count) {
+            groups[i] = *slot_of(grouper, &words[0][i], 1);
+            continue;
+        }
         for (size_t k = 0; k < grouper->width; k++)
             row[k] = words[k][i];
         groups[i] = grouper->count ? *slot_of(grouper, row, grouper->width) : NO_GROUP;

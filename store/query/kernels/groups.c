@@ -217,12 +217,14 @@ struct finder *finder_new(struct value *haystack)
     }
     finder->grouper = grouper_new(1);
     finder->places = scratch_new(count, sizeof *finder->places);
-    for (size_t i = 0; i < count; i++) {
-        uint32_t known = finder->grouper.count;
-        if (grouper_add_row(&finder->grouper, &words[i]) == known)
-            finder->places[known] = i;
-        if (i % BLOCK == 0)
-            statement_check();
+    for (size_t at = 0; at < count; at += BLOCK) {
+        uint32_t groups[BLOCK], known = finder->grouper.count;
+        statement_check();
+        grouper_add(&finder->grouper, &(const int64_t *){words + at}, MIN(BLOCK, count - at),
+                    groups);
+        for (size_t i = 0; known < finder->grouper.count; i++)
+            if (groups[i] == known)
+                finder->places[known++] = at + i;
     }
     return finder;
 }

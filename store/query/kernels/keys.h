@@ -27,7 +27,7 @@ struct grouper {
     uint32_t mask;
     /* While the keys stay inside a small box, a plain array stands in front of the hash table. */
     struct bounds *box;
-    size_t cell_count;
+    size_t cell_count, rows_seen;
     struct growable cells;
 };
 

@@ -28,13 +28,13 @@
     FAST(add_##TAG, T, T, (x == NONE) | (y == NONE) ? NONE : (T)((U)x + (U)y))      \
     FAST(subtract_##TAG, T, T, (x == NONE) | (y == NONE) ? NONE : (T)((U)x - (U)y)) \
     FAST(multiply_##TAG, T, T, (x == NONE) | (y == NONE) ? NONE : (T)((U)x * (U)y)) \
-    PLAIN(lesser_##TAG, T, T, MIN(x, y))                                            \
-    PLAIN(greater_##TAG, T, T, MAX(x, y))                                           \
-    PLAIN(fill_##TAG, T, T, y == NONE ? x : y)                                      \
+    FAST(lesser_##TAG, T, T, MIN(x, y))                                             \
+    FAST(greater_##TAG, T, T, MAX(x, y))                                            \
+    FAST(fill_##TAG, T, T, y == NONE ? x : y)                                       \
     PLAIN(neg_##TAG, T, T, (T) - (U)x)                                              \
-    PLAIN(abs_##TAG, T, T, x < 0 ? (T) - (U)x : x)                                  \
+    FAST(abs_##TAG, T, T, x < 0 ? (T) - (U)x : x)                                   \
     PLAIN(not_##TAG, uint8_t, T, x == 0)                                            \
-    PLAIN(null_##TAG, uint8_t, T, x == NONE)                                        \
+    FAST(null_##TAG, uint8_t, T, x == NONE)                                         \
     PLAIN(signum_##TAG, int32_t, T, (x > 0) - (x < 0))
 
 ALWAYS_INLINE int64_t quotient(int64_t x, int64_t y)
@@ -84,7 +84,24 @@ ALWAYS_INLINE int32_t bar_of(int32_t width, int32_t x)
     int32_t whole = (int32_t)(bar < INT32_MAX ? bar : INT32_MAX);
     return (x == NULL_INT) | (width == NULL_INT) | (width == 0) ? NULL_INT : whole;
 }
-FAST(xbar_int, int32_t, int32_t, bar_of(x, y))
+FAST(xbar_each_int, int32_t, int32_t, bar_of(x, y))
+
+/* With one positive width and no negative item, a product does for the division. */
+KERNEL static void xbar_int(void *restrict out, const void *restrict left,
+                            const void *restrict right, size_t count)
+{
+    const int32_t *widths = left, *x = right;
+    int32_t width = count ? widths[0] : 0, unlike = 0, signs = 0;
+    double inverse = 1 / (double)MAX(width, 1);
+    for (size_t i = 0; i < count; i++) {
+        unlike |= widths[i] ^ width;
+        signs |= x[i];
+        ((int32_t *)out)[i] = (uint32_t)(int32_t)((x[i] + 0.5) * inverse) * width;
+    }
+    if (width <= 0 || unlike || signs < 0)
+        xbar_each_int(out, left, right, count);
+}
+
 PLAIN(mod_int, int32_t, int32_t,
       x == NULL_INT || y == NULL_INT || !y ? NULL_INT : x - quotient(x, y) * y)
 PLAIN(div_int, int32_t, int32_t,
@@ -103,6 +120,29 @@ ALWAYS_INLINE bool near(double x, double y)
 
 COMPARISONS(FAST, float, double, near(x, y) | (IS_NAN(x) & IS_NAN(y)),
             ((x < y) & !near(x, y)) | (IS_NAN(x) & !IS_NAN(y)))
+/* For a constant whose tolerance has been taken into it. */
+FAST(under_float, uint8_t, double, x < y)
+FAST(not_under_float, uint8_t, double, !(x < y))
+FAST(from_float, uint8_t, double, x >= y)
+FAST(not_from_float, uint8_t, double, !(x >= y))
+
+operator_kernel *operator_loop_for_constant(enum operator_code code, bool is_left, double *constant)
+{
+    double given = *constant, size = fabs(given), outward = is_left ? INFINITY : -INFINITY;
+    if ((code != OP_BELOW && code != OP_AT_LEAST) || !(size < 0x1p900) ||
+        (size > 0 && size < 0x1p-900))
+        return NULL;
+    double edge = given + copysign(size * 0x1p-43, outward);
+    while (!near(edge, given))
+        edge = nextafter(edge, given);
+    while (near(nextafter(edge, outward), given))
+        edge = nextafter(edge, outward);
+    *constant = edge;
+    if (is_left)
+        return code == OP_BELOW ? under_float : not_under_float;
+    return code == OP_BELOW ? not_from_float : from_float;
+}
+
 FAST(add_float, double, double, x + y)
 FAST(subtract_float, double, double, x - y)
 FAST(multiply_float, double, double, (x) * (y))
@@ -119,11 +159,11 @@ FAST(xbar_float, double, double, tolerant_floor(y / x) * x)
 FAST(floor_float, double, double, tolerant_floor(x))
 FAST(ceiling_float, double, double, -tolerant_floor(-x))
 FAST(sqrt_float, double, double, sqrt(x))
-PLAIN(lesser_float, double, double, IS_NAN(x) | (x < y) ? x : y)
-PLAIN(greater_float, double, double, IS_NAN(y) | (x > y) ? x : y)
-PLAIN(fill_float, double, double, IS_NAN(y) ? x : y)
+FAST(lesser_float, double, double, IS_NAN(x) | (x < y) ? x : y)
+FAST(greater_float, double, double, IS_NAN(y) | (x > y) ? x : y)
+FAST(fill_float, double, double, IS_NAN(y) ? x : y)
 PLAIN(neg_float, double, double, 0 - x)
-PLAIN(abs_float, double, double, fabs(x))
+FAST(abs_float, double, double, fabs(x))
 PLAIN(not_float, uint8_t, double, x == 0)
 FAST(null_float, uint8_t, double, IS_NAN(x))
 PLAIN(signum_float, int32_t, double, IS_NAN(x) ? -1 : (x > 0) - (x < 0))
@@ -139,7 +179,7 @@ PLAIN(asin_float, double, double, asin(x))
 PLAIN(acos_float, double, double, acos(x))
 PLAIN(atan_float, double, double, atan(x))
 
-COMPARISONS(PLAIN, byte, uint8_t, x == y, x < y)
+COMPARISONS(FAST, byte, uint8_t, x == y, x < y)
 PLAIN(lesser_byte, uint8_t, uint8_t, MIN(x, y))
 PLAIN(greater_byte, uint8_t, uint8_t, MAX(x, y))
 PLAIN(not_byte, uint8_t, uint8_t, x == 0)

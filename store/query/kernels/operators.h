@@ -65,6 +65,10 @@ bool converts_freely(enum type to, enum type from);
 
 /* The loop over one storage type, or NULL. */
 operator_kernel *operator_loop(enum operator_code code, enum type storage);
+/* A quicker loop for `<` or `>=` of floats and a constant, on the left or not, or else NULL. It
+ * moves the constant to the last float that counts as equal to it. */
+operator_kernel *operator_loop_for_constant(enum operator_code code, bool is_left,
+                                            double *constant);
 
 struct builtin;
 /* OP_NONE for any other builtin, and for NULL. */
