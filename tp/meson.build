@@ -20,6 +20,7 @@ tp_sources = files(
   'derived/posts.c',
   'derived/reading.c',
   'derived/repair.c',
+  'derived/stale.c',
   'derived/unpacker.c',
   'journal/builder.c',
   'journal/cursor.c',

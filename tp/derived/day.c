@@ -24,7 +24,7 @@ struct day *day_new(struct derivation *table, int32_t date, uint64_t position)
         .cut = INT64_MIN,
         .time_max = INT64_MIN,
         .ties = g_array_new(false, true, sizeof(struct tie)),
-        .stale = {.from = INT64_MAX, .to = INT64_MIN},
+        .stale = STALE_NONE,
         .corrections = {.since = INT64_MAX, .names = g_hash_table_new(NULL, NULL)},
         .heard_ns = clock_steady_ns(),
         .resume = position,
@@ -38,7 +38,7 @@ void day_free(struct day *day)
     working_free(day->working);
     value_release(day->published);
     g_array_unref(day->ties);
-    symbol_set_clear(&day->stale.symbols);
+    stale_clear(&day->stale);
     symbol_set_clear(&day->corrections.symbols);
     symbol_set_clear(&day->corrections.ever);
     g_hash_table_unref(day->corrections.names);
@@ -56,12 +56,7 @@ void day_keep(struct value **field, struct value *value)
 
 void day_mark_stale(struct day *day, symbol_id symbol, int64_t from, int64_t to)
 {
-    if (symbol == SYMBOL_NONE || !day->table->plan->by_symbol)
-        day->stale.is_all = true;
-    else
-        symbol_set_add(&day->stale.symbols, symbol);
-    day->stale.from = MIN(day->stale.from, from);
-    day->stale.to = MAX(day->stale.to, to);
+    stale_add(&day->stale, day->table->plan->by_symbol ? symbol : SYMBOL_NONE, from, to);
 }
 
 void day_restart(struct day *day, int64_t time)
@@ -98,7 +93,7 @@ void day_take_correction(struct day *day, symbol_id symbol, int64_t time, int64_
 bool day_needs_repair(const struct day *day)
 {
     return !day->awaits_load &&
-           (!day->working || day->stale.from < day->stale.to || day->corrections.symbols.count);
+           (!day->working || !stale_is_empty(&day->stale) || day->corrections.symbols.count);
 }
 
 bool day_is_settled(const struct day *day)
@@ -273,7 +268,7 @@ static void publish_open(struct day *day)
 static bool publish_due(struct day *day, bool is_quiet)
 {
     enum plan_kind kind = day->table->plan->kind;
-    bool is_stale = day->stale.to > day->cut && day->stale.from < day->stale.to;
+    bool is_stale = day->stale.to > day->cut && !stale_is_empty(&day->stale);
     int64_t cut = kind == PLAN_JOINED && is_quiet && day->has_news
                       ? MIN(time_after(day->time_max), INT64_MAX - 1)
                       : day_next_cut(day);
@@ -314,7 +309,7 @@ void day_turn(struct day *day, uint64_t position, bool is_caught_up, int64_t now
     bool follows = memchr(day->table->is_derived, true, day->table->plan->input_count);
     int64_t quiet_ns = options->quiet_ns + (follows ? options->quiet_ns / 4 : 0);
     bool is_quiet = is_caught_up && now_ns - day->heard_ns >= quiet_ns;
-    size_t held = kind == PLAN_BARS ? working_size(day->working) : 0;
+    size_t held = kind != PLAN_RUNNING ? working_size(day->working) : 0;
     if (now_ns >= day->due_ns && publish_due(day, is_quiet)) {
         /* Closing most of what is held has cost no more than its rows did. */
         bool has_paid = held > 2 * working_size(day->working);

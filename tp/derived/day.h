@@ -9,7 +9,7 @@
 
 #include "store/query/derived/working.h"
 #include "tp/derived/outlet.h"
-#include "tp/derived/symbol_set.h"
+#include "tp/derived/stale.h"
 
 /* What the days of a table share. */
 struct derivation {
@@ -43,11 +43,7 @@ struct day {
     GArray *ties;                     /* By symbol. */
     int64_t ties_unknown_to;
 
-    struct {
-        struct symbol_set symbols;
-        bool is_all;
-        int64_t from, to;
-    } stale;
+    struct stale stale;
     struct {
         struct symbol_set symbols; /* Whose trades have been named since the last repair, */
         int64_t since;             /* by corrections of this time or later. */

@@ -12,6 +12,7 @@
 #define NAP_MIN_NS (20 * NS_PER_US)
 #define NAP_BUSY_NS (100 * NS_PER_US) /* While the feed is not quiet. */
 #define NAP_MAX_NS NS_PER_MS
+#define NAPPERS 2 /* More tables take longer naps, so that together they wake no more often. */
 #define MARK_EVERY_NS NS_PER_SECOND
 #define MARK_EVERY_BYTES (64 * MIB) /* Of other tables' rows. */
 #define DAY_IDLE_NS (30 * NS_PER_SECOND)
@@ -261,9 +262,9 @@ static void nap(const struct keeper *keeper, uint64_t position)
     const struct ring_header *ring = keeper->ring->header;
     int64_t now_ns = clock_steady_ns(), until_ns = now_ns + 10 * NAP_MAX_NS;
     bool is_busy = keeper->day && now_ns - keeper->day->heard_ns < keeper->post->options->quiet_ns;
-    int64_t nap_ns = is_busy ? NAP_MIN_NS : NAP_MAX_NS;
+    int64_t nap_ns = is_busy ? NAP_MIN_NS : NAP_MAX_NS, share = MAX(post_total() / NAPPERS, 1);
     do {
-        clock_sleep_ns(nap_ns);
+        clock_sleep_ns(nap_ns * share);
         nap_ns = is_busy ? MIN(2 * nap_ns, NAP_BUSY_NS) : nap_ns;
     } while (ring->reserved <= position && clock_steady_ns() < until_ns);
 }

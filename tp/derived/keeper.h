@@ -52,6 +52,7 @@ struct keeper {
 
 /* posts.c. NULL unless a thread here keeps that table. */
 const struct post *post_named(symbol_id name);
+size_t post_total(void);
 
 /* keeper.c. Returns on a failure, or with false when it only has to begin again. */
 bool keeper_run(struct post *post, struct session *session, struct query_error *error);

@@ -23,6 +23,11 @@ const struct post *post_named(symbol_id name)
     return NULL;
 }
 
+size_t post_total(void)
+{
+    return post_count;
+}
+
 static void *keep_for_ever(void *context)
 {
     struct post *post = context;

@@ -71,8 +71,9 @@ static struct working *working_from(const struct day *day, int64_t time)
     return working_new(plan, day->table->outlet.def, plan_floor(plan, MAX(time, day->begin)));
 }
 
-static void repair_closed(struct day *day, struct extent extent)
+static void repair_closed(void *context, struct extent extent)
 {
+    struct day *day = context;
     size_t mark = pool_mark();
     struct replay replay = {day, working_from(day, extent.from), true, extent.from};
     hold_new((void (*)(void *))working_free, replay.working, NULL);
@@ -162,16 +163,16 @@ static bool step_back(struct day *day)
 static void mark_corrected(struct day *day)
 {
     struct value *symbols = symbol_set_list(&day->corrections.symbols);
-    struct value *times = stored_corrected_times(day->date, symbols, day->corrections.since);
-    struct bounds bounds =
-        times->count ? bounds_of(times->longs, times->count) : (struct bounds){0};
+    struct value *named = stored_corrected_trades(day->date, symbols, day->corrections.since);
     bool prevails = false;
     for (size_t i = 0; i < day->table->plan->input_count; i++)
         prevails |=
             day->table->plan->inputs[i].is_corrected && day->table->plan->inputs[i].is_prevailing;
-    for (int64_t s = 0; times->count && s < symbols->count; s++)
-        day_mark_stale(day, symbols->symbols[s], bounds.min,
-                       prevails ? INT64_MAX : time_after(bounds.max));
+    const struct value *times = named ? table_column(named, symbol_of("time")) : NULL;
+    symbols = named ? table_column(named, symbol_of("sym")) : NULL;
+    for (int64_t t = 0; named && t < named->count; t++)
+        day_mark_stale(day, symbols->symbols[t], times->longs[t],
+                       prevails ? INT64_MAX : time_after(times->longs[t]));
     symbol_set_clear(&day->corrections.symbols);
     day->corrections.since = INT64_MAX;
 }
@@ -200,23 +201,15 @@ void day_repair(struct day *day)
         begins = step_back(day);
     if (day->corrections.symbols.count)
         mark_corrected(day);
-    int64_t to = day->stale.to;
-    bool is_stale = day->stale.from < to;
-    struct extent extent = {
-        day->date, day->stale.is_all ? NULL : symbol_set_list(&day->stale.symbols),
-        plan_floor(plan, day->stale.from),
-        to > INT64_MAX - plan->width ? INT64_MAX : plan_floor(plan, to + plan->width - 1)};
-    extent.to = plan->kind == PLAN_ROWS ? extent.to : MIN(extent.to, day->cut);
-    if (is_stale && extent.from < extent.to)
-        repair_closed(day, extent);
+    bool is_stale = !stale_is_empty(&day->stale);
+    struct extent extent = stale_extent(&day->stale, plan, day->date);
+    stale_visit(&day->stale, plan, day->date, plan->kind == PLAN_ROWS ? INT64_MAX : day->cut,
+                repair_closed, day);
     if (is_stale && plan->kind == PLAN_ROWS)
         forget_ties(day, extent);
-    if (plan->kind != PLAN_ROWS && (begins || (is_stale && to > day->cut)))
+    if (plan->kind != PLAN_ROWS && (begins || (is_stale && day->stale.to > day->cut)))
         repair_open(day, begins ? NULL : extent.symbols);
-    symbol_set_clear(&day->stale.symbols);
-    day->stale.is_all = false;
-    day->stale.from = INT64_MAX;
-    day->stale.to = INT64_MIN;
+    stale_clear(&day->stale);
     counter_add(day->table->outlet.board->repairs, 1);
     pool_drain(mark);
 }

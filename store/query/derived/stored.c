@@ -150,9 +150,9 @@ struct value *stored_dates(symbol_id table)
     return vector_from(TYPE_DATE, stored->partition_values, stored->partition_count);
 }
 
-struct value *stored_corrected_times(int32_t date, struct value *symbols, int64_t since)
+struct value *stored_corrected_trades(int32_t date, struct value *symbols, int64_t since)
 {
-    return corrected_times(date_of(symbol_of(CORRECTED_TABLE), date), symbols, since);
+    return corrected_trades(date_of(symbol_of(CORRECTED_TABLE), date), symbols, since);
 }
 
 uint64_t stored_position(void)

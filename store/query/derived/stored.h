@@ -20,8 +20,8 @@ int64_t stored_extent_count(symbol_id table, struct extent extent);
 int64_t stored_time_max(symbol_id table, int32_t date);
 /* Those that it has rows for, rising. */
 struct value *stored_dates(symbol_id table);
-/* corrected_times() of the trades. */
-struct value *stored_corrected_times(int32_t date, struct value *symbols, int64_t since);
+/* corrected_trades() of one date. */
+struct value *stored_corrected_trades(int32_t date, struct value *symbols, int64_t since);
 
 /* Takes the statement's snapshot, if it has none yet. */
 uint64_t stored_position(void);

@@ -150,6 +150,26 @@ static struct value *original_times(const struct resolution *job, enum type type
     return times;
 }
 
+/* The tapes number each symbol's trades from 1, so an id alone names thousands. */
+static const struct step *has_named_id(struct relation *trades, const struct value *corrections)
+{
+    struct program *program = &trades->program;
+    struct value *symbols = column_named(corrections, "sym"), *factor = atom_long(symbols->count);
+    const struct step *place =
+        program_add(program, (struct step){.kind = STEP_FIND,
+                                           .type = TYPE_LONG,
+                                           .inputs = {step_named(trades, "sym")},
+                                           .value = symbols,
+                                           .finder = finder_new(symbols)});
+    const struct step *id = step_convert(program, TYPE_LONG, step_named(trades, "tradeId"));
+    struct value *ids = convert(TYPE_LONG, column_named(corrections, "tradeId"));
+    return step_among(
+        program,
+        step_operate(program, OP_ADD, place,
+                     step_operate(program, OP_MULTIPLY, id, step_constant(program, factor))),
+        without_nulls(operate(OP_ADD, find(symbols, symbols), operate(OP_MULTIPLY, ids, factor))));
+}
+
 static void read_candidates(struct resolution *job, struct relation *wanted, struct value *times)
 {
     static const char *const COLUMNS[] = {
@@ -171,8 +191,7 @@ static void read_candidates(struct resolution *job, struct relation *wanted, str
             all, step_operate(program, OP_AT_MOST, time,
                               step_constant(program, atom_integer(time->type, within.max))));
     struct value *ids = column_named(job->corrections, "tradeId");
-    const struct step *is_named =
-        step_among(program, step_named(all, "tradeId"), without_nulls(ids));
+    const struct step *is_named = has_named_id(all, job->corrections);
     times = without_nulls(gather(times, where(call1("null", ids))));
     relation_require(all, times->count ? step_operate(program, OP_GREATER, is_named,
                                                       step_among(program, time, times))
@@ -438,17 +457,17 @@ struct rows *rows_by_time(struct relation *relation, struct rows *rows)
     return rows_take(rows, pool_keep(mark, order));
 }
 
-struct value *corrected_times(struct value *trades, struct value *symbols, int64_t since)
+struct value *corrected_trades(struct value *trades, struct value *symbols, int64_t since)
 {
     struct relation *relation = relation_of_value(global_scope(), trades, true);
     struct resolution job = {0};
     relation_prefer(relation, step_named(relation, "sym"), symbols);
     if (!resolve(&job, relation))
-        return vector_new(TYPE_LONG, 0);
+        return NULL;
     struct value *is_new = vector_new(TYPE_BOOLEAN, job.trades->count);
     for (int64_t t = 0; t < is_new->count; t++)
         is_new->bytes[t] = job.effects[t].is_named && job.effects[t].named_at >= since;
-    return gather(column_named(job.trades, "time"), where(is_new));
+    return gather(job.trades, where(is_new));
 }
 
 static struct value *corrected(struct value *table)

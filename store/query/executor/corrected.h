@@ -27,5 +27,6 @@ struct relation *relation_corrected(struct scope *scope, const struct node *call
 /* Moves each symbol's rows, among their own positions, into order of time. */
 struct rows *rows_by_time(struct relation *relation, struct rows *rows);
 
-/* The times of these symbols' stored trades that a correction of `since` or later has named. */
-struct value *corrected_times(struct value *trades, struct value *symbols, int64_t since);
+/* These symbols' stored trades that a correction of `since` or later has named, with at least their
+ * `time` and `sym`. NULL for none. */
+struct value *corrected_trades(struct value *trades, struct value *symbols, int64_t since);
