@@ -1,5 +1,6 @@
 #include "base/region.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
 #include <linux/memfd.h>
@@ -11,15 +12,31 @@
 
 #define HUGEPAGE_SETTINGS "/sys/kernel/mm/hugepages/hugepages-2048kB/"
 
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* Linux 6.1. */
+#endif
+
+void *memory_reserve_aligned(size_t size, size_t unit)
+{
+    size = align_up(size, getpagesize());
+    uint8_t *space = mmap(NULL, size + unit, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (space == MAP_FAILED)
+        return NULL;
+    uint8_t *base = (uint8_t *)align_up((uintptr_t)space, unit);
+    munmap(space, base - space);
+    munmap(base + size, space + unit - base);
+    return base;
+}
+
 bool region_attach(struct region *region, int fd, bool writable, struct error *err)
 {
     struct stat info = {0};
-    void *base =
-        fstat(fd, &info) != 0
-            ? MAP_FAILED
-            : mmap(NULL, info.st_size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
-    if (base == MAP_FAILED) {
+    void *base = fstat(fd, &info) == 0 ? memory_reserve_aligned(info.st_size, HUGEPAGE_SIZE) : NULL;
+    if (!base || mmap(base, info.st_size, PROT_READ | (writable ? PROT_WRITE : 0),
+                      MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED) {
         error_system(err, "cannot map %zu MB of shared memory", (size_t)info.st_size / MIB);
+        if (base)
+            munmap(base, info.st_size);
         close(fd);
         return false;
     }
@@ -78,12 +95,24 @@ bool region_is_held_by_another(const struct region *region)
     return fcntl(region->fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
+/* Shared memory gets no transparent hugepages by default, but does when they are asked for by
+ * name, around a page that it has. Once the kernel has none to give, it is not asked again. */
+static void ask_for_hugepages(uint8_t *base, size_t size)
+{
+    for (uint8_t *at = (uint8_t *)align_up((uintptr_t)base, HUGEPAGE_SIZE);
+         at + HUGEPAGE_SIZE <= base + size; at += HUGEPAGE_SIZE)
+        if (madvise(at, 1, MADV_POPULATE_WRITE) != 0 ||
+            (madvise(at, HUGEPAGE_SIZE, MADV_COLLAPSE) != 0 && errno != EAGAIN))
+            return;
+}
+
 bool memory_prefault(void *base, size_t size, int node, struct error *err)
 {
     if (node != NODE_ANY && numa_available() >= 0) {
         numa_set_bind_policy(0); /* Another node's page is better than none. */
         numa_tonode_memory(base, size, node);
     }
+    ask_for_hugepages(base, size);
     return madvise(base, size, MADV_POPULATE_WRITE) == 0 ||
            error_system(err, "cannot get %zu MB of memory", size / MIB);
 }

@@ -31,7 +31,11 @@ void region_hold(const struct region *region);
 void region_let_go(const struct region *region);
 bool region_is_held_by_another(const struct region *region);
 
-/* Asks for the pages on a NUMA node and faults them in, so that no poll step has to. */
+/* Addresses to map over, or NULL. A file's hugepages are mapped whole only where they are aligned.
+ */
+void *memory_reserve_aligned(size_t size, size_t unit);
+/* Asks for the pages, huge if possible, on a NUMA node, and faults them in, so that no poll step
+ * has to. */
 MUST_USE bool memory_prefault(void *base, size_t size, int node, struct error *err);
 
 /* Says how many hugepages `size` bytes need, how many are free, and how to get more. */

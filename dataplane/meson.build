@@ -19,6 +19,7 @@ dataplane_sources = files(
   'feeds/protocol.c',
   'feeds/selection.c',
   'feeds/tape.c',
+  'feeds/top_quote.c',
   'feeds/utp.c',
   'intake/arbiter.c',
   'intake/hold.c',

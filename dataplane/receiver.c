@@ -10,8 +10,8 @@
 
 #define HANDOVER_SIZE 2048
 #define LOAD_BURST 256
-/* Packets that are routed before any is decoded, while their bytes are fetched. */
-#define BATCH 16
+/* Of packets that are routed before any is decoded, while their bytes are fetched. */
+#define BATCH_BYTES (16 * KIB)
 /* A burst with another behind it. ixgbe never gives more at once. */
 #define BURST_BUSY 32
 #define UNCOMMITTED_MAX 128 /* Bursts. */
@@ -136,12 +136,15 @@ ALWAYS_INLINE const struct route *find_route(struct receiver *receiver,
                                              const struct burst *burst, const struct rte_mbuf *mbuf,
                                              struct arrival *out, enum foreign *foreign)
 {
-    struct packet packet = {rte_pktmbuf_mtod(mbuf, uint8_t *), MIN(mbuf->pkt_len, PACKET_MAX),
-                            LINK_ETHERNET, burst->time};
-    if (UNLIKELY(mbuf->nb_segs > 1))
-        packet.bytes = rte_pktmbuf_read(mbuf, 0, packet.length, receiver->joined);
-    out->packet = packet;
-    *foreign = packet.bytes ? packet_parse(&packet, &out->datagram) : FOREIGN_SHORT;
+    const uint8_t *bytes = rte_pktmbuf_mtod(mbuf, uint8_t *);
+    uint32_t length = mbuf->data_len;
+    if (UNLIKELY(mbuf->nb_segs > 1)) {
+        length = MIN(mbuf->pkt_len, PACKET_MAX);
+        bytes = rte_pktmbuf_read(mbuf, 0, length, receiver->joined);
+        length = bytes ? length : 0;
+    }
+    out->packet = (struct packet){bytes, length, LINK_ETHERNET, burst->time};
+    *foreign = packet_parse(&out->packet, &out->datagram);
     if (UNLIKELY(*foreign != NOT_FOREIGN))
         return NULL;
     if (mbuf->ol_flags & (RTE_MBUF_F_RX_IP_CKSUM_MASK | RTE_MBUF_F_RX_L4_CKSUM_MASK)) {
@@ -208,10 +211,10 @@ static void scout_batch(const struct arrival *arrivals, size_t count)
 static size_t take_batch(struct receiver *receiver, struct burst *burst, size_t first)
 {
     const struct route_table *routes = routes_current(receiver->routes);
-    struct arrival arrivals[BATCH];
+    struct arrival arrivals[BURST];
     const struct route *route = NULL;
     enum foreign foreign = NOT_FOREIGN;
-    size_t count = 0, most = MIN(BATCH, burst->count - first);
+    size_t count = 0, most = burst->count - first, bytes = 0;
     for (; count < most; count++) {
         const struct rte_mbuf *mbuf = burst->mbufs[first + count];
         route = find_route(receiver, routes, burst, mbuf, &arrivals[count], &foreign);
@@ -220,8 +223,9 @@ static size_t take_batch(struct receiver *receiver, struct burst *burst, size_t 
         prefetch_rest(&arrivals[count].packet);
         arrivals[count].source = route->source;
         arrivals[count].line = route->line;
-        if (UNLIKELY(mbuf->nb_segs > 1))
-            most = count + 1; /* There is one place to join its pieces. */
+        bytes += arrivals[count].packet.length;
+        if (UNLIKELY(bytes > BATCH_BYTES || mbuf->nb_segs > 1))
+            most = count + 1; /* There is one place to join a packet's pieces. */
     }
     if (count > 2)
         scout_batch(arrivals, count);

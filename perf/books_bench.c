@@ -66,45 +66,44 @@ static void commit(struct core *core)
     core->ring.header->durable = core->ring.header->reserved;
 }
 
-static struct packet packet_at(const uint8_t *at, struct datagram *datagram)
+/* Routes, scouts and decodes a burst, as the receiver does. Gives where the next begins. */
+static const uint8_t *take_burst(struct core *core, const uint8_t *at, const uint8_t *end)
 {
-    struct packet packet = {at + 4, load_u32(at), LINK_ETHERNET, WIRE_TIME};
-    if (packet_parse(&packet, datagram) != NOT_FOREIGN)
-        abort();
-    return packet;
-}
-
-static void scout_burst(const struct core *core, const uint8_t *at, const uint8_t *end)
-{
+    struct arrival arrivals[BURST];
+    size_t count = 0;
+    for (const uint8_t *first = at; count < BURST && at < MIN(end, first + 16 * KIB);
+         at += 4 + load_u32(at)) {
+        struct arrival *arrival = &arrivals[count++];
+        for (size_t line = 0; line < load_u32(at); line += CACHE_LINE)
+            __builtin_prefetch(at + 4 * KIB + line);
+        arrival->packet = (struct packet){at + 4, load_u32(at), LINK_ETHERNET, WIRE_TIME};
+        arrival->source = core->source;
+        arrival->line = 0;
+        if (packet_parse(&arrival->packet, &arrival->datagram) != NOT_FOREIGN)
+            abort();
+    }
     struct scout scout;
     scout.count = 0;
-    struct datagram datagram;
-    for (size_t i = 0; i < BURST && at < end; i++, at += 4 + load_u32(at))
-        if (packet_at(at, &datagram), !scout_add(&scout, source_decoder(core->source), &datagram))
+    for (size_t i = 0; i < count; i++)
+        if (!scout_add(&scout, source_decoder(core->source), &arrivals[i].datagram))
             break;
     scout_finish(&scout);
+    for (size_t done = 0; done < count;) {
+        done += intake_add_all(core->intake, arrivals + done, count - done);
+        if (!intake_has_room(core->intake))
+            commit(core);
+    }
+    return at;
 }
 
-/* Gives the time for each message. Bursts are fetched ahead and scouted, as the receiver does. */
+/* Gives the time for each message. */
 static double core_take(struct core *core, const struct wire *wire)
 {
     const uint64_t *counts = core_counts(core);
     uint64_t before = counts[COUNT_STORED] + counts[COUNT_NO_ROW];
-    const uint8_t *fetched = wire->memory.base, *end = fetched + wire->size;
-    size_t taken = 0;
     double began = thread_ns();
-    FOR_EACH_PACKET(at, wire)
-    {
-        for (; fetched < at + 4 * KIB; fetched += CACHE_LINE)
-            __builtin_prefetch(fetched);
-        if (taken % BURST == 0)
-            scout_burst(core, at, end);
-        struct datagram datagram;
-        struct packet packet = packet_at(at, &datagram);
-        bool has_room = intake_add(core->intake, core->source, 0, &packet, &datagram);
-        if (++taken % BURST == 0 || !has_room)
-            commit(core);
-    }
+    for (const uint8_t *at = wire->memory.base, *end = at + wire->size; at < end;)
+        at = take_burst(core, at, end);
     commit(core);
     double spent = thread_ns() - began;
     must(counts[COUNT_STORED] + counts[COUNT_NO_ROW] - before == wire->messages);

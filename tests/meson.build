@@ -75,6 +75,7 @@ foreach name : [
   'schema',
   'selection',
   'shard_port',
+  'stretch',
   'service',
   'stored_queries',
   'tapes',

@@ -14,12 +14,6 @@
 enum { HEAD_RUN, HEAD_NEXT, HEAD_SINCE, HEAD_FLAGS };
 enum { WAS_IN_DOUBT = 1, WAS_SWEEPING = 2, WAS_CURRENT = 4 };
 
-void keeper_bind(struct binding *quotes, const struct schema *schema)
-{
-    binding_make(quotes, schema, BUILTIN_BBO,
-                 FIELDS(BBO_ex, BBO_bid, BBO_bsize, BBO_ask, BBO_asize, BBO_cond, BBO_seq));
-}
-
 static struct followed *other_than(struct keeper *keeper, const struct followed *run)
 {
     return &keeper->runs[run == keeper->runs];

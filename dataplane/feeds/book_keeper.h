@@ -7,18 +7,17 @@
  * followed at a time, so that a stray packet of another session takes nothing away.
  *
  * The keeper is the start of decoder->memory, and decoder->state starts with a binding that
- * keeper_bind() made. Threads: the source's. */
+ * top_quote_bind() made. Threads: the source's. */
 #pragma once
 
 #include "dataplane/feeds/book.h"
-#include "dataplane/feeds/tables.h"
+#include "dataplane/feeds/top_quote.h"
 #include "tp/ledger/kept.h"
 
 #define KEEPER_HOLES_MAX 64
 #define KEEPER_PARKED_MAX (1U << 18)
 #define KEEPER_CHANGES_MAX 256
 #define KEEPER_BUILDER_MAX (8 * BUILDER_FULL) /* Rows that one message sets off stop at this. */
-#define KEEPER_PRICE_SCALE 10000
 
 /* In a quote's `cond`. */
 #define QUOTE_REGULAR 'R'
@@ -73,7 +72,6 @@ struct keeper {
 #define KEEPER_SIZE(rung_bits, has_orders) \
     (sizeof(struct keeper) + 2 * VENUE_TABLES_SIZE(rung_bits, has_orders))
 
-void keeper_bind(struct binding *quotes, const struct schema *schema);
 /* The protocol's hooks. */
 void keeper_restore(struct decoder *decoder, const struct kept *kept,
                     const struct book_rules *rules);
@@ -203,20 +201,14 @@ ALWAYS_INLINE enum count keeper_quote(struct decoder *decoder, struct book *book
     *shown = top;
     book->shown_in_doubt = in_doubt;
 
-    struct row row;
-    enum count fate = row_begin(&row, decoder, decoder->state, book->symbol);
-    if (UNLIKELY(fate != COUNT_STORED))
-        return fate == COUNT_NO_TABLE ? COUNT_NO_ROW : fate;
-    row_char(&row, BBO_ex, keeper->rules->exchange);
-    row_decimal(&row, BBO_bid, top.price[SIDE_BID], KEEPER_PRICE_SCALE);
-    row_integer(&row, BBO_bsize, top.size[SIDE_BID]);
-    row_decimal(&row, BBO_ask, top.price[SIDE_ASK], KEEPER_PRICE_SCALE);
-    row_integer(&row, BBO_asize, top.size[SIDE_ASK]);
-    row_char(&row, BBO_cond, in_doubt ? QUOTE_IN_DOUBT : QUOTE_REGULAR);
-    row_integer(&row, BBO_seq, decoder->seq);
+    enum count fate = top_quote_write(
+        decoder, decoder->state,
+        (struct top_quote){book->symbol, top.price[SIDE_BID], top.price[SIDE_ASK],
+                           top.size[SIDE_BID], top.size[SIDE_ASK], keeper->rules->exchange,
+                           in_doubt ? QUOTE_IN_DOUBT : QUOTE_REGULAR});
     if (UNLIKELY(in_doubt))
-        decoder->counts[COUNT_DOUBTFUL_QUOTES] += row.fits;
-    return row_end(&row, decoder);
+        decoder->counts[COUNT_DOUBTFUL_QUOTES] += fate == COUNT_STORED;
+    return UNLIKELY(fate == COUNT_NO_TABLE) ? COUNT_NO_ROW : fate;
 }
 
 /* As either_fate(), and counts a row that is left out of a message that is stored. */

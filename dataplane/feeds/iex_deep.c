@@ -72,7 +72,7 @@ static enum count add_depth(struct decoder *decoder, const struct level_update *
     return row_end(&row, decoder);
 }
 
-enum count iex_decode_deep(struct decoder *decoder, const uint8_t *message, size_t size)
+ALWAYS_INLINE enum count decode(struct decoder *decoder, const uint8_t *message, size_t size)
 {
     if (message[0] != BID_LEVEL && message[0] != ASK_LEVEL) {
         keeper_place(decoder, &rules);
@@ -97,4 +97,18 @@ enum count iex_decode_deep(struct decoder *decoder, const uint8_t *message, size
     if (book && !book->in_event)
         fate = both_fates(decoder, fate, keeper_quote(decoder, book));
     return fate == COUNT_NO_ROW ? COUNT_STORED : fate;
+}
+
+enum count iex_decode_deep(struct decoder *decoder, const uint8_t *message, size_t size)
+{
+    return decode(decoder, message, size);
+}
+
+void iex_deep_alike(struct decoder *decoder, struct stretch *given)
+{
+    struct stretch stretch = stretch_begin(given, decoder);
+    for (size_t size; iex_enter(&stretch, decoder, &size);)
+        if (!stretch_leave(&stretch, decoder, decode(decoder, stretch.at + 2, size), size))
+            break;
+    *given = stretch;
 }

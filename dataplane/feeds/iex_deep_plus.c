@@ -64,3 +64,13 @@ enum count iex_decode_deep_plus(struct decoder *decoder, const uint8_t *message,
         return iex_decode_common(decoder, message, size);
     }
 }
+
+void iex_deep_plus_alike(struct decoder *decoder, struct stretch *given)
+{
+    struct stretch stretch = stretch_begin(given, decoder);
+    for (size_t size; iex_enter(&stretch, decoder, &size);)
+        if (!stretch_leave(&stretch, decoder, iex_decode_deep_plus(decoder, stretch.at + 2, size),
+                           size))
+            break;
+    *given = stretch;
+}

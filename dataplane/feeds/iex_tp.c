@@ -1,6 +1,5 @@
 #include "dataplane/feeds/iex_tp.h"
 
-#include "base/clock.h"
 #include "dataplane/feeds/book_keeper.h"
 
 enum { SWEEP = 0x80, EXTENDED_HOURS = 0x40, ODD_LOT = 0x20, EXEMPT = 0x10, CROSS = 0x08 };
@@ -17,7 +16,7 @@ static void bind(struct decoder *decoder)
 {
     struct iex_tables *tables = decoder->state;
     const struct schema *schema = decoder->schema;
-    keeper_bind(&tables->quotes, schema);
+    top_quote_bind(&tables->quotes, schema);
     binding_make(&tables->trades, schema, BUILTIN_TRADE,
                  FIELDS(TRADE_ex, TRADE_cond, TRADE_size, TRADE_price, TRADE_seq, TRADE_tradeId,
                         TRADE_tradeThroughExemptIndicator));
@@ -65,10 +64,22 @@ static enum count open_packet(const uint8_t *payload, size_t size, struct envelo
     return COUNT_STORED;
 }
 
+static uint64_t number_if_alike(const uint8_t *model, const uint8_t *payload, size_t size)
+{
+    const struct iex_header *header = (const struct iex_header *)payload;
+    /* A system event is shorter, and may end the session. */
+    return size >= sizeof *header + 2 + sizeof(struct iex_head) &&
+                   memcmp(payload, model, offsetof(struct iex_header, payload_size)) == 0 &&
+                   header->count == 1 && header->payload_size == size - sizeof *header &&
+                   load_u16(header + 1) == size - sizeof *header - 2
+               ? header->first_seq
+               : 0;
+}
+
 static bool stamp(struct decoder *decoder, const uint8_t *message, size_t size)
 {
-    int64_t unix_ns = size >= offsetof(struct iex_head, symbol) ? load_i64(message + 2) : 0;
-    return unix_ns > 0 && decoder_at(decoder, unix_ns - UNIX_NS_AT_2000);
+    int64_t instant = iex_instant(message, size);
+    return instant != NULL_LONG && decoder_at(decoder, instant);
 }
 
 /* The tape's letters for the same conditions. */
@@ -210,6 +221,14 @@ static enum count decode(struct decoder *decoder, const uint8_t *message, size_t
                               : iex_decode_deep_plus(decoder, message, size);
 }
 
+static void decode_alike(struct decoder *decoder, struct stretch *stretch)
+{
+    uint16_t feed = decoder->envelope->variant;
+    (feed < IEX_DEEP    ? iex_tops_alike
+     : feed == IEX_DEEP ? iex_deep_alike
+                        : iex_deep_plus_alike)(decoder, stretch);
+}
+
 static void renumber(uint8_t *payload, uint64_t first_seq)
 {
     ((struct iex_header *)payload)->first_seq = first_seq;
@@ -224,6 +243,8 @@ const struct protocol iex_protocol = {
     .open = open_packet,
     .stamp = stamp,
     .decode = decode,
+    .decode_alike = decode_alike,
+    .number_if_alike = number_if_alike,
     .renumber = renumber,
     .look_ahead = iex_deep_look_ahead,
     .restore = iex_deep_restore,

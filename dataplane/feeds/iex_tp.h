@@ -2,7 +2,9 @@
  * that they have in common. Little-endian; see docs/feeds/iex.md. */
 #pragma once
 
-#include "dataplane/feeds/tables.h"
+#include "base/clock.h"
+#include "dataplane/feeds/stretch.h"
+#include "dataplane/feeds/top_quote.h"
 
 enum iex_feed { IEX_TOPS_1_5 = 0x8002, IEX_TOPS_1_6, IEX_DEEP, IEX_DEEP_PLUS };
 
@@ -34,6 +36,22 @@ struct iex_tables {
     struct binding trades, corrections, depth, orders, status, directory;
 };
 
+/* Or null. */
+ALWAYS_INLINE int64_t iex_instant(const uint8_t *message, size_t size)
+{
+    int64_t unix_ns = size >= offsetof(struct iex_head, symbol) ? load_i64(message + 2) : 0;
+    return unix_ns > 0 ? unix_ns - UNIX_NS_AT_2000 : NULL_LONG;
+}
+
+/* As stretch_enter(), and gives the message's size. */
+ALWAYS_INLINE bool iex_enter(const struct stretch *stretch, struct decoder *decoder, size_t *size)
+{
+    if (!stretch->left)
+        return false;
+    *size = load_u16(stretch->at);
+    return stretch_enter(stretch, decoder, iex_instant(stretch->at + 2, *size));
+}
+
 /* Begins a row for a message that must have at least `least` bytes. */
 ALWAYS_INLINE enum count iex_row_begin(struct row *row, struct decoder *decoder,
                                        const struct binding *binding, const uint8_t *message,
@@ -53,6 +71,9 @@ enum count iex_decode_common(struct decoder *decoder, const uint8_t *message, si
 enum count iex_decode_tops(struct decoder *decoder, const uint8_t *message, size_t size);
 enum count iex_decode_deep(struct decoder *decoder, const uint8_t *message, size_t size);
 enum count iex_decode_deep_plus(struct decoder *decoder, const uint8_t *message, size_t size);
+void iex_tops_alike(struct decoder *decoder, struct stretch *given);
+void iex_deep_alike(struct decoder *decoder, struct stretch *given);
+void iex_deep_plus_alike(struct decoder *decoder, struct stretch *given);
 
 #define IEX_DEEP_RUNG_BITS 20
 void iex_deep_look_ahead(const struct decoder *decoder, const struct envelope *envelopes,

@@ -3,6 +3,7 @@
 #include "dataplane/feeds/book_keeper.h"
 #include "dataplane/feeds/itch_rows.h"
 #include "dataplane/feeds/itch_unpriced.h"
+#include "dataplane/feeds/stretch.h"
 
 #define RUNG_BITS 22
 #define LOOK_AHEAD_MAX 320
@@ -25,9 +26,6 @@ struct state {
     int64_t midnight;
     int32_t given_date;
     bool has_midnight;
-    /* The message that ended a stretch by being rejected, until decode() has said so. */
-    const uint8_t *refused;
-    enum count refusal;
 };
 
 /* Time */
@@ -350,57 +348,25 @@ ALWAYS_INLINE enum count decode_one(struct decoder *decoder, const uint8_t *mess
 
 static enum count decode(struct decoder *decoder, const uint8_t *message, size_t size)
 {
-    struct state *state = decoder->state;
-    bool was_refused = g_steal_pointer(&state->refused) == message;
-    return was_refused ? state->refusal
-           : size      ? decode_one(decoder, message, size)
-                       : COUNT_BAD_MESSAGE;
+    return size ? decode_one(decoder, message, size) : COUNT_BAD_MESSAGE;
 }
 
-/* The instants from `*from` to `*until` are those that the last stamp's midnight and date serve. */
-static void find_window(const struct decoder *decoder, int64_t *from, int64_t *until)
+static void decode_alike(struct decoder *decoder, struct stretch *given)
 {
-    int64_t midnight = ((const struct state *)decoder->state)->midnight;
-    *from = MAX(midnight, decoder->day.begin);
-    *until = MIN(midnight + NS_PER_DAY, decoder->day.end);
-    if (decoder->given_date == NULL_INT) {
-        *from = MAX(*from, decoder->recv_time - HALF_A_DAY);
-        *until = MIN(*until, decoder->recv_time + HALF_A_DAY);
-    }
-}
-
-static void decode_alike(struct decoder *decoder, struct stretch *stretch)
-{
-    struct state *state = decoder->state;
-    const uint8_t *at = stretch->at;
-    int64_t from, until, least = INT64_MAX, latest = NULL_LONG;
-    size_t left = decoder->instant == NULL_LONG || !decoder->seq ? 0 : stretch->count, count = left;
-    for (find_window(decoder, &from, &until); left; left--) {
-        const uint8_t *message = at + 2;
-        size_t size = load_be16(at);
-        if (UNLIKELY(size < ITCH_HEAD))
+    const int64_t midnight = ((const struct state *)decoder->state)->midnight;
+    struct stretch stretch = stretch_begin(given, decoder);
+    stretch_narrow(&stretch, midnight, midnight + NS_PER_DAY);
+    if (decoder->given_date == NULL_INT)
+        stretch_narrow(&stretch, decoder->recv_time - HALF_A_DAY, decoder->recv_time + HALF_A_DAY);
+    while (stretch.left) {
+        const uint8_t *message = stretch.at + 2;
+        size_t size = load_be16(stretch.at);
+        if (UNLIKELY(size < ITCH_HEAD) ||
+            !stretch_enter(&stretch, decoder, midnight + itch_time_of_day(message)) ||
+            !stretch_leave(&stretch, decoder, decode_one(decoder, message, size), size))
             break;
-        int64_t instant = state->midnight + itch_time_of_day(message);
-        if (UNLIKELY(instant < from || instant >= until))
-            break;
-        decoder->message = message;
-        decoder->instant = instant;
-        decoder->seq++;
-        enum count fate = decode_one(decoder, message, size);
-        if (UNLIKELY(fate != COUNT_STORED)) {
-            if (count_info[fate].fate == FATE_REJECTED) {
-                state->refused = message; /* The books may have taken it, and must not again. */
-                state->refusal = fate;
-                break;
-            }
-            decoder->counts[fate]++;
-            stretch->ignored++;
-        }
-        least = MIN(least, instant);
-        latest = MAX(latest, instant);
-        at = message + size;
     }
-    *stretch = (struct stretch){at, count - left, least, latest, stretch->ignored};
+    *given = stretch;
 }
 
 /* Each message needs an order and a level, from tables far larger than any cache. Where it does not
@@ -475,6 +441,7 @@ const struct protocol itch_protocol = {
     .stamp = stamp,
     .decode = decode,
     .decode_alike = decode_alike,
+    .number_if_alike = mold_number_if_alike,
     .renumber = mold_renumber,
     .look_ahead = look_ahead,
     .restore = restore,

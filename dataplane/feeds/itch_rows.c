@@ -1,10 +1,10 @@
 #include "dataplane/feeds/itch_rows.h"
 
-#define PRICE_SCALE KEEPER_PRICE_SCALE
+#define PRICE_SCALE TOP_PRICE_SCALE
 
 void itch_bind(struct itch_tables *tables, const struct schema *schema)
 {
-    keeper_bind(&tables->quotes, schema);
+    top_quote_bind(&tables->quotes, schema);
     binding_make(&tables->trades, schema, BUILTIN_TRADE,
                  FIELDS(TRADE_cond, TRADE_size, TRADE_price, TRADE_seq, TRADE_tradeId));
     binding_make(&tables->corrections, schema, BUILTIN_CORRECTION,

@@ -29,6 +29,15 @@ static inline enum count mold_open(const uint8_t *payload, size_t size, struct e
     return COUNT_STORED;
 }
 
+static inline uint64_t mold_number_if_alike(const uint8_t *model, const uint8_t *payload,
+                                            size_t size)
+{
+    return size >= MOLD_HEADER + 2 && memcmp(payload, model, MOLD_SESSION_SIZE) == 0 &&
+                   load_be32(payload + MOLD_COUNT) == 0x10000 + (size - MOLD_HEADER - 2)
+               ? load_be64(payload + MOLD_SEQ)
+               : 0;
+}
+
 static inline void mold_renumber(uint8_t *payload, uint64_t first_seq)
 {
     store_be64(payload + MOLD_SEQ, first_seq);

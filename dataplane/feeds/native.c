@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "dataplane/feeds/mold.h"
 #include "dataplane/feeds/selection.h"
+#include "dataplane/feeds/stretch.h"
 
 #define TIME_OF_DAY_LIMIT (2 * NS_PER_DAY)
 
@@ -30,7 +31,6 @@ struct plan {
 struct state {
     const struct plan *plan; /* For the message in hand, unless `fault` says why there is none. */
     enum count fault;
-    const uint8_t *stored; /* The last message that was. */
     struct plan *recent[256];
     struct plan plans[SCHEMA_TABLES_MAX];
 };
@@ -277,7 +277,6 @@ static enum count decode(struct decoder *decoder, const uint8_t *message, size_t
     if (plan->recv_offset)
         store_i64(row + plan->recv_offset, decoder->recv_time);
     builder_keep_row(decoder->builder, reading.row_size);
-    state->stored = message;
     return COUNT_STORED;
 }
 
@@ -291,41 +290,40 @@ ALWAYS_INLINE bool begins_alike(const uint8_t *a, const uint8_t *b, size_t size)
     return !difference;
 }
 
-static void decode_alike(struct decoder *decoder, struct stretch *stretch)
+static void decode_alike(struct decoder *decoder, struct stretch *given)
 {
     const struct state *state = decoder->state;
     const struct plan *plan = state->plan;
-    const uint8_t *model = state->stored, *at = stretch->at;
+    const uint8_t *model = decoder->message;
+    if (decoder_selection(decoder) || !builder_block_room(decoder->builder))
+        return;
     const size_t head = sizeof(struct native_head) + model[1], stride = plan->shape.stride;
     const size_t step_count = plan->step_count, recv_offset = plan->recv_offset;
-    const size_t most =
-        decoder_selection(decoder) ? 0 : MIN(stretch->count, builder_block_room(decoder->builder));
-    const int64_t recv_time = decoder->recv_time,
-                  origin = plan->time_is_timestamp ? 0 : decoder->day.origin;
-    const int64_t begin = decoder->day.begin - origin, end = decoder->day.end - origin;
-    int64_t least = end, latest = begin;
+    const size_t most = MIN(given->left, builder_block_room(decoder->builder));
+    const int64_t recv_time = decoder->recv_time;
+    const uint64_t origin = plan->time_is_timestamp ? 0 : decoder->day.origin;
+    struct stretch stretch = stretch_begin(given, decoder);
 
     uint8_t *row = decoder->builder->end;
     size_t count = 0;
     for (; count < most; count++, row += stride) {
-        const uint8_t *message = at + 2;
-        size_t size = load_be16(at);
+        const uint8_t *message = stretch.at + 2;
+        size_t size = load_be16(stretch.at);
         if (size < head + sizeof(int64_t) || !begins_alike(message, model, head))
             break;
-        int64_t time = load_i64(message + head);
+        int64_t instant = origin + load_u64(message + head);
         struct reading reading = {message + head, message + size, row, stride};
-        if (time < begin || time >= end ||
+        if (!stretch_has_time(&stretch, instant) ||
             read_row(plan->steps, step_count, &reading) != COUNT_STORED ||
             reading.row_size != stride)
             break;
         if (recv_offset)
             store_i64(row + recv_offset, recv_time);
-        least = MIN(least, time);
-        latest = MAX(latest, time);
-        at = message + size;
+        stretch_advance(&stretch, instant, size);
     }
     builder_keep_rows(decoder->builder, count);
-    *stretch = (struct stretch){at, count, least + origin, latest + origin, 0};
+    stretch.stored_max = stretch.time_max;
+    *given = stretch;
 }
 
 const struct protocol native_protocol = {
@@ -338,5 +336,6 @@ const struct protocol native_protocol = {
     .stamp = stamp,
     .decode = decode,
     .decode_alike = decode_alike,
+    .number_if_alike = mold_number_if_alike,
     .renumber = mold_renumber,
 };

@@ -8,6 +8,7 @@
 
 struct kept;
 struct selection;
+struct stretch;
 
 /* A packet's messages: each a u16 length and a body. open() sets all of it. */
 struct envelope {
@@ -55,14 +56,6 @@ struct decoder {
     bool muted; /* Only with `memory`: it is stored already, and must make no row. */
 };
 
-/* Messages for decode_alike(), which moves `at` and says how many it took and their times. */
-struct stretch {
-    const uint8_t *at; /* The next one's length. */
-    size_t count;
-    int64_t time_min, time_max;
-    size_t ignored; /* Those of `count` that it added to decoder->counts instead of storing. */
-};
-
 /* The functions that give an enum count give COUNT_STORED for success. */
 struct protocol {
     const char *name;
@@ -81,9 +74,13 @@ struct protocol {
     /* Adds the message's rows, if any. It follows stamp(), and `instant` is null if that failed.
      * A message that it rejects must have made no row. */
     enum count (*decode)(struct decoder *decoder, const uint8_t *message, size_t size);
-    /* May be NULL. A shortcut after a message was stored: stores as many of the next ones as are
-     * plain and of the same date, and leaves any that is not to stamp() and decode(). */
+    /* May be NULL. A shortcut after a sequenced message was stored or had no row: takes as many of
+     * the next ones as are plain, and leaves any that is not to stamp() and decode(). See
+     * stretch.h. */
     void (*decode_alike)(struct decoder *decoder, struct stretch *stretch);
+    /* With decode_alike(). `model` is a sound packet of one message. Gives the number of `payload`
+     * if it is such a packet too, of the same session, and does not end it; else 0. */
+    uint64_t (*number_if_alike)(const uint8_t *model, const uint8_t *payload, size_t size);
     /* For a packet that open() accepts: lets a capture be sent in a loop. */
     void (*renumber)(uint8_t *payload, uint64_t first_seq);
 

@@ -2,6 +2,7 @@
  * docs/feeds/utp.md. */
 #include "base/clock.h"
 #include "dataplane/feeds/mold.h"
+#include "dataplane/feeds/stretch.h"
 #include "dataplane/feeds/tape.h"
 
 enum {
@@ -323,6 +324,20 @@ static enum count decode(struct decoder *decoder, const uint8_t *message, size_t
     return decode_rare(decoder, message, size);
 }
 
+static void decode_alike(struct decoder *decoder, struct stretch *given)
+{
+    struct stretch stretch = stretch_begin(given, decoder);
+    while (stretch.left) {
+        const uint8_t *message = stretch.at + 2;
+        size_t size = load_be16(stretch.at);
+        if (UNLIKELY(size < BODY) ||
+            !stretch_enter(&stretch, decoder, instant_at(message + SIP_TIME)) ||
+            !stretch_leave(&stretch, decoder, decode(decoder, message, size), size))
+            break;
+    }
+    *given = stretch;
+}
+
 const struct protocol utp_protocol = {
     .name = "utp",
     .big_endian_lengths = true,
@@ -335,5 +350,7 @@ const struct protocol utp_protocol = {
     .open = mold_open,
     .stamp = stamp,
     .decode = decode,
+    .decode_alike = decode_alike,
+    .number_if_alike = mold_number_if_alike,
     .renumber = mold_renumber,
 };

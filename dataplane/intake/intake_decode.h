@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dataplane/feeds/scout.h"
+#include "dataplane/feeds/stretch.h"
 #include "dataplane/intake/intake_private.h"
 
 ALWAYS_INLINE void add_to_span(struct intake *intake, struct source *source, enum range_state state,
@@ -83,22 +84,36 @@ ALWAYS_INLINE enum count take_message(struct intake *intake, struct source *sour
     return fate;
 }
 
-/* Follows a sequenced message that was stored. Gives how many more were, and moves `*at`. */
-static inline size_t take_alike(struct source *source, const uint8_t **at, size_t count)
+/* Whether take_alike() may follow a sequenced message with this fate. */
+ALWAYS_INLINE bool leads_stretch(const struct source *source, enum count fate)
+{
+    return (fate == COUNT_STORED || fate == COUNT_NO_ROW) && source->decoder.protocol->decode_alike;
+}
+
+/* Follows a sequenced message that is held. Gives how many more it has dealt with, of which the
+ * last may be the stretch's refusal. */
+static inline size_t take_alike(struct intake *intake, struct source *source,
+                                struct stretch *stretch)
 {
     struct span_record *span = &source->span;
-    struct stretch stretch = {*at, .count = MIN(count, source->verdict.last - span->to)};
-    source->decoder.protocol->decode_alike(&source->decoder, &stretch);
-    if (!stretch.count)
-        return 0;
-    *at = stretch.at;
-    source->counts[COUNT_STORED] += stretch.count - stretch.ignored;
-    source->sequence.next += stretch.count;
-    note_stored(source, stretch.count - stretch.ignored, stretch.time_max);
-    span->to += stretch.count;
-    span->time_min = MIN(span->time_min, stretch.time_min);
-    span->time_max = MAX(span->time_max, stretch.time_max);
-    return stretch.count;
+    size_t offered = stretch->left = MIN(stretch->left, source->verdict.last - span->to);
+    stretch->refusal = COUNT_STORED;
+    source->decoder.protocol->decode_alike(&source->decoder, stretch);
+    size_t count = offered - stretch->left, stored = count - stretch->ignored;
+    if (stored)
+        note_stored(source, stored, stretch->stored_max);
+    if (count) {
+        source->counts[COUNT_STORED] += stored;
+        source->sequence.next += count;
+        span->to += count;
+        span->time_min = MIN(span->time_min, stretch->time_min);
+        span->time_max = MAX(span->time_max, stretch->time_max);
+    }
+    if (LIKELY(stretch->refusal == COUNT_STORED))
+        return count;
+    source->counts[stretch->refusal]++;
+    add_to_span(intake, source, RANGE_REJECTED, source->sequence.next++, source->decoder.instant);
+    return count + 1;
 }
 
 /* For a message after the first, where the packet has one number. The first settled whether that
@@ -139,9 +154,15 @@ ALWAYS_INLINE enum count take_messages(struct intake *intake, struct source *sou
         source->counts[fate]++;
         fault = UNLIKELY(count_info[fate].fate == FATE_REJECTED) ? fate : fault;
         at += 2 + size;
-        if (i + 1 < envelope->count && fate == COUNT_STORED && seq &&
-            decoder->protocol->decode_alike && !envelope->one_number)
-            i += take_alike(source, &at, envelope->count - i - 1);
+        if (i + 1 == envelope->count || !leads_stretch(source, fate) || !seq)
+            continue;
+        struct stretch rest = {at, NULL, envelope->count - i - 1, INT64_MIN, .latest = INT64_MAX};
+        i += take_alike(intake, source, &rest);
+        at = rest.at;
+        if (UNLIKELY(rest.refusal != COUNT_STORED)) {
+            fault = rest.refusal;
+            at += 2 + envelope_body_size(envelope, at, big_endian);
+        }
     }
     count_rows(intake, source);
     return fault;

@@ -6,6 +6,7 @@
 #define SMALL_PACKET 256
 #define SEQ_MAX (UINT64_C(1) << 62)
 #define TRUSTED_CHECKSUMS 4
+#define TRAIN_MAX 64 /* Small packets, which need little room. */
 
 static NEVER_INLINE void decode_aside(struct intake *intake, struct source *source,
                                       const struct offer *offer, const struct envelope *envelope)
@@ -234,9 +235,9 @@ ALWAYS_INLINE bool is_steady(const struct source *source)
 }
 
 /* A shortcut for the commonest packet: one message, on the steady lane. Gives false, having changed
- * nothing, for any that needs more thought. */
+ * nothing, for any that needs more thought. Sets `*leads` if take_train() may follow. */
 ALWAYS_INLINE bool take_single(struct intake *intake, struct source *source, struct lane *lane,
-                               struct offer *offer, const struct datagram *datagram)
+                               struct offer *offer, const struct datagram *datagram, bool *leads)
 {
     struct decoder *decoder = &source->decoder;
     const struct protocol *protocol = decoder->protocol;
@@ -262,6 +263,7 @@ ALWAYS_INLINE bool take_single(struct intake *intake, struct source *source, str
     lane_leads(lane, offer);
     decoder->seq = seq;
     enum count fate = protocol->decode(decoder, decoder->message, size);
+    *leads = leads_stretch(source, fate);
     source->counts[fate]++;
     count_rows(intake, source);
     if (LIKELY(fate == COUNT_STORED)) {
@@ -278,7 +280,7 @@ ALWAYS_INLINE bool take_single(struct intake *intake, struct source *source, str
 }
 
 ALWAYS_INLINE void take_packet(struct intake *intake, struct source *source, struct lane *lane,
-                               struct offer *offer, const struct datagram *datagram)
+                               struct offer *offer, const struct datagram *datagram, bool *leads)
 {
     const struct protocol *protocol = source->decoder.protocol;
     struct envelope *envelope = &offer->envelope;
@@ -286,7 +288,7 @@ ALWAYS_INLINE void take_packet(struct intake *intake, struct source *source, str
     if (LIKELY(fault == COUNT_STORED))
         fault = protocol->open(datagram->payload, datagram->size, envelope);
     if (LIKELY(fault == COUNT_STORED && lane == source->steady) &&
-        LIKELY(take_single(intake, source, lane, offer, datagram)))
+        LIKELY(take_single(intake, source, lane, offer, datagram, leads)))
         return;
     if (LIKELY(fault == COUNT_STORED))
         fault = envelope->first_seq > SEQ_MAX                              ? COUNT_BAD_HEADER
@@ -320,21 +322,94 @@ ALWAYS_INLINE void take_packet(struct intake *intake, struct source *source, str
     }
 }
 
-ALWAYS_INLINE void add_packet(struct intake *intake, struct source *source, uint8_t line,
-                              const struct packet *packet, const struct datagram *datagram)
+/* Gives the packet's lane if take_train() may follow, while `offer` lasts. */
+ALWAYS_INLINE struct lane *add_packet(struct intake *intake, const struct arrival *arrival,
+                                      struct offer *offer)
 {
+    struct source *source = arrival->source;
+    const struct packet *packet = &arrival->packet;
     if (UNLIKELY(!source->listed))
         intake_list_source(intake, source);
     intake->now = packet->time;
     source->counts[COUNT_PACKETS]++;
     if (UNLIKELY(atomic_load_explicit(&source->keeps_raw, memory_order_relaxed)))
-        lineage_keep(&source->decoder, line, packet);
-    struct lane *lane = arbiter_lane(&source->arbiter, line, datagram->to);
-    struct offer offer;
-    offer.packet = packet;
-    offer.line = line;
-    take_packet(intake, source, lane, &offer, datagram);
+        lineage_keep(&source->decoder, arrival->line, packet);
+    struct lane *lane = arbiter_lane(&source->arbiter, arrival->line, arrival->datagram.to);
+    offer->packet = packet;
+    offer->line = arrival->line;
+    bool leads = false;
+    take_packet(intake, source, lane, offer, &arrival->datagram, &leads);
     lane_heard(lane, packet->time);
+    return leads ? lane : NULL;
+}
+
+static NEVER_INLINE void add_passed(struct intake *intake, const struct arrival *const *passed,
+                                    size_t count)
+{
+    struct offer offer;
+    for (size_t p = 0; p < count; p++)
+        add_packet(intake, passed[p], &offer);
+}
+
+/* After take_single(): the packets like `first` that follow it on its lane, as one stretch. Copies
+ * from other lines may come between, and are taken after them. Gives the last arrival dealt with.
+ */
+static NEVER_INLINE const struct arrival *take_train(struct intake *intake, struct lane *lane,
+                                                     struct offer *offer,
+                                                     const struct arrival *first,
+                                                     const struct arrival *end)
+{
+    struct source *source = first->source;
+    const struct protocol *protocol = source->decoder.protocol;
+    const struct arrival *cars[TRAIN_MAX + 1], *passed[TRAIN_MAX], *each;
+    const uint8_t *messages[TRAIN_MAX + 1];
+    const size_t header = offer->envelope.messages - first->datagram.payload;
+    const uint64_t first_seq = offer->end;
+    size_t count = 0, passed_count = 0;
+    if (atomic_load_explicit(&source->keeps_raw, memory_order_relaxed))
+        return first;
+    for (each = first + 1, end = each + MIN(end - each, TRAIN_MAX); each < end; each++) {
+        const struct datagram *datagram = &each->datagram;
+        if (each->source != source || each->packet.length > SMALL_PACKET ||
+            each->packet.time != first->packet.time || datagram->fault != COUNT_STORED)
+            break;
+        uint64_t seq =
+            protocol->number_if_alike(first->datagram.payload, datagram->payload, datagram->size);
+        bool is_on_lane = each->line == first->line &&
+                          datagram->to.address == first->datagram.to.address &&
+                          datagram->to.port == first->datagram.to.port;
+        if (!is_on_lane && seq && seq < first_seq + count) {
+            passed[passed_count++] = each;
+            continue;
+        }
+        if (!is_on_lane || seq != first_seq + count ||
+            datagram->unchecked != first->datagram.unchecked ||
+            (datagram->unchecked && !datagram_checksum_is_right(datagram)))
+            break;
+        cars[count] = each;
+        messages[count++] = datagram->payload + header;
+    }
+    cars[count] = each;
+    messages[count] = NULL;
+
+    struct stretch stretch = {messages[0], messages + 1, count, source->verdict.time_min,
+                              .latest = source->verdict.time_max};
+    size_t taken = take_alike(intake, source, &stretch);
+    count_rows(intake, source);
+    source->counts[COUNT_PACKETS] += taken;
+    lane->figures->packets += taken;
+    if (first->datagram.unchecked)
+        lane->good_checksums = MIN(lane->good_checksums + taken, TRUSTED_CHECKSUMS);
+    offer->end += taken;
+    lane_leads(lane, offer);
+    if (UNLIKELY(stretch.refusal != COUNT_STORED)) {
+        offer->packet = &cars[taken - 1]->packet;
+        source_keep_raw(intake, source, offer, stretch.refusal);
+    }
+    while (passed_count && passed[passed_count - 1] > cars[taken])
+        passed_count--;
+    add_passed(intake, passed, passed_count);
+    return cars[taken] - 1;
 }
 
 /* With many feeds, the next packet's source is seldom in the nearest cache. */
@@ -362,7 +437,10 @@ size_t intake_add_all(struct intake *intake, const struct arrival *arrivals, siz
             prefetch_source(each[2].source, each[2].line);
             __builtin_prefetch(each[1].source->arbiter.lanes[each[1].line % LINES_MAX].figures, 1);
         }
-        add_packet(intake, each->source, each->line, &each->packet, &each->datagram);
+        struct offer offer;
+        struct lane *lane = add_packet(intake, each, &offer);
+        if (lane && each + 1 < end && each[1].source == each->source)
+            each = take_train(intake, lane, &offer, each, end);
         if (each->packet.length > SMALL_PACKET)
             prefetch_ring(intake);
     } while (++each < end && has_room(intake));

@@ -5,6 +5,39 @@
 #define FOREIGN_NAME(TAG, NAME) NAME,
 const char *const foreign_names[FOREIGN_COUNT] = {FOREIGN_KINDS(FOREIGN_NAME)};
 
+static bool ethertype_is_vlan(uint16_t type)
+{
+    return type == 0x8100 || type == 0x88a8 || type == 0x9100;
+}
+
+enum foreign packet_parse_any(const struct packet *packet, struct datagram *out)
+{
+    const uint8_t *bytes = packet->bytes;
+    size_t length = packet->length, at = 14, type_at = 12;
+    if (packet->link != LINK_ETHERNET) {
+        *out = (struct datagram){{0, 0}, COUNT_STORED, bytes, length, 0, false};
+        if (packet->link == LINK_NONE)
+            return NOT_FOREIGN;
+        at = packet->link == LINK_COOKED ? 16 : packet->link == LINK_COOKED_2 ? 20 : 0;
+        type_at = packet->link == LINK_COOKED ? 14 : 0;
+    }
+    if (length < at)
+        return FOREIGN_SHORT;
+    for (uint16_t type = at ? load_be16(bytes + type_at) : 0x0800; type != 0x0800; at += 4) {
+        if (!ethertype_is_vlan(type))
+            return FOREIGN_NOT_IPV4;
+        if (length < at + 4)
+            return FOREIGN_SHORT;
+        type = load_be16(bytes + at + 2);
+    }
+    if (length < at + 20)
+        return FOREIGN_SHORT;
+    size_t header = (size_t)(bytes[at] & 0xf) * 4;
+    return bytes[at] >> 4 != 4 || header < 20
+               ? FOREIGN_NOT_IPV4
+               : datagram_parse(bytes + at, length - at, header, out);
+}
+
 void group_mac_address(uint32_t group, uint8_t mac[6])
 {
     store_be16(mac, 0x0100);

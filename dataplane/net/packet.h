@@ -42,61 +42,52 @@ struct datagram {
     bool unchecked; /* It has a UDP checksum, which no device has vouched for. */
 };
 
-ALWAYS_INLINE bool ethertype_is_vlan(uint16_t type)
+/* `ip` has `length` bytes, 20 or more, of which `header` are its header. Other lengths come from
+ * the headers, since a frame can have padding, an FCS or a switch's stamp. */
+ALWAYS_INLINE enum foreign datagram_parse(const uint8_t *ip, size_t length, size_t header,
+                                          struct datagram *out)
 {
-    return type == 0x8100 || type == 0x88a8 || type == 0x9100;
-}
-
-/* Lengths come from the headers, since a frame can have padding, an FCS or a switch's stamp. */
-ALWAYS_INLINE enum foreign packet_parse(const struct packet *packet, struct datagram *out)
-{
-    const uint8_t *bytes = packet->bytes;
-    size_t length = packet->length, at = 14, type_at = 12;
-    if (UNLIKELY(packet->link != LINK_ETHERNET)) {
-        *out = (struct datagram){{0, 0}, COUNT_STORED, bytes, length, 0, false};
-        if (packet->link == LINK_NONE)
-            return NOT_FOREIGN;
-        at = packet->link == LINK_COOKED ? 16 : packet->link == LINK_COOKED_2 ? 20 : 0;
-        type_at = packet->link == LINK_COOKED ? 14 : 0;
-    }
-    if (UNLIKELY(length < at))
-        return FOREIGN_SHORT;
-    uint16_t type = at ? load_be16(bytes + type_at) : 0x0800;
-    for (; UNLIKELY(type != 0x0800); at += 4) {
-        if (!ethertype_is_vlan(type))
-            return FOREIGN_NOT_IPV4;
-        if (length < at + 4)
-            return FOREIGN_SHORT;
-        type = load_be16(bytes + at + 2);
-    }
-
-    const uint8_t *ip = bytes + at;
-    if (UNLIKELY(length < at + 20))
-        return FOREIGN_SHORT;
-    size_t header = (ip[0] & 0xf) * 4, total = load_be16(ip + 2), fragment = load_be16(ip + 6);
-    if (UNLIKELY(ip[0] >> 4 != 4 || header < 20))
-        return FOREIGN_NOT_IPV4;
+    size_t total = load_be16(ip + 2), fragment = load_be16(ip + 6);
     if (UNLIKELY(ip[9] != 17))
         return FOREIGN_NOT_UDP;
     if (UNLIKELY(fragment & 0x1fff))
         return FOREIGN_FRAGMENT; /* Only the first has a port. */
-    if (UNLIKELY(length < at + header + 8))
+    if (UNLIKELY(length < header + 8))
         return FOREIGN_SHORT;
 
     const uint8_t *udp = ip + header;
     size_t size = load_be16(udp + 4);
-    bool whole = size >= 8 && header + size <= total && at + header + size <= length;
     *out = (struct datagram){
         .to = {load_be32(ip + 16), load_be16(udp + 2)},
-        .fault = fragment & 0x2000 ? COUNT_FRAGMENT
-                 : whole           ? COUNT_STORED
-                                   : COUNT_TRUNCATED,
+        .fault = COUNT_STORED,
         .payload = udp + 8,
-        .size = whole ? size - 8 : 0,
+        .size = size - 8,
         .from = load_be32(ip + 12),
         .unchecked = load_u16(udp + 6) != 0,
     };
+    if (UNLIKELY(size < 8 || header + size > MIN(total, length))) {
+        out->fault = COUNT_TRUNCATED;
+        out->size = 0;
+    }
+    if (UNLIKELY(fragment & 0x2000))
+        out->fault = COUNT_FRAGMENT;
     return NOT_FOREIGN;
+}
+
+enum foreign packet_parse_any(const struct packet *packet, struct datagram *out);
+
+ALWAYS_INLINE enum foreign packet_parse(const struct packet *packet, struct datagram *out)
+{
+    enum { IPV4_WITH_NO_OPTIONS = 0x450008, TAG = 4 };
+    const uint8_t *type = packet->bytes + 12;
+    size_t length = packet->length;
+    if (LIKELY(packet->link == LINK_ETHERNET && length >= PACKET_HEADERS + TAG)) {
+        if (load_be16(type) == 0x8100)
+            type += TAG, length -= TAG;
+        if (LIKELY((load_u32(type) & 0xffffff) == IPV4_WITH_NO_OPTIONS))
+            return datagram_parse(type + 2, length - 14, 20, out);
+    }
+    return packet_parse_any(packet, out);
 }
 
 /* Of a whole datagram that is `unchecked`. */

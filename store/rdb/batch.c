@@ -99,17 +99,6 @@ static void even_out_columns(const struct batch *batch, const struct open_chunk 
     }
 }
 
-static bool store_symbols(uint32_t *codes, const uint8_t *const *rows, size_t count, size_t offset,
-                          struct interner *interner)
-{
-    bool full = false;
-    for (size_t i = 0; i < count; i++) {
-        codes[i] = interner_code(interner, rows[i], load_u64(rows[i] + offset));
-        full |= codes[i] == SYMBOL_NONE;
-    }
-    return !full;
-}
-
 static bool store_lists(struct list_cell *lists, const uint8_t *const *rows, size_t count,
                         size_t offset, struct open_chunk *chunk, struct interner *interner)
 {
@@ -150,7 +139,7 @@ static bool store_cells(const struct batch *batch, size_t first, size_t count,
             void *to = cell_in(batch, chunk, cell->column, first);
             if (batch->table->columns[cell->column].is_list
                     ? !store_lists(to, rows, count, cell->offset, chunk, interner)
-                    : !store_symbols(to, rows, count, cell->offset, interner))
+                    : !interner_codes(interner, rows, count, cell->offset, to))
                 return false;
         }
     }
@@ -173,20 +162,24 @@ static void store_keys(const struct batch *batch, size_t first, size_t count,
     int64_t most = atomic_load_explicit(&entry->time_max, RELAXED);
     bool fall = atomic_load_explicit(&entry->times_fall, RELAXED);
 
-    for (size_t i = batch->done, row = first; row < first + count; i++, row++) {
+    const uint8_t *const *rows = batch->rows + batch->done;
+    const uint32_t *brought = batch->codes + batch->done;
+    const uint64_t *positions = batch->positions + batch->done;
+    for (size_t i = 0; i < count; i++) {
+        size_t row = first + i;
         if (row % 8 == 0) {
             __builtin_prefetch(&times[row + SCATTER_AHEAD], 1);
             __builtin_prefetch(&codes[row + SCATTER_AHEAD], 1);
             __builtin_prefetch(&frames[row + SCATTER_AHEAD], 1);
             __builtin_prefetch(&links[row + SCATTER_AHEAD], 1);
         }
-        int64_t time = times[row] = load_i64(batch->rows[i] + ROW_TIME_OFFSET);
-        uint32_t code = codes[row] = batch->codes[i];
+        int64_t time = times[row] = load_i64(rows[i] + ROW_TIME_OFFSET);
+        uint32_t code = codes[row] = brought[i];
         uint16_t previous = links[row] = heads[code % CHUNK_BUCKETS];
         __atomic_store_n(&heads[code % CHUNK_BUCKETS], row + 1, __ATOMIC_RELEASE); /* LINKS */
-        frames[row] = (batch->positions[i] - first_position) / RDB_POSITION_UNIT;
-        if (UNLIKELY(time < most))
-            fall |= previous && time < times[previous - 1];
+        frames[row] = (positions[i] - first_position) / RDB_POSITION_UNIT;
+        if (!fall && UNLIKELY(time < most))
+            fall = previous && time < times[previous - 1];
         least = MIN(least, time);
         most = MAX(most, time);
     }

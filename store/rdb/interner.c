@@ -4,17 +4,22 @@
 #include <xxhash.h>
 
 #define SLOTS_MAX (2 * (size_t)RDB_SYMBOLS_MAX)
+#define SLOTS_PER_SYMBOL 6 /* At least, below SLOTS_MAX. A second look is a mispredicted branch. \
+                            */
 #define SLOT_BITS_AT_FIRST 12
 
 bool interner_open(struct interner *interner, struct rdb_dictionary *dictionary, struct error *err)
 {
-    if (!region_create_private(&interner->memory, SLOTS_MAX * sizeof *interner->slots, err))
+    size_t size = SLOTS_MAX * sizeof *interner->slots + RDB_SYMBOLS_MAX * sizeof *interner->keys;
+    if (!region_create_private(&interner->memory, size, err))
         return false;
     interner->slots = interner->memory.base;
+    interner->keys = (uint64_t *)(interner->slots + SLOTS_MAX);
     interner->shift = 64 - SLOT_BITS_AT_FIRST;
     interner->dictionary = dictionary;
     dictionary->count = 1;
-    return memory_prefault(interner->slots, HUGEPAGE_SIZE, NODE_ANY, err);
+    return memory_prefault(interner->slots, HUGEPAGE_SIZE, NODE_ANY, err) &&
+           memory_prefault(interner->keys, HUGEPAGE_SIZE, NODE_ANY, err);
 }
 
 void interner_close(struct interner *interner)
@@ -37,20 +42,20 @@ uint64_t interner_long_key(const uint8_t *row, uint64_t cell)
 }
 
 /* The symbol's slot, or the empty one where it belongs. */
-static struct interner_slot *find(const struct interner *interner, uint64_t key, const char *text,
-                                  size_t length)
+static uint32_t *find(const struct interner *interner, uint64_t key, const char *text,
+                      size_t length)
 {
     const struct rdb_dictionary *dictionary = interner->dictionary;
     for (size_t at = interner_hash(key) >> interner->shift;; at++) {
-        struct interner_slot *slot = &interner->slots[at & UINT64_MAX >> interner->shift];
-        if (!slot->key)
+        uint32_t *slot = &interner->slots[at & UINT64_MAX >> interner->shift];
+        if (!*slot)
             return slot;
-        if (slot->key != key)
+        if (interner->keys[*slot] != key)
             continue;
         if (key & 0xff)
             return slot;
-        uint32_t start = dictionary->ends[slot->code - 1];
-        if (dictionary->ends[slot->code] - start == length &&
+        uint32_t start = dictionary->ends[*slot - 1];
+        if (dictionary->ends[*slot] - start == length &&
             memcmp(dictionary->text + start, text, length) == 0)
             return slot;
     }
@@ -58,14 +63,13 @@ static struct interner_slot *find(const struct interner *interner, uint64_t key,
 
 static void double_slots(struct interner *interner)
 {
-    const struct rdb_dictionary *dictionary = interner->dictionary;
     memset(interner->slots, 0, sizeof *interner->slots << (64 - interner->shift));
     interner->shift--;
-    for (uint32_t code = 1, count = dictionary->count; code < count; code++) {
-        const char *text = dictionary->text + dictionary->ends[code - 1];
-        size_t length = dictionary->ends[code] - dictionary->ends[code - 1];
-        uint64_t key = key_of(text, length);
-        *find(interner, key, text, length) = (struct interner_slot){key, code};
+    for (uint32_t code = 1, count = interner->dictionary->count; code < count; code++) {
+        size_t at = interner_hash(interner->keys[code]) >> interner->shift;
+        while (interner->slots[at])
+            at = (at + 1) & UINT64_MAX >> interner->shift;
+        interner->slots[at] = code;
     }
 }
 
@@ -75,9 +79,9 @@ uint32_t interner_search(struct interner *interner, const uint8_t *row, uint64_t
     const char *text = is_long ? (const char *)row + cell_offset(cell) : (const char *)&cell;
     size_t length = is_long ? cell_count(cell) : sizeof cell - __builtin_clzll(cell) / 8;
     uint64_t key = is_long ? key_of(text, length) : cell;
-    struct interner_slot *slot = find(interner, key, text, length);
-    if (slot->key)
-        return slot->code;
+    uint32_t *slot = find(interner, key, text, length);
+    if (*slot)
+        return *slot;
 
     struct rdb_dictionary *dictionary = interner->dictionary;
     uint32_t code = atomic_load_explicit(&dictionary->count, memory_order_relaxed);
@@ -87,9 +91,31 @@ uint32_t interner_search(struct interner *interner, const uint8_t *row, uint64_t
     memcpy(dictionary->text + start, text, length);
     dictionary->ends[code] = start + length;
     atomic_store_explicit(&dictionary->count, code + 1, memory_order_release); /* SYMBOLS */
-    *slot = (struct interner_slot){key, code};
+    *slot = code;
+    interner->keys[code] = key;
     size_t slot_count = (size_t)1 << (64 - interner->shift);
-    if (code * 4 > slot_count && slot_count < SLOTS_MAX)
+    if (code * SLOTS_PER_SYMBOL > slot_count && slot_count < SLOTS_MAX)
         double_slots(interner);
     return code;
+}
+
+/* The first loop has no branch to wait on, so its misses of the cache overlap. */
+bool interner_codes(struct interner *interner, const uint8_t *const *rows, size_t count,
+                    size_t offset, uint32_t *codes)
+{
+    const uint32_t *slots = interner->slots;
+    const uint64_t *keys = interner->keys;
+    const unsigned shift = interner->shift;
+    for (size_t i = 0; i < count; i++) {
+        codes[i] = slots[interner_hash(load_u64(rows[i] + offset)) >> shift];
+        __builtin_prefetch(&keys[codes[i]]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint64_t cell = load_u64(rows[i] + offset);
+        if (LIKELY(keys[codes[i]] == cell && cell & 0xff))
+            continue;
+        if ((codes[i] = cell ? interner_search(interner, rows[i], cell) : 0) == SYMBOL_NONE)
+            return false;
+    }
+    return true;
 }

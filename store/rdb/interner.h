@@ -4,13 +4,10 @@
 #include "store/rdb/rdb.h"
 #include "store/symbols.h"
 
-struct interner_slot {
-    uint64_t key; /* A short symbol's cell, or a long one's hash with a zero low byte. */
-    uint32_t code;
-};
-
+/* Two small tables, rather than one of pairs, so that more of them stays in the cache. */
 struct interner {
-    struct interner_slot *slots;
+    uint32_t *slots; /* Codes, by the hashes of their keys. 0 is none. */
+    uint64_t *keys; /* By code: a short symbol's cell, or a long one's hash with a zero low byte. */
     unsigned shift; /* 64 less the log of the slots in use, which grow in place. */
     struct rdb_dictionary *dictionary;
     struct region memory;
@@ -28,16 +25,16 @@ ALWAYS_INLINE uint64_t interner_hash(uint64_t key)
     return (key ^ key >> 29) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-ALWAYS_INLINE void interner_prefetch(const struct interner *interner, uint64_t cell)
-{
-    __builtin_prefetch(&interner->slots[interner_hash(cell) >> interner->shift]);
-}
-
-/* Adds the symbol if it is new. Gives SYMBOL_NONE when the dictionary is full. */
+/* Both add a symbol that is new, and fail when the dictionary is full: this one with SYMBOL_NONE.
+ */
 ALWAYS_INLINE uint32_t interner_code(struct interner *interner, const uint8_t *row, uint64_t cell)
 {
     if (!(cell & 0xff))
         return cell ? interner_search(interner, row, cell) : 0;
-    const struct interner_slot *slot = &interner->slots[interner_hash(cell) >> interner->shift];
-    return LIKELY(slot->key == cell) ? slot->code : interner_search(interner, row, cell);
+    uint32_t code = interner->slots[interner_hash(cell) >> interner->shift];
+    return LIKELY(interner->keys[code] == cell) ? code : interner_search(interner, row, cell);
 }
+
+/* For the cell at `offset` of each row. */
+MUST_USE bool interner_codes(struct interner *interner, const uint8_t *const *rows, size_t count,
+                             size_t offset, uint32_t *codes);

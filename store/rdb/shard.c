@@ -298,23 +298,20 @@ static bool pick(struct shard *shard, struct lane *lane, const struct row_block 
     struct batch *batch = &lane->batch;
     size_t count = batch->count, stride = block->stride;
     uint64_t ordinal = lane->stream->rows;
-    bool alone = shard->shard_count == 1, full = false;
-    for (const uint8_t *row = block->rows + from * stride; row < block->rows + to * stride;
-         row += stride) {
+    const uint8_t *row = block->rows + from * stride, *end = block->rows + to * stride;
+    for (bool alone = shard->shard_count == 1; alone && row < end; row += stride, count++) {
         batch->rows[count] = row;
         batch->ordinals[count] = ordinal++;
-        count += alone || owner_of(shard, row) == shard->index; /* No branch to mispredict. */
+        batch->positions[count] = frame_position;
     }
-    for (size_t i = batch->count; i < count; i++)
-        interner_prefetch(&shard->interner, load_u64(batch->rows[i] + ROW_SYM_OFFSET));
-    for (size_t i = batch->count; i < count; i++) {
-        const uint8_t *row = batch->rows[i];
-        uint32_t code = interner_code(&shard->interner, row, load_u64(row + ROW_SYM_OFFSET));
-        batch->codes[i] = code;
-        batch->positions[i] = frame_position;
-        full |= code == SYMBOL_NONE;
+    for (; row < end; row += stride) {
+        batch->rows[count] = row;
+        batch->ordinals[count] = ordinal++;
+        batch->positions[count] = frame_position;
+        count += owner_of(shard, row) == shard->index; /* No branch to mispredict. */
     }
-    if (full)
+    if (!interner_codes(&shard->interner, batch->rows + batch->count, count - batch->count,
+                        ROW_SYM_OFFSET, batch->codes + batch->count))
         return false;
     shard->picked += count - batch->count;
     batch->count = count;

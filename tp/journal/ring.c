@@ -50,12 +50,9 @@ static bool map(struct ring *ring, int fd, bool writable)
     if (fstatfs(fd, &system) != 0 || fstat(fd, &info) != 0 || info.st_size <= system.f_bsize)
         return false;
     size_t page = system.f_bsize, size = info.st_size - page, span = page + 2 * size;
-    uint8_t *space = mmap(NULL, span + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (space == MAP_FAILED)
+    uint8_t *base = memory_reserve_aligned(span, MAX(page, HUGEPAGE_SIZE));
+    if (!base)
         return false;
-    uint8_t *base = (uint8_t *)align_up((uintptr_t)space, page);
-    munmap(space, base - space);
-    munmap(base + span, space + page - base);
     int access = PROT_READ | (writable ? PROT_WRITE : 0);
     if (mmap(base, page + size, access, MAP_SHARED | MAP_FIXED, fd, 0) == MAP_FAILED ||
         mmap(base + page + size, size, access, MAP_SHARED | MAP_FIXED, fd, page) == MAP_FAILED) {
