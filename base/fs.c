@@ -91,6 +91,15 @@ bool fs_make_directory(const char *path, struct error *err)
     return fs_sync_directory(parent, err);
 }
 
+bool fs_sync_all(const char *path, struct error *err)
+{
+    struct file directory = {0};
+    bool ok = file_open(&directory, path, O_RDONLY | O_DIRECTORY, err) &&
+              (syncfs(directory.fd) == 0 || error_system(err, "cannot sync the disk of %s", path));
+    file_close(&directory);
+    return ok;
+}
+
 bool fs_rename(const char *from, const char *to, unsigned flags, struct error *err)
 {
     if (fs_calls.rename(from, to, flags) != 0)

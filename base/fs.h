@@ -36,6 +36,9 @@ void file_close(struct file *file);
 /* Makes the directory and its missing parents, durably. */
 MUST_USE bool fs_make_directory(const char *path, struct error *err);
 MUST_USE bool fs_sync_directory(const char *path, struct error *err);
+/* Everything on the directory's file system: quicker than hundreds of syncs, and slower than one.
+ */
+MUST_USE bool fs_sync_all(const char *path, struct error *err);
 /* Durable on return: syncs the directory of `to`. */
 MUST_USE bool fs_rename(const char *from, const char *to, unsigned flags, struct error *err);
 /* Atomic and durable: after a crash `path` has the old content or the new. */

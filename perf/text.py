@@ -1,6 +1,7 @@
-"""Times Daily TAQ quotes from text to the HDB, and from the HDB to Parquet, beside Polars.
+"""Times Daily TAQ quotes from text to the HDB, and from the HDB to Parquet, beside Polars. Then times
+CSV of other shapes, with a fifth of the rows; with WORDS, only the shapes whose names hold them.
 
-Usage: ./dev bench text [MILLIONS_OF_ROWS]
+Usage: ./dev bench text [MILLIONS_OF_ROWS [WORDS]]
 
 Ours are whole commands, which start a plant where they need one and sync what they write. Polars is
 timed inside this process and syncs nothing; for the export, it already holds the sorted rows.
@@ -17,6 +18,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import polars as pl
+from text_shapes import time_shapes
 
 TICKCTL = Path(__file__).parent.parent / "build" / "tickctl"
 RUNS = 3
@@ -100,19 +102,26 @@ def compare_exports(text: Path, db: Path) -> None:
         assert column.equals(rows[heading]), heading
 
 
+def time_taq(rows: int, scratch: Path) -> None:
+    market = f"--bbo {rows // 10**4} --trades 0 --seconds 10000 --symbols 1000 --date 2026-07-13"
+    tickctl(f"gen {market} --speedup 0 --taq", scratch)
+    [text] = scratch.glob("*BBO*")
+    print(f"{rows} quotes, {text.stat().st_size / 1e6:.0f} MB of text")
+    print(f"{'Median seconds':28} {'tickctl':>9} {'Polars':>9} {'ratio':>7} {'M rows/s':>9}")
+    compare_loads("by time", text, scratch / "db", rows)
+    sort_like_nyse(text)
+    compare_loads("by symbol", text, scratch / "db", rows)
+    compare_exports(text, scratch / "db")
+
+
 def main() -> None:
     rows = int(sys.argv[1] if len(sys.argv) > 1 else 10) * 10**6
+    words = " ".join(sys.argv[2:])
+    if not words:
+        with tempfile.TemporaryDirectory() as folder:
+            time_taq(rows, Path(folder))
     with tempfile.TemporaryDirectory() as folder:
-        scratch = Path(folder)
-        market = f"--bbo {rows // 10**4} --trades 0 --seconds 10000 --symbols 1000 --date 2026-07-13"
-        tickctl(f"gen {market} --speedup 0 --taq", scratch)
-        [text] = scratch.glob("*BBO*")
-        print(f"{rows} quotes, {text.stat().st_size / 1e6:.0f} MB of text")
-        print(f"{'Median seconds':28} {'tickctl':>9} {'Polars':>9} {'ratio':>7} {'M rows/s':>9}")
-        compare_loads("by time", text, scratch / "db", rows)
-        sort_like_nyse(text)
-        compare_loads("by symbol", text, scratch / "db", rows)
-        compare_exports(text, scratch / "db")
+        time_shapes(rows // 5, words, Path(folder))
 
 
 if __name__ == "__main__":

@@ -305,7 +305,7 @@ uint64_t link_push_numbered(struct link *link, struct builder *builder, uint32_t
     return ticket;
 }
 
-bool link_notify(struct link *link, struct notice_record notice, struct error *err)
+uint64_t link_push_notice(struct link *link, struct notice_record notice, struct error *err)
 {
     struct builder *builder = g_aligned_alloc(1, sizeof *builder, CACHE_LINE);
     builder_reset(builder);
@@ -315,5 +315,11 @@ bool link_notify(struct link *link, struct notice_record notice, struct error *e
     *record = notice;
     uint64_t ticket = link_push(link, builder, link_plant(link)->schema->version, NULL, err);
     g_aligned_free(builder);
+    return ticket;
+}
+
+bool link_notify(struct link *link, struct notice_record notice, struct error *err)
+{
+    uint64_t ticket = link_push_notice(link, notice, err);
     return ticket && link_await_journal(link, ticket, NULL, err);
 }

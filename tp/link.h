@@ -55,3 +55,6 @@ MUST_USE bool link_settle(struct link *link, struct error *err);
 
 /* Journals a notice for subscribers, and waits until it is in the ring. */
 MUST_USE bool link_notify(struct link *link, struct notice_record notice, struct error *err);
+/* Only queues it. Gives its ticket, or 0. */
+MUST_USE uint64_t link_push_notice(struct link *link, struct notice_record notice,
+                                   struct error *err);

@@ -20,8 +20,8 @@ static char *path_of(const struct plant *plant, int table, uint64_t id)
     return g_strdup_printf("%s/" FOLDER "/%d-%016" PRIx64 ".part", plant->directory, table, id);
 }
 
-bool loaded_announce(struct link *link, const char *table, const char *part_path, uint64_t id,
-                     struct error *err)
+uint64_t loaded_announce(struct link *link, const char *table, const char *part_path, uint64_t id,
+                         struct error *err)
 {
     const struct plant *plant = link_plant(link);
     int number = schema_find_table(plant->schema, table);
@@ -36,10 +36,10 @@ bool loaded_announce(struct link *link, const char *table, const char *part_path
                                    .id = id};
     part_close(part);
     g_autofree char *folder = plant_path(plant, FOLDER), *path = path_of(plant, number, id);
-    return fs_make_directory(folder, err) &&
-           (fs_calls.link(part_path, path) == 0 || errno == EEXIST ||
-            error_system(err, "cannot link %s", path)) &&
-           link_notify(link, notice, err);
+    bool ok =
+        fs_make_directory(folder, err) && (fs_calls.link(part_path, path) == 0 || errno == EEXIST ||
+                                           error_system(err, "cannot link %s", path));
+    return ok ? link_push_notice(link, notice, err) : 0;
 }
 
 /* Losing a link changes a file's ctime. */

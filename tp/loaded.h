@@ -9,8 +9,9 @@
 #include "store/value.h"
 #include "tp/link.h"
 
-MUST_USE bool loaded_announce(struct link *link, const char *table, const char *part_path,
-                              uint64_t id, struct error *err);
+/* Gives a ticket for link_await_journal(), or 0. */
+MUST_USE uint64_t loaded_announce(struct link *link, const char *table, const char *part_path,
+                                  uint64_t id, struct error *err);
 void loaded_sweep(const char *directory);
 
 /* Some of a part's rows as a table, less other shards'. Raises, as in store/statement.h; 'expired

@@ -1,12 +1,13 @@
 /* ctl/tickctl/export.c - tickctl export: a file for each table and date, as Parquet or CSV. */
-#include <fcntl.h>
 #include <glib.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/fs.h"
 #include "base/log.h"
 #include "ctl/tickctl/command.h"
+#include "ctl/tickctl/export_file.h"
 #include "ctl/tickctl/export_tplog.h"
 #include "store/disk/hdb.h"
 #include "store/formats/atom_text.h"
@@ -15,12 +16,15 @@
 #include "tp/plant.h"
 #include "tp/reader.h"
 
+#define SNAPSHOT_LIFE_NS (200 * NS_PER_MS)
+
 struct job {
     const char *db, *out, *table, *format;
     bool dated, json, is_csv;
     int32_t first_date, last_date;
     struct database *database;
-    uint64_t files, rows, bytes;
+    struct export_files files;
+    uint64_t rows;
 };
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
@@ -58,40 +62,20 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     }
 }
 
-/* Output, through base/fs.h. The disk starts on each piece at once, so the last sync is short. */
-
-struct output {
-    struct file file;
-    uint64_t size, handed_to_disk;
-};
-
-static ssize_t output_write(void *cookie, const char *data, size_t size)
-{
-    struct output *output = cookie;
-    struct error err;
-    if (!file_write(&output->file, data, size, output->size, &err)) {
-        errno = err.system_code;
-        return 0;
-    }
-    output->size += size;
-    uint64_t settled = align_down(output->size, 4 * MIB);
-    if (settled > output->handed_to_disk)
-        sync_file_range(output->file.fd, output->handed_to_disk, settled - output->handed_to_disk,
-                        SYNC_FILE_RANGE_WRITE);
-    output->handed_to_disk = settled;
-    return size;
-}
-
 /* One table */
 
-/* One partition. Each has a snapshot of its own, because that pins a running plant's memory. */
+/* One partition after another. The snapshot is renewed between them, because it pins a running
+ * plant's memory. */
 struct source {
+    struct job *job;
+    const char *name;
+    int64_t after; /* The value of the last partition. */
     struct snapshot *snapshot;
+    int64_t taken_ns;
     struct stored_table *table;
     struct partition *partition;
     char value[ATOM_TEXT_MAX + 1]; /* Its date; empty for a flat or splayed table. */
-    const GArray
-        *item_types; /* By column, a uint32_t with a bit for each type that its lists hold. */
+    const GArray *item_types; /* By column, a uint32_t with a bit for each type in its lists. */
 };
 
 /* NULL for a table with no partitions, or one that stores a column of that name. */
@@ -101,22 +85,38 @@ static const char *virtual_column(const struct stored_table *table)
     return name && table_find_column(table->def, name) < 0 ? name : NULL;
 }
 
-static bool open_table(struct job *x, const char *name, struct source *source, struct error *err)
+static void close_source(struct source *source)
 {
-    *source = (struct source){.snapshot = x->database->snapshot(x->database, err)};
-    if (!source->snapshot)
-        return false;
-    for (size_t i = 0; i < source->snapshot->table_count; i++)
-        if (strcmp(source->snapshot->table_names[i], name) == 0)
-            return (source->table = source->snapshot->table(source->snapshot, i, err));
-    return error_set(err, "%s has no table %s", x->db, name);
+    if (source->partition)
+        source->partition->release(source->partition);
+    if (source->snapshot)
+        source->snapshot->release(source->snapshot);
+    source->partition = NULL;
+    source->snapshot = NULL;
 }
 
-/* Opens the first partition wanted whose value is above `*after`, if any is, and moves that on. */
-static bool open_next(struct job *x, const char *name, int64_t *after, struct source *source,
-                      struct error *err)
+static bool open_table(struct source *source, struct error *err)
 {
-    if (!open_table(x, name, source, err))
+    const struct job *x = source->job;
+    close_source(source);
+    if (!(source->snapshot = x->database->snapshot(x->database, err)))
+        return false;
+    source->taken_ns = clock_steady_ns();
+    for (size_t i = 0; i < source->snapshot->table_count; i++)
+        if (strcmp(source->snapshot->table_names[i], source->name) == 0)
+            return (source->table = source->snapshot->table(source->snapshot, i, err));
+    return error_set(err, "%s has no table %s", x->db, source->name);
+}
+
+/* Opens the next partition wanted. At the end there is none. */
+static bool open_next(struct source *source, struct error *err)
+{
+    const struct job *x = source->job;
+    if (source->partition)
+        source->partition->release(source->partition);
+    source->partition = NULL;
+    if ((!source->snapshot || clock_steady_ns() - source->taken_ns > SNAPSHOT_LIFE_NS) &&
+        !open_table(source, err))
         return false;
     struct stored_table *table = source->table;
     if (x->dated && (!table->partition_name || table->partition_type != TYPE_DATE))
@@ -124,22 +124,14 @@ static bool open_next(struct job *x, const char *name, int64_t *after, struct so
                error_set(err, "it is not partitioned by date; leave out --date");
     for (size_t i = 0; i < table->partition_count; i++) {
         int32_t value = table->partition_name ? table->partition_values[i] : 0;
-        if (value <= *after || (x->dated && (value < x->first_date || value > x->last_date)))
+        if (value <= source->after || (x->dated && (value < x->first_date || value > x->last_date)))
             continue;
-        *after = value;
+        source->after = value;
         if (table->partition_name)
             *atom_text_data(source->value, table->partition_type, &value) = '\0';
         return (source->partition = table->open(table, i, err));
     }
     return true;
-}
-
-static void close_source(struct source *source)
-{
-    if (source->partition)
-        source->partition->release(source->partition);
-    if (source->snapshot)
-        source->snapshot->release(source->snapshot);
 }
 
 static bool survey_items(struct slice *slice, size_t index, uint32_t *types, struct error *err)
@@ -157,9 +149,9 @@ static bool survey_items(struct slice *slice, size_t index, uint32_t *types, str
 static bool survey_table(struct job *x, const char *name, GArray *item_types, struct error *err)
 {
     bool ok = true, more = true;
-    for (int64_t after = INT64_MIN; ok && more;) {
-        struct source source;
-        ok = open_next(x, name, &after, &source, err);
+    struct source source = {x, name, .after = INT64_MIN};
+    while (ok && more) {
+        ok = open_next(&source, err);
         more = false;
         for (size_t i = 0; ok && source.partition && i < source.table->def->column_count; i++) {
             if (source.table->def->columns[i].type != TYPE_ANY)
@@ -170,8 +162,8 @@ static bool survey_table(struct job *x, const char *name, GArray *item_types, st
                 ok = survey_items(source.partition->slices[s], i,
                                   &g_array_index(item_types, uint32_t, i), err);
         }
-        close_source(&source);
     }
+    close_source(&source);
     return ok;
 }
 
@@ -185,12 +177,29 @@ static struct column_def *typed_columns(const struct table_def *def, const GArra
     return columns;
 }
 
-static bool write_rows(struct job *x, const struct source *source, FILE *out, struct error *err)
+/* By a sample of the rows. What cannot be read is left for the walk to report. */
+static size_t batch_rows(const struct source *source)
 {
+    const struct table_def *def = source->table->def;
+    struct slice *slice = source->partition->slice_count ? source->partition->slices[0] : NULL;
+    size_t row_bytes = 0;
+    for (size_t i = 0; slice && i < def->column_count; i++) {
+        struct column column = {FORM_ABSENT};
+        if (def->columns[i].is_list && !slice->ops->column(slice, i, &column, &(struct error){0}))
+            break;
+        row_bytes += parquet_row_bytes(&def->columns[i], &column, slice->rows);
+    }
+    return parquet_group_rows(row_bytes);
+}
+
+static bool write_rows(void *context, FILE *out, struct error *err)
+{
+    const struct source *source = context;
+    struct job *x = source->job;
     const struct table_def *def = source->table->def;
     g_autofree struct column_def *columns = typed_columns(def, source->item_types);
     struct table_def typed = {def->name, def->column_count, columns};
-    struct walk *walk = walk_new(def, source->partition, WALK_BY_PLACE, PARQUET_GROUP_ROWS, err);
+    struct walk *walk = walk_new(def, source->partition, WALK_BY_PLACE, batch_rows(source), err);
     struct parquet *parquet = x->is_csv ? NULL : parquet_new(&typed, out);
     struct csv_writer *csv =
         x->is_csv ? csv_writer_new(def, &typed, virtual_column(source->table), source->value, out)
@@ -207,33 +216,6 @@ static bool write_rows(struct job *x, const struct source *source, FILE *out, st
     csv_writer_free(csv);
     parquet_free(parquet);
     walk_free(walk);
-    return ok;
-}
-
-/* Readers of a folder pass over names that begin with a dot, so they never see half a file. */
-static bool write_file(struct job *x, const struct source *source, const char *path,
-                       struct error *err)
-{
-    g_autofree char *folder = g_path_get_dirname(path), *name = g_path_get_basename(path);
-    g_autofree char *scratch = g_strdup_printf("%s/.%s.%d.new", folder, name, getpid());
-    struct output output = {0};
-    if (!fs_make_directory(folder, err) ||
-        !file_open(&output.file, scratch, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, err))
-        return false;
-    FILE *out = fopencookie(&output, "w", (cookie_io_functions_t){.write = output_write});
-    if (out)
-        setvbuf(out, NULL, _IONBF, 0);
-    bool ok = out ? write_rows(x, source, out, err) : error_set(err, "no memory");
-    ok = ok && (!ferror(out) || error_system(err, "cannot write"));
-    if (out)
-        fclose(out);
-    ok = (ok || error_prefix(err, "%s", path)) && file_sync(&output.file, err) &&
-         fs_rename(scratch, path, 0, err);
-    file_close(&output.file);
-    if (!ok)
-        fs_calls.remove(scratch);
-    x->files += ok;
-    x->bytes += output.size;
     return ok;
 }
 
@@ -264,18 +246,15 @@ static char *file_path(const struct job *x, const struct stored_table *table, co
 static bool export_table(struct job *x, const char *name, struct error *err)
 {
     g_autoptr(GArray) item_types = g_array_new(false, true, sizeof(uint32_t));
-    bool ok = survey_table(x, name, item_types, err), more = true;
-    for (int64_t after = INT64_MIN; ok && more;) {
-        struct source source;
-        ok = open_next(x, name, &after, &source, err);
-        source.item_types = item_types;
-        more = source.partition;
-        if (more && (source.partition->rows || !*source.value)) {
-            g_autofree char *path = file_path(x, source.table, source.value);
-            ok = write_file(x, &source, path, err);
-        }
-        close_source(&source);
+    struct source source = {x, name, INT64_MIN, .item_types = item_types};
+    bool ok = survey_table(x, name, item_types, err);
+    while (ok && (ok = open_next(&source, err)) && source.partition) {
+        g_autofree char *path = file_path(x, source.table, source.value);
+        if (source.partition->rows || !*source.value)
+            ok = export_file(&x->files, path, write_rows, &source, err);
     }
+    close_source(&source);
+    ok &= export_files_settle(&x->files, ok ? err : &(struct error){0});
     return ok || error_prefix(err, "table %s", name);
 }
 
@@ -304,7 +283,7 @@ static int export_tables(struct job *x)
     for (char **name = names; *name; name++)
         if (!export_table(x, *name, &err))
             status = command_fail(&err);
-    if (!x->dated || x->files || status != EXIT_DONE)
+    if (!x->dated || x->files.count || status != EXIT_DONE)
         return status;
     error_format(&err, 0, "%s has no such rows from %s to %s", x->db,
                  date_format(x->first_date, '-').text, date_format(x->last_date, '-').text);
@@ -336,11 +315,11 @@ static void report(const struct job *x)
 {
     progress_clear();
     if (x->json)
-        command_print_json(json_pack("{sI sI sI}", "files", (json_int_t)x->files, "rows",
-                                     (json_int_t)x->rows, "bytes", (json_int_t)x->bytes));
+        command_print_json(json_pack("{sI sI sI}", "files", (json_int_t)x->files.count, "rows",
+                                     (json_int_t)x->rows, "bytes", (json_int_t)x->files.bytes));
     else
         printf("exported %" PRIu64 " rows to %" PRIu64 " file%s, %" PRIu64 " bytes\n", x->rows,
-               x->files, x->files == 1 ? "" : "s", x->bytes);
+               x->files.count, x->files.count == 1 ? "" : "s", x->files.bytes);
 }
 
 static int export_logs(struct job *x)
@@ -351,7 +330,7 @@ static int export_logs(struct job *x)
                                 .last_date = x->dated ? x->last_date : CALENDAR_DATE_MAX};
     if (!export_tplogs(&logs, &err))
         return command_fail(&err);
-    report(&(struct job){.json = x->json, .files = logs.files, logs.rows, logs.bytes});
+    report(&(struct job){.json = x->json, .files = logs.files, logs.rows});
     return EXIT_DONE;
 }
 

@@ -1,12 +1,9 @@
 #include "ctl/tickctl/export_tplog.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <glib.h>
 #include <inttypes.h>
-#include <unistd.h>
 
-#include "base/fs.h"
 #include "ctl/tickctl/command.h"
 #include "dataplane/send/stored_day.h"
 #include "store/calendar.h"
@@ -18,18 +15,17 @@
 
 struct log_file {
     struct tplog_export *job;
-    struct file file;
+    struct stored_day *day;
+    FILE *file;
     struct output out;
-    uint64_t size;
 };
 
 static bool write_out(struct log_file *log, struct error *err)
 {
     size_t size = output_held(&log->out);
     output_clear(&log->out);
-    log->size += size;
     progress_show("%" PRIu64 " rows exported", log->job->rows);
-    return file_write(&log->file, log->out.start, size, log->size - size, err);
+    return fwrite(log->out.start, 1, size, log->file) == size || error_system(err, "cannot write");
 }
 
 static bool add_message(void *context, const struct wire_rows *rows, struct error *err)
@@ -40,8 +36,11 @@ static bool add_message(void *context, const struct wire_rows *rows, struct erro
     return output_held(&log->out) < WRITE_BYTES || write_out(log, err);
 }
 
-static bool write_rows(struct log_file *log, struct stored_day *day, struct error *err)
+static bool write_rows(void *context, FILE *file, struct error *err)
 {
+    struct log_file *log = context;
+    struct stored_day *day = log->day;
+    log->file = file;
     struct batcher *batcher = batcher_new(MESSAGE_ROWS, true, add_message, log);
     const struct table_def *tables = stored_day_schema(day)->tables;
     output_write(&log->out, TPLOG_HEADER, TPLOG_HEADER_SIZE);
@@ -60,18 +59,9 @@ static bool export_day(struct tplog_export *job, struct stored_day *day, struct 
 {
     struct date_text date = date_format(stored_day_date(day), '.');
     g_autofree char *path = g_strdup_printf("%s/sym%s", job->out, date.text);
-    g_autofree char *scratch = g_strdup_printf("%s/.sym%s.%d.new", job->out, date.text, getpid());
-    struct log_file log = {.job = job};
-    bool ok = fs_make_directory(job->out, err) &&
-              file_open(&log.file, scratch, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, err) &&
-              write_rows(&log, day, err) && file_sync(&log.file, err) &&
-              fs_rename(scratch, path, 0, err);
-    file_close(&log.file);
+    struct log_file log = {job, .day = day};
+    bool ok = export_file(&job->files, path, write_rows, &log, err);
     output_free(&log.out);
-    if (!ok)
-        fs_calls.remove(scratch);
-    job->files += ok;
-    job->bytes += log.size;
     return ok;
 }
 
@@ -81,11 +71,13 @@ bool export_tplogs(struct tplog_export *job, struct error *err)
     for (int32_t next = job->first_date; ok && next <= job->last_date;) {
         struct stored_day *day =
             stored_day_open_whole(job->db, next, job->last_date, job->table, err);
-        if (!day)
-            return job->files && err->system_code == ENODATA;
+        if (!day) {
+            ok = job->files.count && err->system_code == ENODATA;
+            break;
+        }
         ok = export_day(job, day, err);
         next = stored_day_date(day) + 1;
         stored_day_close(day);
     }
-    return ok;
+    return export_files_settle(&job->files, ok ? err : &(struct error){0}) && ok;
 }

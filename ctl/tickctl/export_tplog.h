@@ -1,12 +1,13 @@
 /* ctl/tickctl/export_tplog.h - the part of `tickctl export` that writes tickerplant logs. */
 #pragma once
 
-#include "base/error.h"
+#include "ctl/tickctl/export_file.h"
 
 struct tplog_export {
     const char *db, *out, *table; /* The last may be NULL. */
     int32_t first_date, last_date;
-    uint64_t files, rows, bytes;
+    struct export_files files;
+    uint64_t rows;
 };
 
 /* OUT/symYYYY.MM.DD for each date, with all its tables together in time order. */

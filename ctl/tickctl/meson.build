@@ -6,6 +6,7 @@ tickctl_sources = files(
   'eod.c',
   'diff.c',
   'export.c',
+  'export_file.c',
   'export_tplog.c',
   'sub.c',
   'demo.c',

@@ -22,6 +22,7 @@ bool announce_load(const char *directory, struct storage *storage, const char *f
     struct link *link = own_link(directory, err);
     g_autoptr(held_manifest) manifest = storage_manifest(storage);
     bool ok = link;
+    uint64_t ticket = 0;
     for (size_t c = 0; ok && c < json_array_size(contents); c++) {
         const char *hash, *file, *table;
         json_t *parts;
@@ -33,11 +34,12 @@ bool announce_load(const char *directory, struct storage *storage, const char *f
                                              "table", &table) == 0;
              p++) {
             g_autofree char *path = g_build_filename(folder, file, NULL);
-            ok = loaded_announce(link, table, path,
-                                 XXH3_64bits_withSeed(hash, strlen(hash), p) >> 1, err);
+            ticket = loaded_announce(link, table, path,
+                                     XXH3_64bits_withSeed(hash, strlen(hash), p) >> 1, err);
+            ok = ticket;
         }
     }
-    return ok;
+    return ok && (!ticket || link_await_journal(link, ticket, NULL, err));
 }
 
 void announce_day_end(const char *directory, int32_t date)

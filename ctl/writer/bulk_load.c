@@ -16,6 +16,9 @@
 #include "store/walk.h"
 #include "tp/reader.h"
 
+/* A load of many dates has many small parts, which are synced together. */
+enum { PARTS_SYNCED_ALONE = 16, SMALL_PART_ROWS = 100000 };
+
 struct added_part {
     uint64_t order, number, rows;
     int32_t date;
@@ -33,6 +36,7 @@ struct bulk_load {
     char *directory, *folder;
     int folder_lock;
     _Atomic uint64_t next_number;
+    _Atomic bool needs_sync;
     pthread_mutex_t lock;
     GArray *parts, *files;
 };
@@ -144,7 +148,10 @@ static bool write_part(struct bulk_load *load, struct added_part *part, const st
     part->number = load->next_number++;
     part->rows = rows->rows;
     g_autofree char *path = part_path(load, part);
-    return !rows->rows || part_write(path, def, rows, (struct part_label){.date = part->date}, err);
+    bool waits = part->number >= PARTS_SYNCED_ALONE && rows->rows < SMALL_PART_ROWS;
+    load->needs_sync |= waits;
+    return !rows->rows || (waits ? part_write_unsynced : part_write)(
+                              path, def, rows, (struct part_label){.date = part->date}, err);
 }
 
 bool bulk_load_add(struct bulk_load *load, uint64_t order, const struct table_def *def,
@@ -385,6 +392,8 @@ static bool hand_over(struct bulk_load *load, struct error *err)
     json_auto_t *contents = list_contents(load);
     if (json_array_size(contents) == 0)
         return true;
+    if (load->needs_sync && !fs_sync_all(load->folder, err))
+        return false;
     /* In a file, as a large load's list is more than a command should carry. */
     g_autofree char *list = g_build_filename(load->folder, BULK_LOAD_LIST, NULL);
     if (json_dump_file(contents, list, JSON_COMPACT) != 0)

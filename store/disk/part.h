@@ -20,6 +20,9 @@ struct part_label {
  * are used. Takes 20 bytes of memory for each row. Threads: any, on different files. */
 MUST_USE bool part_write(const char *path, const struct table_def *def, struct partition *rows,
                          struct part_label label, struct error *err);
+MUST_USE bool part_write_unsynced(const char *path, const struct table_def *def,
+                                  struct partition *rows, struct part_label label,
+                                  struct error *err);
 
 /* A mapped part. Threads: any. */
 struct part;

@@ -94,8 +94,8 @@ static bool write_index(struct part_writer *writer, struct error *err)
                          &writer->header->places, err);
 }
 
-bool part_write(const char *path, const struct table_def *def, struct partition *rows,
-                struct part_label label, struct error *err)
+static bool write_part(const char *path, const struct table_def *def, struct partition *rows,
+                       struct part_label label, bool syncs, struct error *err)
 {
     assert(rows->rows > 0 && rows->rows <= PART_ROWS_MAX);
     size_t head_size = part_head_size(def->column_count), width = 0;
@@ -123,10 +123,23 @@ bool part_write(const char *path, const struct table_def *def, struct partition 
     for (size_t i = 0; ok && i < def->column_count; i++)
         ok = write_column(&writer, def, i, rows, err);
     header->crc = crc32c(0, (uint8_t *)header + PART_CHECKED_FROM, head_size - PART_CHECKED_FROM);
-    ok = ok && file_write(&writer.file, header, head_size, 0, err) && file_sync(&writer.file, err);
+    ok = ok && file_write(&writer.file, header, head_size, 0, err) &&
+         (!syncs || file_sync(&writer.file, err));
     file_close(&writer.file);
     arrangement_free(&writer.arrangement);
     free(writer.targets);
     free(writer.buffer);
     return ok;
+}
+
+bool part_write(const char *path, const struct table_def *def, struct partition *rows,
+                struct part_label label, struct error *err)
+{
+    return write_part(path, def, rows, label, true, err);
+}
+
+bool part_write_unsynced(const char *path, const struct table_def *def, struct partition *rows,
+                         struct part_label label, struct error *err)
+{
+    return write_part(path, def, rows, label, false, err);
 }

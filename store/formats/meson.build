@@ -11,6 +11,7 @@ store_sources += files(
   'parquet.c',
   'parquet_chunk.c',
   'parquet_encoding.c',
+  'parquet_keys.c',
   'print_console.c',
   'print_literal.c',
   'print_parquet.c',

@@ -2,11 +2,16 @@
  * Thrift field numbers are those of parquet.thrift. */
 #include "store/formats/parquet.h"
 
+#include <stdlib.h>
+
+#include "base/log.h"
 #include "base/threads.h"
 #include "store/formats/parquet_chunk.h"
 #include "store/formats/parquet_encoding.h"
 
 #define MAGIC "PAR1"
+#define GROUP_ROWS ((size_t)1 << 19)
+#define GROUP_BYTES (128 * MIB)
 
 enum { REQUIRED, OPTIONAL, REPEATED };
 enum { CODEC_ZSTD = 6 };
@@ -35,6 +40,23 @@ struct parquet {
         struct error err;
     } lanes[THREADS_MAX];
 };
+
+size_t parquet_group_rows(size_t row_bytes)
+{
+    return CLAMP(GROUP_BYTES / MAX(row_bytes, 1), 1, GROUP_ROWS);
+}
+
+size_t parquet_row_bytes(const struct column_def *def, const struct column *column, size_t rows)
+{
+    if (!def->is_list)
+        return type_width(def->type);
+    const struct list_cell *cells = column->data;
+    size_t bytes = 0, sampled = 0;
+    for (size_t row = 0; column->form == FORM_LISTS && row < rows;
+         row += rows / 1024 + 1, sampled++)
+        bytes += (size_t)cells[row].count * type_width(abs(cells[row].type));
+    return sizeof *cells + bytes / MAX(sampled, 1);
+}
 
 struct parquet *parquet_new(const struct table_def *table, FILE *out)
 {
@@ -117,6 +139,9 @@ static void describe_chunk(struct thrift *t, const struct column_def *def,
         thrift_binary(t, 5, chunk->most->str, chunk->most->len);
         thrift_binary(t, 6, chunk->least->str, chunk->least->len);
     }
+    /* Without a count of NaNs, which are our nulls, readers may not rely on a float's bounds. */
+    if (parquet_physical_type(def) == PARQUET_FLOAT || parquet_physical_type(def) == PARQUET_DOUBLE)
+        thrift_i64(t, 9, 0);
     thrift_end(t);
     thrift_end(t);
     thrift_end(t);
@@ -161,6 +186,11 @@ bool parquet_write(struct parquet *p, const struct column *columns, size_t first
         const struct parquet_chunk *chunk = &p->chunks[i];
         describe_chunk(&t, &p->table->columns[i], chunk, p->offset);
         size += chunk->uncompressed_size;
+        if (chunk->has_other_encoding)
+            log_warning(
+                "column %s of %s has bytes that are not UTF-8, which Parquet gets as U+FFFD; "
+                "CSV keeps them",
+                p->table->columns[i].name, p->table->name);
         if (!put(p, chunk->dictionary_page->str, chunk->dictionary_page->len, err) ||
             !put(p, chunk->data_pages->str, chunk->data_pages->len, err))
             return false;

@@ -9,8 +9,11 @@
 
 #include "store/snapshot.h"
 
-/* A good number of rows for one call of parquet_write(). */
-#define PARQUET_GROUP_ROWS ((size_t)1 << 19)
+/* A good number of rows for one call of parquet_write(), from the sum of parquet_row_bytes() over
+ * the columns. Writers and readers both hold a whole row group in memory. */
+size_t parquet_group_rows(size_t row_bytes);
+/* An estimate. `column` is read only if it is a list. */
+size_t parquet_row_bytes(const struct column_def *def, const struct column *column, size_t rows);
 
 struct parquet;
 

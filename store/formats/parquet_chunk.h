@@ -35,7 +35,8 @@ struct parquet_chunk {
     GString *dictionary_page, *data_pages; /* The first may be empty. */
     GString *least, *most;                 /* Statistics; empty where there are none. */
     int64_t values, nulls, uncompressed_size;
-    uint32_t encodings; /* A bit for each one used. */
+    bool has_other_encoding; /* Some text was not UTF-8. */
+    uint32_t encodings;      /* A bit for each one used. */
 };
 
 struct parquet_encoder;

@@ -51,12 +51,16 @@ void print_parquet(FILE *file, struct value *value)
             columns[c] = nested_column(items, &def.columns[c]);
         }
     }
+    size_t row_bytes = 0;
+    for (size_t c = 0; c < count; c++)
+        row_bytes += parquet_row_bytes(&def.columns[c], &columns[c], rows);
+    size_t group_rows = parquet_group_rows(row_bytes);
     struct parquet *parquet = parquet_new(&def, file);
     hold_new(release_parquet, parquet, NULL);
     struct error err;
-    for (size_t first = 0; first < rows; first += PARQUET_GROUP_ROWS) {
+    for (size_t first = 0; first < rows; first += group_rows) {
         statement_check();
-        if (!parquet_write(parquet, columns, first, MIN(PARQUET_GROUP_ROWS, rows - first), &err))
+        if (!parquet_write(parquet, columns, first, MIN(group_rows, rows - first), &err))
             raise_failure("parquet", &err);
     }
     if (!parquet_finish(parquet, &err))

@@ -14,14 +14,18 @@ struct text_parser *text_parser_new(const struct text_layout *layout)
     struct text_parser *p = g_new0(struct text_parser, 1);
     p->layout = layout;
     split_init(&p->split, layout->dialect, layout->field_count);
+    parser_begin_symbols(p);
     parser_begin_times(p);
     return p;
 }
 
 void text_parser_free(struct text_parser *p)
 {
-    if (p)
-        split_clear(&p->split);
+    if (!p)
+        return;
+    split_clear(&p->split);
+    g_free(p->days);
+    g_free(p->symbols);
     g_free(p);
 }
 

@@ -1,8 +1,11 @@
 /* store/formats/text_columns.c - a loop for each type of column, but for times. */
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include "store/formats/text_digits.h"
 #include "store/formats/text_parser.h"
 
-enum { SYMBOL_BYTES_MAX = 64 * KIB };
+enum { SYMBOL_BYTES_MAX = 64 * KIB, SYMBOL_BITS_MIN = 10, SYMBOL_BITS_MAX = 22 };
 
 /* Numbers and flags */
 
@@ -33,7 +36,7 @@ static NEVER_INLINE void parse_other_float(struct text_parser *p, size_t row, si
                                            char point, double *value)
 {
     struct text text = split_field(&p->split, row, field);
-    double sign = take_minus(&text) ? -1 : 1, divisor;
+    double sign = 1 - 2 * take_minus(&text), divisor;
     int64_t whole;
     if (quick_decimal(text, point, &whole, &divisor))
         *value = sign * (whole / divisor);
@@ -72,12 +75,16 @@ static struct text own_text(const struct text_parser *p, struct text text, bool 
         text = text_trim(text);
     if (padding == PADDING_AFTER && !field_was_quoted(text))
         text.at += text.at < text.end && *text.at == ' ';
-    return text_unguard(text);
+    return *text.at == '\'' ? text_unguard(text) : text;
 }
 
+/* May read up to 7 bytes past the text. */
 static const char *check_encoding(struct text text)
 {
-    if (g_utf8_validate_len(text.at, text_length(text), NULL))
+    uint64_t odd = 0; /* A byte's top bit, for a NUL or what is not ASCII. */
+    for (const char *at = text.at; at < text.end; at += 8)
+        odd |= load_u64(at) | (load_u64(at) - EACH_BYTE(1));
+    if (!(odd & EACH_BYTE(0x80)) || g_utf8_validate_len(text.at, text_length(text), NULL))
         return NULL;
     return memchr(text.at, 0, text_length(text)) ? "holds a NUL byte"
                                                  : "is not UTF-8; save the file as UTF-8";
@@ -92,30 +99,79 @@ static const char *to_symbol(struct text text, symbol_id *id)
     return *id == SYMBOL_NONE ? "is a symbol too many; declare the column as a string" : cause;
 }
 
+void parser_begin_symbols(struct text_parser *p)
+{
+    p->symbol_bits = SYMBOL_BITS_MIN;
+    p->symbols = g_new0(struct cached_symbol, 1 << SYMBOL_BITS_MIN);
+}
+
+ALWAYS_INLINE size_t home_of(const struct text_parser *p, uint64_t low)
+{
+    return ((low ^ low >> 32) * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - p->symbol_bits);
+}
+
+/* The key's entry, or the free one where it belongs. */
+ALWAYS_INLINE struct cached_symbol *find_cached(const struct text_parser *p, struct symbol_key key)
+{
+    size_t at = home_of(p, key.low);
+    while ((p->symbols[at].low != key.low || p->symbols[at].high != key.high) &&
+           p->symbols[at].high)
+        at = (at + 1) & ((1 << p->symbol_bits) - 1);
+    return &p->symbols[at];
+}
+
+static void cache_symbol(struct text_parser *p, struct symbol_key key, symbol_id id)
+{
+    size_t size = (size_t)1 << p->symbol_bits;
+    /* While it is small, it is kept sparse, so that a second probe is rare. */
+    if (p->symbol_count >= size / (p->symbol_bits < 16 ? 16 : 2)) {
+        if (p->symbol_bits == SYMBOL_BITS_MAX)
+            return;
+        g_autofree struct cached_symbol *old = p->symbols;
+        p->symbols = g_new0(struct cached_symbol, (size_t)1 << ++p->symbol_bits);
+        for (size_t i = 0; i < size; i++)
+            if (old[i].high)
+                *find_cached(p, (struct symbol_key){old[i].low, old[i].high}) = old[i];
+    }
+    *find_cached(p, key) = (struct cached_symbol){key.low, key.high, id};
+    p->symbol_count++;
+}
+
+static NEVER_INLINE struct symbol_key key_of_long(struct text text)
+{
+    XXH128_hash_t hash = XXH3_128bits(text.at, text_length(text));
+    return (struct symbol_key){hash.low64, hash.high64 | 1U << 31};
+}
+
+/* Of a field as it stands. One whose outer spaces may or may not count has none. */
+ALWAYS_INLINE struct symbol_key key_of(struct text text, bool is_trimmed)
+{
+    size_t length = text_length(text);
+    if (!length || (is_trimmed && ((uint8_t)text.at[0] <= ' ' || (uint8_t)text.end[-1] <= ' ')))
+        return (struct symbol_key){0};
+    return length <= 8 ? (struct symbol_key){load_u64(text.at) << (64 - 8 * length), length}
+                       : key_of_long(text);
+}
+
 static void parse_symbols(struct text_parser *p, size_t field, bool is_ticker, symbol_id *ids)
 {
-    bool trimmed = is_ticker || p->layout->padding != PADDING_NONE;
+    bool is_trimmed = is_ticker || p->layout->padding != PADDING_NONE;
+    struct symbol_key keys[SPLIT_ROWS];
     FOR_EACH_FIELD(p, field, row, text)
     {
-        size_t length = text_length(text);
-        if (length == 0) {
-            ids[row] = SYMBOL_NULL;
+        keys[row] = key_of(text, is_trimmed);
+        __builtin_prefetch(&p->symbols[home_of(p, keys[row].low)]);
+    }
+    for (size_t row = 0, rows = p->split.rows; row < rows; row++) {
+        const struct cached_symbol *cached = keys[row].high ? find_cached(p, keys[row]) : NULL;
+        ids[row] = cached ? cached->id : SYMBOL_NULL;
+        if (LIKELY(cached && cached->high) ||
+            !text_length(text = split_field(&p->split, row, field)))
             continue;
-        }
-        uint64_t key = load_u64(text.at) << (64 - 8 * length) % 64;
-        struct cached_symbol *cached =
-            &p->symbols[((key ^ key >> 32) * UINT64_C(0x9e3779b97f4a7c15)) >>
-                        (64 - SYMBOL_CACHE_BITS)];
-        bool plain = length <= 8 &&
-                     !(trimmed && ((uint8_t)text.at[0] <= ' ' || (uint8_t)text.end[-1] <= ' '));
-        if (LIKELY(plain && cached->text == key && cached->length == length)) {
-            ids[row] = cached->id;
-            continue;
-        }
         const char *cause = to_symbol(own_text(p, text, is_ticker), &ids[row]);
         fault(p, row, field, cause);
-        if (plain && !cause)
-            *cached = (struct cached_symbol){key, length, ids[row]};
+        if (cached && !cause)
+            cache_symbol(p, keys[row], ids[row]);
     }
 }
 
@@ -148,13 +204,14 @@ static void parse_chars(struct text_parser *p, size_t field, char *values)
 
 static const char *take_symbol_item(struct text *text, symbol_id *id)
 {
-    char name[SYMBOL_BYTES_MAX + 1];
+    char name[SYMBOL_BYTES_MAX + 1 + sizeof(uint64_t)];
     const char *start = text->at;
     size_t length = 0;
-    for (; text->at < text->end && *text->at != ' ' && length < sizeof name; text->at++) {
+    for (; text->at < text->end && *text->at != ' ' && length <= SYMBOL_BYTES_MAX; text->at++) {
         text->at += *text->at == '\\' && text->at + 1 < text->end;
         name[length++] = *text->at;
     }
+    store_u64(name + length, 0);
     bool null = text->at - start == 2 && memcmp(start, "\\N", 2) == 0;
     return to_symbol((struct text){name, name + (null ? 0 : length)}, id);
 }

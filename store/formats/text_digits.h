@@ -123,18 +123,23 @@ static inline bool quick_long_decimal(struct text text, char point, double *valu
     static const long double tens[] = {1e0L,  1e1L,  1e2L,  1e3L,  1e4L,  1e5L,  1e6L,  1e7L,
                                        1e8L,  1e9L,  1e10L, 1e11L, 1e12L, 1e13L, 1e14L, 1e15L,
                                        1e16L, 1e17L, 1e18L, 1e19L, 1e20L, 1e21L, 1e22L};
+    static const uint64_t units[] = {1,   1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7, 1e8,
+                                     1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16};
     const char *mark = memchr(text.at, point, text_length(text));
     size_t decimals = mark ? (size_t)(text.end - mark - 1) : 0;
     if (decimals - 1 >= COUNT_OF(tens) - 1)
         return false;
-    uint64_t whole = 0;
-    for (const char *at = text.at; at < text.end; at++) {
-        if (at == mark)
-            continue;
-        if ((uint8_t)(*at - '0') > 9 || whole >= UINT64_C(1000000000000000000))
-            return false;
-        whole = whole * 10 + (*at - '0');
-    }
+    /* The decimals in two pieces, as 16 digits are the most that are read at once. */
+    const char *tail = text.end - MIN(decimals, 16);
+    int64_t before, high = 0, low;
+    uint64_t whole;
+    if (!quick_integer((struct text){text.at, mark}, &before) ||
+        !quick_integer((struct text){tail, text.end}, &low) ||
+        (tail > mark + 1 && !quick_integer((struct text){mark + 1, tail}, &high)) ||
+        __builtin_add_overflow(((unsigned __int128)before * units[tail - mark - 1] + high) *
+                                   units[text.end - tail],
+                               low, &whole))
+        return false;
     long double quotient = whole / tens[decimals];
     *value = quotient;
     return (load_u64(&quotient) & 0x7ff) != 0x400;
@@ -143,7 +148,7 @@ static inline bool quick_long_decimal(struct text text, char point, double *valu
 /* Steps past a minus sign, if the text begins with one. */
 ALWAYS_INLINE bool take_minus(struct text *text)
 {
-    bool negative = text->at < text->end && *text->at == '-';
+    bool negative = (text->at < text->end) & (*text->at == '-');
     text->at += negative;
     return negative;
 }

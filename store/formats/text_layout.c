@@ -91,6 +91,11 @@ static bool find_header(struct text_layout *layout, struct text head, struct err
             break;
         line.end = newline + 1;
         for (const char *separator = ",|;\t"; *separator; separator++) {
+            size_t fields = 1;
+            for (const char *at = line.at; (at = memchr(at, *separator, line.end - at)); at++)
+                fields++;
+            if (fields <= MAX(most, 1))
+                continue;
             dialect.separator = *separator;
             layout->dialect = dialect;
             split_header(layout, line);

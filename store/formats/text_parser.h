@@ -7,11 +7,15 @@
 #include "store/formats/text_block.h"
 #include "store/snapshot.h"
 
-enum { SYMBOL_CACHE_BITS = 16, DAY_CACHE_SIZE = 1 << 13 };
+/* Up to 8 bytes are their own key, with their length. Longer text has 95 bits of a hash. */
+struct symbol_key {
+    uint64_t low;
+    uint32_t high; /* 0 for none. */
+};
 
 struct cached_symbol {
-    uint64_t text;
-    uint32_t length;
+    uint64_t low;
+    uint32_t high;
     symbol_id id;
 };
 
@@ -27,10 +31,13 @@ struct text_parser {
     int32_t *dates; /* Of the rows being parsed. */
     bool any_fault;
     struct row_fault faults[SPLIT_ROWS];
-    struct trading_day day; /* The last one looked up. */
-    bool times_are_local;   /* Bare times are times of day on the plant's own calendar. */
-    struct trading_day days[DAY_CACHE_SIZE];
-    struct cached_symbol symbols[1 << SYMBOL_CACHE_BITS];
+    struct trading_day day;   /* The last one looked up. */
+    bool times_are_local;     /* Bare times are times of day on the plant's own calendar. */
+    struct trading_day *days; /* By date. Made only for a file that has many. */
+    size_t day_changes;
+    struct cached_symbol *symbols; /* An open hash table, which grows. */
+    unsigned symbol_bits;
+    size_t symbol_count;
 };
 
 /* A row keeps the fault that is furthest left. */
@@ -66,4 +73,5 @@ void parse_time_column(struct text_parser *p, size_t index, int64_t *values);
 const char *parse_time_item(struct text_parser *p, struct text text, enum type type, size_t row,
                             void *value);
 
+void parser_begin_symbols(struct text_parser *p);
 void parser_begin_times(struct text_parser *p);

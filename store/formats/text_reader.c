@@ -16,8 +16,8 @@ enum { ROUNDS = 3, ROUND_BLOCKS = 1024, FAULTS_LOGGED = BLOCK_FAULTS_MAX };
 
 struct round {
     struct reader *reader;
-    size_t count;
-    struct text_block blocks[ROUND_BLOCKS];
+    size_t count, made;
+    struct text_block *blocks; /* ROUND_BLOCKS of them, of which `made` are set up. */
 
     /* Of handing it on. */
     GThread *thread;
@@ -51,7 +51,6 @@ struct reader {
     struct error err;
 
     XXH3_state_t *hashes; /* For each column, then for the dates. */
-    GArray *symbol_hashes;
     int recv_time;
     int64_t now;
 };
@@ -102,6 +101,13 @@ static bool has_more(const struct reader *r)
     return !r->failed && !r->overlong && (!r->ended || r->unread->len);
 }
 
+static struct text_block *next_block(struct round *round)
+{
+    if (round->count == round->made)
+        round->blocks[round->made++] = (struct text_block){0};
+    return &round->blocks[round->count++];
+}
+
 static bool parse_pieces(void *context, size_t task, size_t lane_number)
 {
     (void)task;
@@ -116,7 +122,7 @@ static bool parse_pieces(void *context, size_t task, size_t lane_number)
         g_mutex_lock(&r->lock);
         bool wanted = r->filling->count < ROUND_BLOCKS && has_more(r);
         size_t size = wanted ? read_piece(r, lane->piece) : 0;
-        struct text_block *block = size ? &r->filling->blocks[r->filling->count++] : NULL;
+        struct text_block *block = size ? next_block(r->filling) : NULL;
         g_mutex_unlock(&r->lock);
         if (!block)
             break;
@@ -155,22 +161,26 @@ static bool account(struct reader *r, const struct round *round, struct error *e
 
 /* The hash */
 
-static void hash_symbols(struct reader *r, XXH3_state_t *hash, const uint8_t *ids, size_t count)
+/* By id. Like the ids they outlast a file, or each of many files would hash all that came before.
+ */
+static GArray *symbol_hashes;
+static GMutex symbol_hashes_lock;
+
+static void hash_symbols(XXH3_state_t *hash, const uint8_t *ids, size_t count)
 {
     uint64_t some[256];
     for (size_t done = 0; done < count; done += COUNT_OF(some)) {
         size_t n = MIN(count - done, COUNT_OF(some));
         for (size_t i = 0; i < n; i++)
-            some[i] = g_array_index(r->symbol_hashes, uint64_t, load_u32(ids + (done + i) * 4));
+            some[i] = g_array_index(symbol_hashes, uint64_t, load_u32(ids + (done + i) * 4));
         XXH3_128bits_update(hash, some, n * sizeof *some);
     }
 }
 
-static void hash_values(struct reader *r, XXH3_state_t *hash, enum type type, const void *values,
-                        size_t count)
+static void hash_values(XXH3_state_t *hash, enum type type, const void *values, size_t count)
 {
     if (type == TYPE_SYMBOL)
-        hash_symbols(r, hash, values, count);
+        hash_symbols(hash, values, count);
     else
         XXH3_128bits_update(hash, values, count * type_width(type));
 }
@@ -186,16 +196,16 @@ static bool hash_column(void *context, size_t index, size_t lane)
         if (!block->rows)
             continue;
         if (index == table->column_count) {
-            hash_values(r, hash, TYPE_DATE, block->dates, block->rows);
+            hash_values(hash, TYPE_DATE, block->dates, block->rows);
             continue;
         }
         const struct text_column *column = &block->columns[index];
         const struct list_cell *cells = column->data;
         if (cells && !column->items)
-            hash_values(r, hash, table->columns[index].type, column->data, block->rows);
+            hash_values(hash, table->columns[index].type, column->data, block->rows);
         for (size_t row = 0; cells && column->items && row < block->rows; row++) {
             XXH3_128bits_update(hash, &cells[row].count, sizeof cells->count);
-            hash_values(r, hash, cells[row].type, column->items->str + cells[row].offset,
+            hash_values(hash, cells[row].type, column->items->str + cells[row].offset,
                         cells[row].count);
         }
     }
@@ -204,11 +214,18 @@ static bool hash_column(void *context, size_t index, size_t lane)
 
 static void hash_round(struct reader *r)
 {
-    for (symbol_id id = r->symbol_hashes->len; id < symbol_count(); id++) {
+    g_mutex_lock(&symbol_hashes_lock);
+    symbol_hashes = symbol_hashes ?: g_array_new(false, false, sizeof(uint64_t));
+    for (symbol_id id = symbol_hashes->len; id < symbol_count(); id++) {
         uint64_t hash = XXH3_64bits(symbol_text(id), symbol_length(id));
-        g_array_append_val(r->symbol_hashes, hash);
+        g_array_append_val(symbol_hashes, hash);
     }
-    threads_run(r->layout.table->column_count + 1, hash_column, r);
+    size_t count = r->layout.table->column_count + 1;
+    if (r->filling->count > 1)
+        threads_run(count, hash_column, r);
+    for (size_t i = 0; r->filling->count <= 1 && i < count; i++)
+        hash_column(r, i, 0);
+    g_mutex_unlock(&symbol_hashes_lock);
 }
 
 /* Columns that the file lacks stay out of it, so that it survives a schema that gains some. */
@@ -309,17 +326,23 @@ static void *hand_on(void *context)
     return ok ? NULL : &round->err;
 }
 
-/* Waits until the round is free. Gives `ok`, unless that is true and handing it on failed. */
-static bool join(struct reader *r, struct round *round, bool ok, struct error *err)
+/* Gives `ok`, unless that is true and handing the round on failed. */
+static bool take_outcome(struct reader *r, const struct round *round, const struct error *failure,
+                         bool ok, struct error *err)
 {
-    if (!round->thread)
-        return ok;
-    const struct error *failure = g_thread_join(g_steal_pointer(&round->thread));
     r->summary->date_min = MIN(r->summary->date_min, round->date_min);
     r->summary->date_max = MAX(r->summary->date_max, round->date_max);
     if (ok && failure)
         *err = *failure;
     return ok && !failure;
+}
+
+/* Waits until the round is free. */
+static bool join(struct reader *r, struct round *round, bool ok, struct error *err)
+{
+    return round->thread
+               ? take_outcome(r, round, g_thread_join(g_steal_pointer(&round->thread)), ok, err)
+               : ok;
 }
 
 static bool read_rounds(struct reader *r, struct error *err)
@@ -330,13 +353,18 @@ static bool read_rounds(struct reader *r, struct error *err)
         if (!(ok = join(r, round, true, err)))
             break;
         round->reader = r;
+        round->blocks = round->blocks ?: g_new(struct text_block, ROUND_BLOCKS);
         round->order = order;
         round->count = 0;
         r->round_bytes = 0;
         threads_run(r->ended ? 1 : threads_count(), parse_pieces, r);
         if (!(ok = account(r, round, err)))
             break;
-        round->thread = g_thread_new("text-rows", hand_on, round);
+        /* A thread costs more than a small file's rows do. */
+        if (order > 0 || has_more(r) || round->count > 1)
+            round->thread = g_thread_new("text-rows", hand_on, round);
+        else
+            ok = take_outcome(r, round, hand_on(round), true, err);
         hash_round(r);
         r->sink->progress(r->sink->context, r->input, r->summary->rows);
     }
@@ -391,13 +419,13 @@ static void reader_free(struct reader *r)
             g_string_free(r->lanes[i].piece, true);
     }
     for (size_t i = 0; i < ROUNDS; i++) {
-        for (size_t b = 0; b < ROUND_BLOCKS; b++)
+        for (size_t b = 0; b < r->rounds[i].made; b++)
             text_block_clear(&r->rounds[i].blocks[b]);
+        g_free(r->rounds[i].blocks);
         g_free(r->rounds[i].nows);
     }
     text_layout_clear(&r->layout);
     g_string_free(r->unread, true);
-    g_array_unref(r->symbol_hashes);
     g_aligned_free(r->hashes);
     g_free(r);
 }
@@ -413,7 +441,6 @@ bool text_read(struct input *input, const struct text_options *options, const st
     r->summary = summary;
     r->trailer_rows = r->recv_time = -1;
     r->unread = g_string_new(NULL);
-    r->symbol_hashes = g_array_new(false, false, sizeof(uint64_t));
     r->now = clock_now();
 
     bool ok = read_header(r, options, schema, calendar, err) && read_rounds(r, err);

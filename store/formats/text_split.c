@@ -45,16 +45,19 @@ void split_clear(struct split *split)
     g_clear_pointer(&split->marks, g_free);
 }
 
+ALWAYS_INLINE unsigned find_in_16(const char *text, char a, char b)
+{
+    __m128i bytes = _mm_loadu_si128((const __m128i *)text);
+    return _mm_movemask_epi8(_mm_or_si128(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(a)),
+                                          _mm_cmpeq_epi8(bytes, _mm_set1_epi8(b))));
+}
+
 ALWAYS_INLINE uint64_t find_bytes(const char *window, char a, char b)
 {
     uint64_t found = 0;
 #pragma GCC unroll 4
-    for (int i = 0; i < WINDOW; i += 16) {
-        __m128i bytes = _mm_loadu_si128((const __m128i *)(window + i));
-        __m128i either = _mm_or_si128(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(a)),
-                                      _mm_cmpeq_epi8(bytes, _mm_set1_epi8(b)));
-        found |= (uint64_t)_mm_movemask_epi8(either) << i;
-    }
+    for (int i = 0; i < WINDOW; i += 16)
+        found |= (uint64_t)find_in_16(window + i, a, b) << i;
     return found;
 }
 
@@ -113,13 +116,28 @@ struct scan {
     const char *end;
 };
 
+/* Copies up to the next `a` or `b`, of which there is one. */
+ALWAYS_INLINE void copy_until(struct scan *scan, char a, char b)
+{
+    const char *end = scan->from;
+    unsigned found;
+    while (!(found = find_in_16(end, a, b)))
+        end += 16;
+    size_t length = end - scan->from + __builtin_ctz(found);
+    if (scan->to != scan->from)
+        memmove(scan->to, scan->from, length);
+    scan->to += length;
+    scan->from += length;
+}
+
 /* Copies what is between the quotes. Gives the cause if they are wrong. */
 static const char *take_quoted(struct split *s, struct scan *scan, char *open)
 {
     const char *close = closing_quote(open, scan->end);
     if (!close)
         return "has a quote that is never closed";
-    for (scan->from = open + 1; scan->from < close;) {
+    scan->from = open + 1;
+    while (copy_until(scan, '"', s->dialect.newline), scan->from < close) {
         char c = *scan->to++ = *scan->from;
         s->line_count += c == s->dialect.newline;
         scan->from += 1 + (c == '"');
@@ -147,8 +165,7 @@ static void split_record(struct split *s, struct scan *scan)
             first++;
         bool quoted = s->dialect.quoting && *first == '"';
         const char *cause = quoted ? take_quoted(s, scan, first) : NULL;
-        while (*scan->from != separator && *scan->from != newline)
-            *scan->to++ = *scan->from++;
+        copy_until(scan, separator, newline);
         last = *scan->from++ == newline;
         while (last && !quoted && scan->to > start && scan->to[-1] == '\r')
             scan->to--;

@@ -1,7 +1,7 @@
 /* store/formats/text_split.h - delimited text into records and fields (RFC 4180).
  *
  * Lines with no quotes and the right number of fields are split 64 bytes at a time, which is what
- * a general CSV library cannot do; any others, a byte at a time. Threads: one to a split. */
+ * a general CSV library cannot do; any others, a field at a time. Threads: one to a split. */
 #pragma once
 
 #include "store/formats/text_value.h"

@@ -4,12 +4,17 @@
 #include "store/formats/text_digits.h"
 #include "store/formats/text_parser.h"
 
+enum { DAY_CACHE_SIZE = 1 << 13 };
+
 static const char outside_calendar[] = "is not in the years 1970 to 2199";
 
 static bool find_day(struct text_parser *p, int32_t date)
 {
     if (p->day.date == date)
         return true;
+    if (!p->days && ++p->day_changes < 16)
+        return calendar_day_of(p->layout->calendar, date, &p->day);
+    p->days = p->days ?: g_new0(struct trading_day, DAY_CACHE_SIZE);
     struct trading_day *cached = &p->days[(uint32_t)date % DAY_CACHE_SIZE];
     bool is_known = cached->date == date && cached->begin < cached->end;
     if (!is_known && !calendar_day_of(p->layout->calendar, date, cached))

@@ -1,0 +1,240 @@
+/* store/formats/parquet_keys.c - values of each type as keys, and keys as Parquet's bytes. */
+#include <math.h>
+
+#include "base/clock.h"
+#include "store/formats/atom_text.h"
+#include "store/formats/list_text.h"
+#include "store/formats/parquet_encoder.h"
+
+enum { UNIX_DAYS_AT_2000 = 10957 };
+
+enum parquet_physical parquet_physical_type(const struct column_def *def)
+{
+    if (def->is_list && !parquet_is_nested(def))
+        return PARQUET_BYTE_ARRAY;
+    switch (def->type == TYPE_DATETIME ? TYPE_LONG : type_info[def->type].storage) {
+    case TYPE_BOOLEAN:
+        return PARQUET_BOOLEAN;
+    case TYPE_BYTE:
+    case TYPE_SHORT:
+    case TYPE_INT:
+        return PARQUET_INT32;
+    case TYPE_LONG:
+        return PARQUET_INT64;
+    case TYPE_REAL:
+        return PARQUET_FLOAT;
+    case TYPE_FLOAT:
+        return PARQUET_DOUBLE;
+    default:
+        return PARQUET_BYTE_ARRAY;
+    }
+}
+
+/* Keys */
+
+/* Moves a count from 2000 to 1970, keeping the infinities, which are `most` and its negative. */
+ALWAYS_INLINE int64_t from_1970(struct parquet_encoder *e, int64_t value, int64_t shift,
+                                int64_t most)
+{
+    if (LIKELY(value > -most && value < most - shift))
+        return value + shift;
+    e->out_of_range |= value > 0 && value != most;
+    return value;
+}
+
+static int64_t month_key(struct parquet_encoder *e, int32_t month)
+{
+    if (month <= -INT32_MAX || month == INT32_MAX)
+        return month;
+    int32_t from_year_0 = month % (12 * 8000) + 12 * 2000;
+    e->out_of_range |= month >= 12 * 8000 || month < -12 * 2000;
+    return date_from_civil((struct civil_date){from_year_0 / 12, from_year_0 % 12 + 1, 1}) +
+           UNIX_DAYS_AT_2000;
+}
+
+static int64_t datetime_key(struct parquet_encoder *e, double days)
+{
+    if (fabs(days) < 1e8)
+        return (llround(days * (NS_PER_DAY / 1e6)) + UNIX_SECONDS_AT_2000 * 1000) * 1000;
+    e->out_of_range |= isfinite(days);
+    return days > 0 ? INT64_MAX : -INT64_MAX;
+}
+
+#define EXTRACT(T, IS_PRESENT, KEY)                \
+    for (size_t i = 0; i < count; i++) {           \
+        T v;                                       \
+        memcpy(&v, data + i * sizeof v, sizeof v); \
+        keys[kept] = (KEY);                        \
+        kept += present[i] = (IS_PRESENT);         \
+    }                                              \
+    break
+
+void parquet_extract(struct parquet_encoder *e, const uint8_t *data, size_t count)
+{
+    int64_t *restrict keys = e->keys;
+    uint32_t *restrict present = e->present;
+    const struct column column = *e->column;
+    size_t kept = 0;
+    switch (e->def->type) {
+    case TYPE_BOOLEAN:
+        EXTRACT(uint8_t, true, v != 0);
+    case TYPE_BYTE:
+        EXTRACT(uint8_t, true, v);
+    case TYPE_CHAR:
+        EXTRACT(uint8_t, v != ' ', v);
+    case TYPE_SHORT:
+        EXTRACT(int16_t, v != NULL_SHORT, v);
+    case TYPE_LONG:
+    case TYPE_TIMESPAN:
+        EXTRACT(int64_t, v != NULL_LONG, v);
+    case TYPE_TIMESTAMP:
+        EXTRACT(int64_t, v != NULL_LONG, from_1970(e, v, UNIX_NS_AT_2000, INT64_MAX));
+    case TYPE_DATE:
+        EXTRACT(int32_t, v != NULL_INT, from_1970(e, v, UNIX_DAYS_AT_2000, INT32_MAX));
+    case TYPE_MONTH:
+        EXTRACT(int32_t, v != NULL_INT, month_key(e, v));
+    case TYPE_DATETIME:
+        EXTRACT(double, !isnan(v), datetime_key(e, v));
+    case TYPE_REAL:
+        EXTRACT(float, !isnan(v), load_u32(&v));
+    case TYPE_FLOAT:
+        EXTRACT(double, !isnan(v), load_i64(&v));
+    case TYPE_GUID:
+        EXTRACT(unsigned __int128, v != 0, (intptr_t)(data + i * sizeof v));
+    case TYPE_SYMBOL:
+        if (column.form == FORM_CODES64) {
+            EXTRACT(int64_t, keys[kept] != SYMBOL_NULL, column_symbol(&column, v));
+        }
+        EXTRACT(uint32_t, keys[kept] != SYMBOL_NULL, column_symbol(&column, v));
+    default:
+        EXTRACT(int32_t, v != NULL_INT, v);
+    }
+    e->key_count = kept;
+}
+
+static bool is_plain_ascii(const char *text, size_t length)
+{
+    uint8_t any = 0;
+    for (size_t i = 0; i < length; i++)
+        any |= text[i];
+    return any < 0x80;
+}
+
+/* Readers refuse a file with a string that is not UTF-8. */
+static void append_utf8(struct parquet_encoder *e, GString *out, const char *text, size_t length)
+{
+    if (is_plain_ascii(text, length) || g_utf8_validate_len(text, length, NULL)) {
+        g_string_append_len(out, text, length);
+        return;
+    }
+    g_autofree char *valid = g_utf8_make_valid(text, length);
+    g_string_append(out, valid);
+    e->chunk->has_other_encoding = true;
+}
+
+/* The bytes of one value, without the length that PLAIN puts before a byte array. */
+static void append_value(struct parquet_encoder *e, GString *out, int64_t key)
+{
+    char text[ATOM_TEXT_MAX] = {(char)key};
+    if (e->physical != PARQUET_BYTE_ARRAY) {
+        bool wide = e->physical == PARQUET_INT64 || e->physical == PARQUET_DOUBLE;
+        g_string_append_len(out, (char *)&key, wide ? 8 : e->physical == PARQUET_BOOLEAN ? 1 : 4);
+    } else if (e->def->type == TYPE_SYMBOL) {
+        append_utf8(e, out, symbol_text(key), symbol_length(key));
+    } else if (e->def->type == TYPE_GUID) {
+        g_string_append_len(out, text, atom_text_data(text, TYPE_GUID, (void *)key) - text);
+    } else if (!e->def->is_list) {
+        append_utf8(e, out, text, 1);
+    } else if (e->def->type == TYPE_BYTE) {
+        const struct list_cell *cell = (void *)key;
+        if (cell->count)
+            g_string_append_len(out, (const char *)e->column->items + cell->offset, cell->count);
+    } else if (((const struct list_cell *)key)->type == TYPE_CHAR) {
+        const struct list_cell *cell = (void *)key;
+        append_utf8(e, out, (const char *)e->column->items + cell->offset, cell->count);
+    } else {
+        list_text_append(g_string_truncate(e->text, 0), e->column, (void *)key);
+        append_utf8(e, out, e->text->str, e->text->len);
+    }
+}
+
+void parquet_append_plain(struct parquet_encoder *e, const int64_t *keys, size_t count)
+{
+    GString *out = e->page;
+    if (e->physical == PARQUET_INT64 || e->physical == PARQUET_DOUBLE) {
+        g_string_append_len(out, (const char *)keys, count * sizeof *keys);
+    } else if (e->physical == PARQUET_BOOLEAN) {
+        for (size_t i = 0; i < count; i += 8) {
+            uint8_t bits = 0;
+            for (size_t bit = 0; bit < MIN(8, count - i); bit++)
+                bits |= keys[i + bit] << bit;
+            g_string_append_c(out, bits);
+        }
+    } else if (e->physical == PARQUET_BYTE_ARRAY) {
+        for (size_t i = 0; i < count; i++) {
+            size_t start = begin_length(out);
+            append_value(e, out, keys[i]);
+            end_length(out, start);
+        }
+    } else {
+        size_t start = out->len;
+        g_string_set_size(out, start + count * 4);
+        for (size_t i = 0; i < count; i++)
+            store_u32(out->str + start + i * 4, keys[i]);
+    }
+}
+
+/* Statistics */
+
+static int compare_texts(struct parquet_encoder *e, int64_t a, int64_t b)
+{
+    if (is_plain_ascii(symbol_text(a), symbol_length(a)) &&
+        is_plain_ascii(symbol_text(b), symbol_length(b)))
+        return strcmp(symbol_text(a), symbol_text(b));
+    GString *both = g_string_truncate(e->text, 0);
+    append_value(e, both, a);
+    size_t second = g_string_append_c(both, '\0')->len;
+    append_value(e, both, b);
+    return strcmp(both->str, both->str + second);
+}
+
+#define BOUND(LESS)                                     \
+    for (size_t i = 0; i < count; i++) {                \
+        least = LESS(keys[i], least) ? keys[i] : least; \
+        most = LESS(most, keys[i]) ? keys[i] : most;    \
+    }
+#define INTEGER_LESS(a, b) ((a) < (b))
+#define REAL_LESS(a, b) (load_f32(&(a)) < load_f32(&(b)))
+#define FLOAT_LESS(a, b) (load_f64(&(a)) < load_f64(&(b)))
+#define TEXT_LESS(a, b) (compare_texts(e, a, b) < 0)
+
+void parquet_widen_bounds(struct parquet_encoder *e, const int64_t *keys, size_t count)
+{
+    if (count == 0 || keys_are_addresses(e->def))
+        return;
+    int64_t least = e->bounded ? e->least : keys[0], most = e->bounded ? e->most : keys[0];
+    if (e->physical == PARQUET_FLOAT) {
+        BOUND(REAL_LESS)
+    } else if (e->physical == PARQUET_DOUBLE) {
+        BOUND(FLOAT_LESS)
+    } else if (e->def->type == TYPE_SYMBOL) {
+        BOUND(TEXT_LESS)
+    } else {
+        BOUND(INTEGER_LESS)
+    }
+    e->least = least;
+    e->most = most;
+    e->bounded = true;
+}
+
+void parquet_write_bounds(struct parquet_encoder *e)
+{
+    if (e->physical == PARQUET_FLOAT || e->physical == PARQUET_DOUBLE) {
+        /* The format wants a zero bound to cover both zeros. */
+        int64_t sign = e->physical == PARQUET_FLOAT ? INT64_C(1) << 31 : INT64_MIN;
+        e->least = e->least == 0 ? sign : e->least;
+        e->most = e->most == sign ? 0 : e->most;
+    }
+    append_value(e, e->chunk->least, e->least);
+    append_value(e, e->chunk->most, e->most);
+}
