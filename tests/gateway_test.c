@@ -4,6 +4,8 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/threads.h"
 #include "store/formats/ipc.h"
 #include "store/formats/print.h"
 #include "tests/support/plant.h"
@@ -272,6 +274,16 @@ static void hundreds_of_clients_are_all_answered(void **state)
     stop_plant();
 }
 
+/* By the gateway's own processor time, which a busy machine does not stretch. */
+static void assert_work_stops_within_a_second(pid_t gateway)
+{
+    clockid_t clock;
+    assert_int_equal(clock_getcpuclockid(gateway, &clock), 0);
+    int64_t began = clock_read_ns(clock);
+    wait_until(clients_in("running") == 0);
+    assert_in_range(clock_read_ns(clock) - began, 0, threads_count() * NS_PER_SECOND);
+}
+
 static void heavy_queries_hold_up_neither_capture_nor_others_and_stop_when_told(void **state)
 {
     start_plant("", "--protocol native --memif $PWD/feed --clock feed");
@@ -294,6 +306,8 @@ static void heavy_queries_hold_up_neither_capture_nor_others_and_stop_when_told(
     assert_string_equal(ask(light, "exec count i from gaps where date>2000.01.01"), "0");
     assert_contains(run_ok("tickctl status --db db --json"), "\"healthy\": true");
 
+    assert_string_equal(ask(light, "exec distinct status from .gw.health[]"), ",`ok");
+
     assert_contains(run_ok("tickctl kill --db db 1"), "Stopped");
     assert_contains(reply(heavy[0]), "'stop");
     assert_string_equal(ask(heavy[0], "1+1"), "2");
@@ -304,8 +318,15 @@ static void heavy_queries_hold_up_neither_capture_nor_others_and_stop_when_told(
     for (size_t i = 2; i < 7; i++)
         close(heavy[i]);
     wait_until(clients_in("running") == 1);
+    pid_t gateway = status_number("processes.gateway.pid");
+    close(heavy[7]);
+    assert_work_stops_within_a_second(gateway);
+    send_value(heavy[0], IPC_SYNC, string_from(ENDLESS_SCAN));
+    wait_until(clients_in("running") == 1);
+    run_ok("tickctl kill --db db 1");
+    assert_work_stops_within_a_second(gateway);
     stop_plant();
-    close(heavy[0]), close(heavy[7]), close(light);
+    close(heavy[0]), close(light);
 }
 
 static void a_port_sees_the_day_or_all_history(void **state)

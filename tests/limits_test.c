@@ -1,4 +1,7 @@
 /* The limits of docs/limits.md that no other test meets. Each refusal is quick, small and clear. */
+#include <arpa/inet.h>
+#include <unistd.h>
+
 #include "tests/support/plant.h"
 
 #define CAPPED "ulimit -t 10; export ASAN_OPTIONS=hard_rss_limit_mb=1000; "
@@ -6,6 +9,9 @@
 #define MAKERS                                            \
     "n() { yes -- \"$2\" | head -n $1 | tr -d '\\n'; }; " \
     "each() { seq $1 | awk -v f=\"$2\" '{printf f, $1, $1}'; }; "
+
+static struct test_plant plant;
+static int http_port;
 
 struct excess {
     const char *input, *refusal; /* The first is a shell command that prints it. */
@@ -89,12 +95,120 @@ static void a_text_file_past_a_limit(void **state)
         {"echo time,sym,price; printf 10:00,; n 70000 A; echo ,1", "64 KB"},
     };
     write_file("c.yaml", SMALL_MEMORY);
-    struct test_plant plant = plant_start("-c c.yaml");
+    plant = plant_start("-c c.yaml");
     assert_refused("tickctl load --db db --protocol csv --table trade --date 2026-07-13 in", cases,
                    COUNT_OF(cases));
     static const struct excess password[] = {{"n 513 p; echo", "512"}};
     assert_refused("tickctl user --db db add ann --read < in", password, 1);
     plant_stop(plant);
+}
+
+/* Clients */
+
+static void start_plant(const char *config)
+{
+    write_file("c.yaml", text_of(SMALL_MEMORY "%s\n", config));
+    plant = plant_start("-c c.yaml");
+    http_port = status_number("httpListeners.0");
+}
+
+static void stop_small_plant(void)
+{
+    const char *status =
+        read_file(text_of("/proc/%ld/status", status_number("processes.gateway.pid")));
+    assert_in_range(strtol(strstr(status, "VmHWM:") + strlen("VmHWM:"), NULL, 10), 1, GIB / KIB);
+    plant_stop(plant);
+}
+
+static int dial_and_say(int port, const char *text, size_t size)
+{
+    struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){60, 0}, sizeof(struct timeval));
+    assert_int_equal(connect(fd, &address, sizeof address), 0);
+    assert_int_equal(send(fd, text, size, MSG_NOSIGNAL), size);
+    return fd;
+}
+
+static int greet(const char *credentials)
+{
+    return dial_and_say(plant.port, text_of("%s\3", credentials), strlen(credentials) + 2);
+}
+
+static char *heard(int fd)
+{
+    char text[512];
+    ssize_t size = recv(fd, text, sizeof text, 0);
+    return text_of("%.*s", (int)MAX(size, 0), text);
+}
+
+static void a_request_or_a_reply_past_a_limit(void **state)
+{
+    start_plant("limits: {query_memory: 8G}");
+    static const struct excess queries[] = {{"echo '3000#enlist til 100000'", "than the 2 GB"}};
+    assert_refused(text_of("tickctl query --connect %d < in", plant.port), queries, 1);
+    const char *post =
+        "POST /query HTTP/1.1\r\nHost: localhost\r\nContent-Length: 16777217\r\n\r\n";
+    int fd = dial_and_say(http_port, post, strlen(post));
+    assert_contains(heard(fd), "over 16 MB");
+    close(fd);
+
+    fd = greet("ann");
+    assert_string_equal(heard(fd), "\3");
+    assert_int_equal(send(fd, "\1\1\0\0\1\0\0\20", 8, 0), 8); /* A header alone. */
+    assert_contains(text_of("%s", recv(fd, (char[9]){0}, 9, MSG_WAITALL) == 9 ? heard(fd) : ""),
+                    "the most is 268435456");
+    close(fd);
+    fd = greet(text_of("%01100d", 0));
+    assert_string_equal(heard(fd), "");
+    close(fd);
+    stop_small_plant();
+}
+
+static void a_crowd_past_the_limit(void **state)
+{
+    start_plant("limits: {clients: 500}");
+    int fds[500];
+    for (size_t i = 0; i < COUNT_OF(fds); i++)
+        assert_string_equal(heard(fds[i] = greet("ann")), "\3");
+    const char *query = text_of("tickctl query --connect %d 1", plant.port);
+    assert_contains(run("%s", query).err, "too many clients");
+    assert_string_equal(run_ok("curl -s --noproxy '*' -w '%%{http_code}' 127.0.0.1:%d", http_port),
+                        "{\"error\": \"limit: the server has too many clients\"}\n503");
+    for (size_t i = 0; i < COUNT_OF(fds); i++)
+        close(fds[i]);
+    wait_until(run("%s", query).status == 0);
+    stop_small_plant();
+}
+
+static void logins_past_the_limit(void **state)
+{
+    run_ok("echo secret | tickctl user --db db add ann --read");
+    start_plant("limits: {handshake_time: 1m}");
+    int fds[200];
+    for (size_t i = 0; i < COUNT_OF(fds); i++) /* Those that share a password share its check. */
+        fds[i] = greet("ann:secret");
+    for (size_t i = 0; i < COUNT_OF(fds); close(fds[i++]))
+        assert_string_equal(heard(fds[i]), "\3");
+
+    for (size_t i = 0; i < COUNT_OF(fds); i++) {
+        const char *pair = text_of("ann:%zu", i);
+        g_autofree char *basic = g_base64_encode((const guchar *)pair, strlen(pair));
+        const char *get =
+            text_of("GET / HTTP/1.1\r\nHost: localhost\r\nAuthorization: Basic %s\r\n\r\n", basic);
+        fds[i] = dial_and_say(http_port, get, strlen(get));
+    }
+    wait_until(strstr(read_file(plant.log), "too many passwords"));
+    assert_string_equal(run_ok("tickctl query --connect 127.0.0.1:%d:ann:secret 1", plant.port),
+                        "1\n");
+    size_t crowded = 0;
+    for (size_t i = 0; i < COUNT_OF(fds); close(fds[i++])) {
+        char text[512] = "";
+        recv(fds[i], text, sizeof text - 1, MSG_DONTWAIT);
+        crowded += g_str_has_prefix(text, "HTTP/1.1 429") && strstr(text, "too many passwords");
+    }
+    assert_in_range(crowded, 1, COUNT_OF(fds) - 64);
+    stop_small_plant();
 }
 
 int main(void)
@@ -104,6 +218,9 @@ int main(void)
         scratch_test(a_schema_past_a_limit),
         scratch_test(a_query_past_a_limit),
         scratch_test(a_text_file_past_a_limit),
+        scratch_test(a_request_or_a_reply_past_a_limit),
+        scratch_test(a_crowd_past_the_limit),
+        scratch_test(logins_past_the_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -358,6 +358,35 @@ static void a_feed_that_sends_times_of_day_in_utc_is_named(void **state)
     plant_stop(plant);
 }
 
+static void subscribers_who_come_and_go_each_get_their_own_symbols(void **state)
+{
+    struct test_plant plant = start("");
+    const char *all = "s:`$(600#(\"\";\"A_LONG_SYMBOL\")),'string til 600";
+    struct kdb_client *feed = peer_connect(plant.port), *peers[8];
+    const char *wanted[COUNT_OF(peers)];
+    g_autoptr(GRand) random = g_rand_new_with_seed(9);
+    for (size_t turn = 0; turn < 40; turn++) {
+        size_t p = turn < COUNT_OF(peers) ? turn : g_rand_int(random) % COUNT_OF(peers);
+        if (turn < COUNT_OF(peers))
+            peers[p] = peer_connect(plant.port);
+        wanted[p] = text_of("%d+til %d", g_rand_int_range(random, 0, 200),
+                            g_rand_int_range(random, 1, turn % 2 ? 10 : 400));
+        peer_ask(peers[p], "%s;.u.sub[`trade;s %s];", all, wanted[p]);
+        peer_ask(feed, "%s;upd[`trade;(s;1f;til 600)]", all);
+        for (p = 0; p < MIN(turn + 1, COUNT_OF(peers)); p++)
+            for (const char *rest = wanted[p]; strcmp(rest, "`long$()") != 0;)
+                assert_int_not_equal(
+                    *(rest = peer_hear(peers[p], text_of("n:count r:x[2]`size;w:(),%s;"
+                                                         "$[r~n#w;n _w;'wrong]",
+                                                         rest))),
+                    '\'');
+    }
+    for (size_t p = 0; p < COUNT_OF(peers); p++)
+        kdb_close(peers[p]);
+    kdb_close(feed);
+    plant_stop(plant);
+}
+
 static void the_day_ends_between_its_last_row_and_the_next_days_first(void **state)
 {
     struct test_plant plant = start("clock: feed\n");
@@ -550,6 +579,12 @@ static void a_stalled_subscriber_holds_nobody_back_and_loses_nothing(void **stat
     struct kdb_client *stalled = peer_connect(plant.port);
     peer_ask(stalled, ".u.sub[`trade;`]");
     outrun(plant);
+    assert_in_range(status_number("gateways.0.subscriberLagBytes"), 16 * MIB, 64 * MIB);
+#ifndef __SANITIZE_ADDRESS__ /* That keeps what is freed. */
+    const char *memory = run_ok("grep -oP 'RssAnon:\\s*\\K\\d+' /proc/%ld/status",
+                                status_number("processes.gateway.pid"));
+    assert_in_range(atol(memory), 1, 16 * KIB); /* The rows take 43 MB. */
+#endif
     int64_t next = 0;
     assert_null(read_rows(stalled, &next, LAPPING_ROWS));
     assert_true(peer_publish(stalled, IPC_ASYNC, next, 1));
@@ -571,6 +606,7 @@ static void one_that_is_cut_off_is_told_why_and_where_to_resume(void **state)
     struct value *cut = read_rows(stalled, &next, LAPPING_ROWS);
     assert_non_null(cut);
     assert_string_equal(symbol_text(cut->items[0]->symbols[0]), ".u.cut");
+    assert_non_null(memmem(cut->items[2]->chars, cut->items[2]->count, "max_lag", 7));
     assert_null(peer_receive(stalled));
     kdb_close(stalled);
     stalled = peer_connect(plant.port);
@@ -578,6 +614,29 @@ static void one_that_is_cut_off_is_told_why_and_where_to_resume(void **state)
     value_release(cut);
     assert_null(read_rows(stalled, &next, LAPPING_ROWS));
     kdb_close(stalled);
+    plant_stop(plant);
+}
+
+static void an_edge_that_is_lapped_reads_on_from_the_files(void **state)
+{
+    struct test_plant plant = start("gateways: 2\n");
+    struct kdb_client *subscriber = peer_connect(plant.port), *feed = NULL;
+    peer_ask(subscriber, ".u.sub[`trade;`]");
+    assert_true(peer_publish(subscriber, IPC_ASYNC, 0, 1));
+    int64_t next = 0;
+    assert_null(read_rows(subscriber, &next, 1));
+    bool is_first = atol(peer_ask(subscriber, ".z.w")) % 2;
+    pid_t its_gateway =
+        status_number(is_first ? "processes.gateway.pid" : "processes.gateway2.pid");
+    assert_true(its_gateway > 0);
+    kill(its_gateway, SIGSTOP);
+    feed = peer_connect(plant.port);
+    for (int64_t first = 1; first < LAPPING_ROWS / 2; first += 50000)
+        assert_true(peer_publish(feed, IPC_SYNC, first, 50000));
+    kill(its_gateway, SIGCONT);
+    assert_null(read_rows(subscriber, &next, LAPPING_ROWS / 2 + 1));
+    kdb_close(feed);
+    kdb_close(subscriber);
     plant_stop(plant);
 }
 
@@ -612,6 +671,7 @@ int main(int argc, char **argv)
         scratch_test(subscriptions_are_added_to_and_listed_as_in_u_q),
         scratch_test(an_async_call_can_answer_through_its_handle),
         scratch_test(a_feed_that_sends_times_of_day_in_utc_is_named),
+        scratch_test(subscribers_who_come_and_go_each_get_their_own_symbols),
         scratch_test(the_day_ends_between_its_last_row_and_the_next_days_first),
         scratch_test(the_wall_clock_ends_a_day_that_has_no_rows),
         scratch_test(a_timer_holds_rows_until_it_fires_or_enough_wait),
@@ -620,6 +680,7 @@ int main(int argc, char **argv)
         scratch_test(r_q_gets_each_row_once_from_the_log_and_then_live),
         scratch_test(a_stalled_subscriber_holds_nobody_back_and_loses_nothing),
         scratch_test(one_that_is_cut_off_is_told_why_and_where_to_resume),
+        scratch_test(an_edge_that_is_lapped_reads_on_from_the_files),
         scratch_test(a_new_column_reaches_only_those_who_subscribe_after_it),
     };
     if (argc > 1)

@@ -42,6 +42,8 @@ tp_sources = files(
   'publish/tplog_load.c',
   'publish/tplog_overlap.c',
   'publish/update.c',
+  'publish/update_check.c',
+  'publish/update_pack.c',
   'subscribe/batcher.c',
   'subscribe/day_log.c',
   'subscribe/delivery.c',

@@ -106,9 +106,10 @@ void access_close(struct access *access)
 
 /* Gives why not, or NULL. A password that has matched is known at once the next time, so a
  * thousand clients of one user cost one check. */
-static const char *check_password(struct access *access, const json_t *grant, const char *user,
-                                  const char *password)
+static const char *check_password(const struct client *client, const json_t *grant,
+                                  const char *user, const char *password)
 {
+    struct access *access = client->gateway->access;
     g_autofree char *all =
         g_strjoin(":", json_string_value(json_object_get(grant, "hash")), user, password, NULL);
     uint8_t digest[crypto_generichash_BYTES];
@@ -129,7 +130,7 @@ static const char *check_password(struct access *access, const json_t *grant, co
 
     while (sem_wait(&access->checks) != 0)
         ;
-    bool matches = password_matches(grant, password);
+    bool matches = !client->finished && password_matches(grant, password);
     sem_post(&access->checks);
     pthread_mutex_lock(&access->lock);
     g_hash_table_remove(access->in_hand, proof);
@@ -146,7 +147,7 @@ static const char *find_grant(struct client *client, json_t *users, const char *
     const json_t *own = json_object_get(users, user), *decoy = NULL;
     if (*password && json_object_get(own, "hash")) {
         *found = user;
-        return check_password(client->gateway->access, own, user, password);
+        return check_password(client, own, user, password);
     }
     struct network network, narrowest = {0};
     const char *name;
@@ -166,7 +167,7 @@ static const char *find_grant(struct client *client, json_t *users, const char *
         return "no password, and its network has no grant";
     /* So that a refusal is the same, and takes as long, whether or not the user exists. */
     g_autofree char *tried = g_strconcat(user, ":", password, NULL);
-    const char *delay = decoy ? check_password(client->gateway->access, decoy, tried, "") : NULL;
+    const char *delay = decoy ? check_password(client, decoy, tried, "") : NULL;
     return delay == later || delay == crowded ? delay : "unknown user";
 }
 
