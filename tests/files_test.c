@@ -98,7 +98,7 @@ static void a_running_plant_takes_late_rows_for_a_closed_date(void **state)
 static void files_that_overlap_add_only_what_is_missing(void **state)
 {
     run_ok("tickctl gen --taq taq " MARKET " && tickctl load --db whole taq/*TRADE*");
-    run_ok("cp taq/*TRADE* all && head -1000 all >early && sed 2,700d all | head -1500 >middle && "
+    run_ok("cp taq/*TRADE* all && head -1000 all >early && sed '2,700d;2200,$d' all >middle && "
            "awk -F'|' 'NR == 1 || $3 < \"M\"' all >some");
     const char *load = "tickctl load --date 2026-07-13 --db";
     run_ok("%s db early", load);
