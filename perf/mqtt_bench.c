@@ -1,6 +1,6 @@
 /* Ticks through a real mosquitto on loopback at QoS 1: into tickd beside mosquitto_sub, and out of
  * it beside mosquitto_pub. The two take turns, and the other end is the same client for both.
- * The argument is how many turns each has. */
+ * The arguments are how many turns each has, and `backlog` or `shapes` for only that. */
 #include <fcntl.h>
 #include <glib.h>
 #include <netinet/in.h>
@@ -18,6 +18,8 @@
 #include "tp/live.h"
 
 #define MESSAGES 30000 /* mosquitto_pub loses count once its packet ids wrap. */
+#define BATCH_TICKS 50
+#define NOTE_BYTES 2000
 #define ROUNDS_MAX 99
 #define TARGET 0.9
 #define SETTLE_NS (300 * NS_PER_MS)
@@ -25,9 +27,9 @@
 #define TABLE                                                                       \
     "([]time:`timespan$();sym:`$();exchange:`$();currency:`$();askPrice:`float$();" \
     "askSize:`float$();bidPrice:`float$();bidSize:`float$();tradePrice:`float$();"  \
-    "tradeSize:`float$())\n"
+    "tradeSize:`float$();note:())\n"
 
-static int rounds = 5, broker_port;
+static int rounds = 5, broker_port, messages = MESSAGES;
 static uint64_t stored;
 static struct live *live;
 
@@ -84,7 +86,7 @@ static pid_t start_subscriber(const char *filter, const char *path)
     pid_t pid = start(NULL,
                       "exec mosquitto_sub -h 127.0.0.1 -p %d -V 5 -q 1 -c -x 1 -i peer%d -t '%s' "
                       "-D connect receive-maximum %d -C %d -W 60 > %s",
-                      broker_port, ++sessions, filter, MQTT_WINDOW_DEFAULT, MESSAGES, path);
+                      broker_port, ++sessions, filter, MQTT_WINDOW_DEFAULT, messages, path);
     clock_sleep_ns(SETTLE_NS);
     return pid;
 }
@@ -138,12 +140,12 @@ static void await_health(void)
 }
 
 /* From the plant's memory, as asking for its status would take CPU from what is measured. */
-static void await_durable(uint64_t messages)
+static void await_durable(uint64_t count)
 {
     const struct tally *tally = &live->ledger->feeds[plant_find_feed(live->plant, "in")].total;
     const struct ring_header *ring = live->ring.header;
     for (int64_t began = clock_steady_ns();
-         tally_of(tally, FATE_STORED) != messages || ring->durable < ring->reserved;
+         tally_of(tally, FATE_STORED) != count || ring->durable < ring->reserved;
          clock_sleep_ns(NS_PER_MS))
         require(clock_steady_ns() - began < PATIENCE_NS, "tickd stores every tick once");
 }
@@ -152,7 +154,7 @@ static void await_durable(uint64_t messages)
 
 static double rate_since(int64_t began_ns)
 {
-    return (double)MESSAGES * NS_PER_SECOND / (clock_steady_ns() - began_ns);
+    return (double)messages * NS_PER_SECOND / (clock_steady_ns() - began_ns);
 }
 
 /* With a backlog, the subscriber is stopped until the broker has all the messages. */
@@ -174,7 +176,7 @@ static double move_in(bool is_tickd, bool has_backlog, const char *lines)
         kill(subscriber, SIGCONT);
     }
     if (is_tickd)
-        await_durable(stored += MESSAGES);
+        await_durable(stored += messages);
     else
         finish(subscriber, "mosquitto_sub gets every message");
     double rate = rate_since(began);
@@ -202,9 +204,11 @@ static void report(const char *name, double *ours, double *peer, const char *pee
     qsort(ours, rounds, sizeof *ours, compare);
     qsort(peer, rounds, sizeof *peer, compare);
     double ratio = ours[rounds / 2] / peer[rounds / 2];
-    printf("%-22s tickd %6.0f/s   %s %6.0f/s   %3.0f%%, target %.0f%%%s\n", name, ours[rounds / 2],
-           peer_name, peer[rounds / 2], 100 * ratio, 100 * TARGET,
-           ratio < TARGET ? ", MISSED" : "");
+    printf("%-22s tickd %6.0f/s   %s %6.0f/s   %3.0f%%", name, ours[rounds / 2], peer_name,
+           peer[rounds / 2], 100 * ratio);
+    if (messages == MESSAGES)
+        printf(", target %.0f%%%s", 100 * TARGET, ratio < TARGET ? ", MISSED" : "");
+    putchar('\n');
     fflush(stdout);
 }
 
@@ -215,7 +219,7 @@ static char *load_lines(const char *path)
     return lines;
 }
 
-static void measure_in(const char *programs, bool has_backlog)
+static char *make_ticks(const char *programs)
 {
     pid_t listener = start_subscriber("EQ/#", "ticks");
     finish(start(NULL,
@@ -224,14 +228,36 @@ static void measure_in(const char *programs, bool has_backlog)
                  programs, broker_port, MESSAGES, MESSAGES),
            "tickctl gen");
     finish(listener, "gather the ticks");
-    g_autofree char *lines = load_lines("ticks");
+    return load_lines("ticks");
+}
+
+static void measure_in(const char *name, const char *lines, bool has_backlog)
+{
     double ours[ROUNDS_MAX], peer[ROUNDS_MAX];
     for (int round = 0; round < rounds; round++) {
         ours[round] = move_in(true, has_backlog, lines);
         peer[round] = move_in(false, has_backlog, lines);
     }
-    report(has_backlog ? "In, from a backlog" : "In, as they are sent", ours, peer,
-           "mosquitto_sub");
+    report(name, ours, peer, "mosquitto_sub");
+}
+
+/* mosquitto_sub does not look inside a message, so these have no target. */
+static void measure_shapes(const char *lines)
+{
+    g_auto(GStrv) ticks = g_strsplit(lines, "\n", -1);
+    g_autofree char *note = g_strnfill(NOTE_BYTES, 'x');
+    g_autoptr(GString) wide = g_string_new(NULL), batches = g_string_new(NULL);
+    messages = MESSAGES / 10;
+    for (int m = 0; m < messages; m++) {
+        g_string_append_printf(wide, "{\"note\":\"%s\",%s\n", note, strchr(ticks[m], '"'));
+        for (int t = 0; t < BATCH_TICKS; t++)
+            g_string_append_printf(batches, "%c%s", t ? ',' : '[',
+                                   ticks[(m * BATCH_TICKS + t) % MESSAGES]);
+        g_string_append(batches, "]\n");
+    }
+    measure_in("In, with 2 KB of text", wide->str, true);
+    measure_in("In, arrays of 50", batches->str, true);
+    messages = MESSAGES;
 }
 
 static void measure_out(void)
@@ -293,9 +319,16 @@ int main(int argc, char **argv)
     await_health();
     struct error err;
     require((live = live_acquire(live_source_new("db"), &err)), err.text);
-    measure_in(programs, false);
-    measure_in(programs, true);
-    measure_out();
+    g_autofree char *ticks = make_ticks(programs);
+    const char *part = argc > 2 ? argv[2] : NULL;
+    if (!part)
+        measure_in("In, as they are sent", ticks, false);
+    if (!part || !strcmp(part, "backlog"))
+        measure_in("In, from a backlog", ticks, true);
+    if (!part)
+        measure_out();
+    if (!part || !strcmp(part, "shapes"))
+        measure_shapes(ticks);
     kill(plant, SIGTERM);
     finish(plant, "tickd stops");
     kill(broker, SIGTERM);

@@ -554,8 +554,9 @@ static void a_users_program_follows_by_position_and_publishes_back(void **state)
     plant_stop(plant);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    cmocka_set_test_filter(argc > 1 ? argv[1] : NULL);
     const struct CMUnitTest tests[] = {
         scratch_test(late_cancelled_and_corrected_trades_revise_a_published_bar),
         scratch_test(open_bars_reach_a_plain_subscriber_before_the_end_of_their_date),

@@ -2,6 +2,7 @@
 #include <arpa/inet.h>
 #include <unistd.h>
 
+#include "tests/support/broker.h"
 #include "tests/support/plant.h"
 
 #define CAPPED "ulimit -t 10; export ASAN_OPTIONS=hard_rss_limit_mb=1000; "
@@ -30,6 +31,12 @@ static void assert_refused(const char *command, const struct excess *cases, size
     assert_int_equal(wrong, 0);
 }
 
+/* Each leaves a printf open. $HELD is the address of the test's own broker. */
+#define UPSTREAM "printf 'upstreams: {name: u, connect: '$HELD', "
+#define BROKER "printf 'mqtt: {connect: '$HELD', "
+#define BRIDGE BROKER "in: {name: b, table: trade, "
+#define DERIVE "printf 'derived:\\n- name: d\\n  query: >\\n    "
+
 static void a_config_past_a_limit(void **state)
 {
     static const struct excess cases[] = {
@@ -47,9 +54,28 @@ static void a_config_past_a_limit(void **state)
         {"echo feeds:; each 513 '- {name: f%d, protocol: iex}\\n'", "to 512"},
         {"echo 'feeds: [{name: f, protocol: iex, lines: ['; n 5 '{port: p},'; echo ']}]'", "to 4"},
         {"echo derived:; each 65 '- {name: d%d, query: select from trade}\\n'", "to 64"},
+        {"echo upstreams:; each 17 '- {name: u%d, connect: '$HELD'}\\n'", "to 16"},
+        {UPSTREAM "tables: ['; each 257 t%d,; echo ']}'", "to 256"},
+        {UPSTREAM "symbols: ['; each 16385 S%d,; echo ']}'", "to 16384"},
+        {"echo mqtt:; each 9 '- {connect: '$HELD'}\\n'", "to 8"},
+        {BROKER "in: ['; each 17 '{name: b%d, table: trade, topics: x},'; echo ']}'", "to 16"},
+        {BROKER "out: ['; each 17 '{name: b%d, table: trade, topic: x},'; echo ']}'", "to 16"},
+        {BRIDGE "topics: ['; each 33 x%d,; echo ']}}'", "to 32"},
+        {BRIDGE "topics: '; n 128 x/; echo 'x}}'", "more than 128 levels"},
+        {BRIDGE "topics: '; n 65536 x; echo '}}'", "no topic"},
+        {BRIDGE "topics: x, fields: {'; each 257 'c%d: k,'; echo '}}}'", "256"},
+        {BRIDGE "topics: x, window: 16385}}'", "to 16384"},
+        {DERIVE
+         "'; n 8 '(select count i by sym from trade) uj '; echo 'select count i by sym from trade'",
+         "8 tables"},
+        {DERIVE "select '; each 2048 'c%d:sum price+%d,'; echo 'count i by sym from trade'",
+         "2047 aggregates"},
         {"echo functions:; each 65 '- f%d.q\\n'", "to 64"},
     };
+    struct test_broker broker = broker_start("");
+    g_setenv("HELD", text_of("127.0.0.1:%d", broker.port), true);
     assert_refused("tickd -c in --db db --port 0", cases, COUNT_OF(cases));
+    broker_stop(broker);
 }
 
 #define TABLE_HEAD "([]time:`timespan$();sym:`$()"

@@ -59,7 +59,7 @@ static void freeze(int64_t pid)
 /* Its receipts are written, and it is waiting for capture. */
 static void await_held_up(int64_t engine)
 {
-    wait_until(run("test $(stat -c %%s db/mqtt/in.receipts) -gt 16 && "
+    wait_until(run("! cmp -s -i 16 -n 32 db/mqtt/in.receipts /dev/zero && "
                    "grep -q '(mqtt) S' /proc/%d/task/*/stat",
                    (int)engine)
                    .status == 0);
@@ -214,6 +214,43 @@ static void a_refused_row_waits_and_one_that_is_too_large_is_counted(void **stat
     broker_stop(broker);
 }
 
+/* A packet is 18 bytes and the symbol. */
+static void rows_pass_up_to_the_last_byte_of_the_brokers_limit(void **state)
+{
+    struct test_broker broker = broker_start("max_packet_size 100\n");
+    GPid listener = broker_listen(broker, "out/#");
+    struct test_plant plant = start(broker, SCHEMA, OUT);
+    run_ok("tickctl query --connect %d '.u.upd[`t;(`$(78+til 9)#\\:\"A\";1+til 9)];"
+           ".u.upd[`t;(`B;0)]'",
+           plant.port);
+    wait_until(count_heard("grep B") == 1);
+    assert_string_equal(run_ok("cut -d: -f2 heard | tr -d '}\\n'"), "123450");
+    wait_until(status_number("feeds.out.rejected") == 4);
+    assert_int_equal(status_number("bridges.out.connections"), 1);
+    process_stop(listener, SIGTERM);
+    plant_stop(plant);
+    broker_stop(broker);
+}
+
+static void a_copy_of_the_directory_leaves_the_session_alone(void **state)
+{
+    struct test_broker broker = broker_start("");
+    plant_stop(start(broker, SCHEMA, IN));
+    send_numbers(broker, 0, 10);
+    run_ok("mv db original && cp -a original db");
+    struct test_plant plant = plant_start("-c db.yaml");
+    wait_until(strstr(status_string("problems.0"), "this directory is a copy"));
+    const char *advice = text_of("%s", strstr(status_string("problems.0"), "client_id: "));
+    assert_int_equal(status_number("bridges.in.connections"), 0);
+    plant_stop(plant);
+    plant = start(broker, SCHEMA,
+                  text_of("in: [{name: in, table: t, topics: 'in/{sym}', %.*s}]",
+                          (int)strcspn(advice, "'"), advice));
+    await_each_once(10);
+    plant_stop(plant);
+    broker_stop(broker);
+}
+
 static void what_the_broker_drops_or_forgets_is_a_gap(void **state)
 {
     struct test_broker broker = broker_start("max_queued_messages 50\n");
@@ -250,8 +287,9 @@ static void what_the_broker_drops_or_forgets_is_a_gap(void **state)
     broker_stop(broker);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    cmocka_set_test_filter(argc > 1 ? argv[1] : NULL);
     const struct CMUnitTest tests[] = {
         scratch_test(nothing_is_acknowledged_before_it_is_in_the_journal),
         scratch_test(what_was_stored_and_not_acknowledged_is_known_when_it_comes_again),
@@ -260,6 +298,8 @@ int main(void)
         scratch_test(and_so_it_does_by_mqtt_3),
         scratch_test(publishing_resumes_from_its_place_with_no_repeat_after_a_clean_stop),
         scratch_test(a_refused_row_waits_and_one_that_is_too_large_is_counted),
+        scratch_test(rows_pass_up_to_the_last_byte_of_the_brokers_limit),
+        scratch_test(a_copy_of_the_directory_leaves_the_session_alone),
         scratch_test(what_the_broker_drops_or_forgets_is_a_gap),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

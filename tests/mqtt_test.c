@@ -93,7 +93,8 @@ static void bad_messages_are_counted_and_kept_and_the_stream_goes_on(void **stat
                 "{\"symbol\":\"KO\",\"time\":\"10:00\",\"date\":\"2020-02-30\"}\n"
                 "{\"symbol\":\"KO\",\"time\":\"10:00\",\"date\":\"9999-01-01\"}\n"
                 "{\"time\":\"10:00\"}\n{\"symbol\":5,\"time\":\"10:00\"}\n[]\n");
-    broker_send(broker, TICK_TOPIC, text_of("%*s", 2 << 20, "{" GOOD "}"));
+    broker_send(broker, TICK_TOPIC, text_of("%*s", (1 << 20) + 1, "{" GOOD "}"));
+    broker_send(broker, TICK_TOPIC, text_of("%*s", 1 << 20, "[]"));
     g_autofree char *deep = g_strnfill(100000, '[');
     broker_send(broker, TICK_TOPIC, deep);
     broker_send(broker, TICK_TOPIC, "\ufeff[{" GOOD ",\"askSize\":2.0,\"more\":{}},{" GOOD "}]");
@@ -101,8 +102,8 @@ static void bad_messages_are_counted_and_kept_and_the_stream_goes_on(void **stat
     assert_string_equal(query_rows("select sym,askSize from prices"), "KO,2\nKO,");
     assert_string_equal(
         run_ok("tickctl status --db db | grep -o 'ticks: .* rejected (.*)'"),
-        "ticks: 21 received = 1 stored + 0 duplicate + 1 ignored + 19 rejected "
-        "(noRow 1, badLength 1, badMessage 7, badTime 5, badSymbol 2, badValue 4)\n");
+        "ticks: 22 received = 1 stored + 0 duplicate + 2 ignored + 19 rejected "
+        "(noRow 2, badLength 1, badMessage 7, badTime 5, badSymbol 2, badValue 4)\n");
     assert_contains(read_file(plant.log), "rejected and kept raw: it is not JSON");
     run_ok("tickctl journal dump --db db > dump && grep -q '4b4f007b6f6f7073' dump"); /* KO {oops */
     assert_int_equal(status_number("healthy"), 1);
@@ -207,16 +208,48 @@ static void a_retained_message_is_taken_once(void **state)
     broker_stop(broker);
 }
 
+static void by_mqtt_5_each_new_filter_takes_its_retained_messages_once(void **state)
+{
+    struct test_broker broker = broker_start("");
+    write_file("tick", tick("2020-06-08", "10:00"));
+    run_ok("for t in a b; do mosquitto_pub -h 127.0.0.1 -p %d -q 1 -r -t $t -f tick; done",
+           broker.port);
+    for (int run = 1; run <= 3; run++) {
+        struct test_plant plant =
+            start(broker, PRICES,
+                  text_of("in: {name: ticks, table: prices, topics: [%s], fields: {sym: symbol}}",
+                          run == 1 ? "a" : "a, b"));
+        broker_send(broker, "a", "{oops");
+        wait_until(status_number("feeds.ticks.rejected") == run);
+        assert_int_equal(status_number("feeds.ticks.stored"), MIN(run, 2));
+        plant_stop(plant);
+    }
+    broker_stop(broker);
+}
+
 static void assert_unhealthy(const char *broker, const char *problem)
 {
     write_file("db.yaml",
                text_of(SMALL_MEMORY "schema: sym.q\nmqtt: {%s, " TICKS_IN "}\n", broker));
     struct test_plant plant = plant_start("-c db.yaml");
-    wait_until(!strstr(status_string("problems.0"), "is connecting"));
-    assert_contains(status_string("problems.0"), problem);
+    wait_until(strstr(status_string("problems.0"), problem));
     assert_null(strstr(run("tickctl status --db db --json").out, "sesame"));
     plant_stop(plant);
     assert_null(strstr(read_file(plant.log), "sesame"));
+}
+
+static void a_broker_that_cannot_keep_the_promise_is_refused(void **state)
+{
+    write_file("sym.q", PRICES);
+    struct test_broker broker = broker_start("max_qos 0\n");
+    assert_unhealthy(text_of("connect: '127.0.0.1:%d'", broker.port), "allows only QoS 0");
+    broker_stop(broker);
+    broker = broker_start("retain_available false\n");
+    assert_unhealthy(
+        text_of("connect: '127.0.0.1:%d', out: {name: o, table: prices, topic: x, retain: true}",
+                broker.port),
+        "it retains no messages");
+    broker_stop(broker);
 }
 
 static void tls_is_verified_and_passwords_are_never_shown(void **state)
@@ -224,7 +257,8 @@ static void tls_is_verified_and_passwords_are_never_shown(void **state)
     run_ok(
         "for who in good other; do openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 "
         "-nodes -subj /CN=$who -addext subjectAltName=IP:127.0.0.1 -keyout $who.key "
-        "-out $who.pem; done; mosquitto_passwd -b -c passwords desk sesame; echo sesame > secret");
+        "-out $who.pem; done; mosquitto_passwd -b -c passwords desk sesame; printf 'sesame\\r\\n' "
+        "> secret");
     struct test_broker broker =
         broker_start("certfile good.pem\nkeyfile good.key\npassword_file passwords\n");
     struct test_plant plant =
@@ -285,8 +319,9 @@ static void a_mistake_in_the_config_is_named_with_its_line(void **state)
     broker_stop(broker);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    cmocka_set_test_filter(argc > 1 ? argv[1] : NULL);
     const struct CMUnitTest tests[] = {
         scratch_test(a_tick_has_its_time_from_any_offset_and_spelling),
         scratch_test(the_published_sample_ticks_load_as_printed),
@@ -295,6 +330,8 @@ int main(void)
         scratch_test(any_symbol_and_any_type_survive_a_trip_out_and_in),
         scratch_test(an_output_has_the_shape_that_is_asked_for_and_gets_text_loads),
         scratch_test(a_retained_message_is_taken_once),
+        scratch_test(by_mqtt_5_each_new_filter_takes_its_retained_messages_once),
+        scratch_test(a_broker_that_cannot_keep_the_promise_is_refused),
         scratch_test(tls_is_verified_and_passwords_are_never_shown),
         scratch_test(a_mistake_in_the_config_is_named_with_its_line),
     };

@@ -32,6 +32,8 @@ struct bridge {
 MUST_USE bool bridge_subscribe(struct bridge *bridge, struct error *err);
 MUST_USE bool bridge_publish(struct bridge *bridge, struct error *err);
 
+/* DIR/mqtt/NAME.EXTENSION, to free. */
+char *bridge_path(const struct bridge *bridge, const char *extension);
 /* Commits, and returns once all that the bridge has added is on disk. */
 MUST_USE bool bridge_sync(struct bridge *bridge, struct error *err);
 /* Says so in the status and the log. */

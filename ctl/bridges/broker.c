@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <glib.h>
+#include <inttypes.h>
 #include <mqtt_protocol.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -10,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/fs.h"
+#include "base/log.h"
 
 #define KEEPALIVE_SECONDS 10
 #define GREETING_NS (10 * NS_PER_SECOND)
@@ -19,6 +21,7 @@ struct broker {
     struct mosquitto *client;
     struct broker_session session;
     bool is_v5, is_greeted, kept_session;
+    uint32_t packet_max; /* The broker's, or 0. */
     bool may_have_input; /* That poll() would not see, inside TLS. */
     size_t events, bytes;
     GHashTable *subscribing; /* Filters by packet id. */
@@ -93,7 +96,26 @@ static void on_log(struct mosquitto *client, void *context, int level, const cha
         refuse(broker, "%s", text);
 }
 
-static void on_connect(struct mosquitto *client, void *context, int reason, int flags)
+/* The library would clear the flag of a message that the broker cannot retain, and say nothing. */
+static void take_terms(struct broker *broker, const mosquitto_property *terms)
+{
+    uint8_t most_qos = 2, can_retain = true;
+    uint32_t expiry = UINT32_MAX;
+    mosquitto_property_read_byte(terms, MQTT_PROP_MAXIMUM_QOS, &most_qos, false);
+    mosquitto_property_read_byte(terms, MQTT_PROP_RETAIN_AVAILABLE, &can_retain, false);
+    mosquitto_property_read_int32(terms, MQTT_PROP_MAXIMUM_PACKET_SIZE, &broker->packet_max, false);
+    mosquitto_property_read_int32(terms, MQTT_PROP_SESSION_EXPIRY_INTERVAL, &expiry, false);
+    if (!most_qos)
+        refuse(broker, "it allows only QoS 0, at which messages are lost unseen");
+    if (!can_retain && broker->session.retains)
+        refuse(broker, "it retains no messages; take 'retain' out of the bridge");
+    if (expiry != UINT32_MAX && broker->session.on_message)
+        log_warning("the broker keeps the messages of %s for only %" PRIu32 " s of an outage",
+                    broker->session.client_id, expiry);
+}
+
+static void on_connect(struct mosquitto *client, void *context, int reason, int flags,
+                       const mosquitto_property *terms)
 {
     (void)client;
     struct broker *broker = context;
@@ -104,6 +126,8 @@ static void on_connect(struct mosquitto *client, void *context, int reason, int 
     else if (reason)
         refuse(broker, "it refuses the connection: %s",
                broker->is_v5 ? mosquitto_reason_string(reason) : mosquitto_connack_string(reason));
+    else
+        take_terms(broker, terms);
 }
 
 static void on_disconnect(struct mosquitto *client, void *context, int reason)
@@ -178,7 +202,7 @@ static bool secure(struct broker *broker, const struct broker_options *options, 
     if (options->password_file && !(stored = fs_read_text(options->password_file, 64 * KIB, err)))
         return false;
     if (stored)
-        *strchrnul(stored, '\n') = 0;
+        stored[strcspn(stored, "\r\n")] = 0;
     int code = mosquitto_username_pw_set(client, options->user, stored ?: options->password);
     if (!code && uses_tls(options) && !options->ca)
         code = mosquitto_int_option(client, MOSQ_OPT_TLS_USE_OS_CERTS, true);
@@ -199,7 +223,7 @@ static bool dial(struct broker *broker, const struct address *address, struct er
     mosquitto_int_option(client, MOSQ_OPT_RECEIVE_MAXIMUM, window);
     mosquitto_int_option(client, MOSQ_OPT_SEND_MAXIMUM, window);
     mosquitto_log_callback_set(client, on_log);
-    mosquitto_connect_with_flags_callback_set(client, on_connect);
+    mosquitto_connect_v5_callback_set(client, on_connect);
     mosquitto_disconnect_callback_set(client, on_disconnect);
     mosquitto_subscribe_callback_set(client, on_subscribe);
     mosquitto_message_callback_set(client, on_message);
@@ -263,7 +287,7 @@ void broker_close(struct broker *broker, bool politely)
 bool broker_subscribe(struct broker *broker, const char *filter, bool with_retained,
                       struct error *err)
 {
-    int id, flags = broker->is_v5 && !with_retained ? MQTT_SUB_OPT_SEND_RETAIN_NEVER : 0;
+    int id, flags = with_retained ? MQTT_SUB_OPT_SEND_RETAIN_NEW : MQTT_SUB_OPT_SEND_RETAIN_NEVER;
     if (!went_well(broker, mosquitto_subscribe_v5(broker->client, &id, filter, 1, flags, NULL),
                    err))
         return false;
@@ -281,13 +305,24 @@ bool broker_is_subscribed(const struct broker *broker)
     return !g_hash_table_size(broker->subscribing);
 }
 
-int broker_publish(struct broker *broker, const char *topic, const void *payload, size_t size,
-                   bool retain, struct error *err)
+/* The library counts two bytes short, and a broker hangs up on a packet that is too large. */
+static size_t publish_packet_size(const char *topic, size_t payload_size)
 {
+    size_t rest = 2 + strlen(topic) + 2 + 1 + payload_size; /* With an id and no properties. */
+    return 1 + (g_bit_storage(rest) + 6) / 7 + rest;
+}
+
+int broker_publish(struct broker *broker, const char *topic, const void *payload, size_t size,
+                   struct error *err)
+{
+    if (broker->packet_max && publish_packet_size(topic, size) > broker->packet_max)
+        return error_set(err, "it is over the broker's %" PRIu32 " bytes", broker->packet_max), 0;
     int id, code = mosquitto_publish(broker->client, &id, topic, MIN(size, INT_MAX), payload, 1,
-                                     retain);
+                                     broker->session.retains);
     if (went_well(broker, code, err))
         return id;
+    if (code == MOSQ_ERR_INVAL)
+        error_set(err, "its topic is empty or longer than 65,535 bytes");
     return code == MOSQ_ERR_INVAL || code == MOSQ_ERR_MALFORMED_UTF8 ||
                    code == MOSQ_ERR_PAYLOAD_SIZE || code == MOSQ_ERR_OVERSIZE_PACKET
                ? 0

@@ -17,6 +17,7 @@ struct broker_session {
     /* `reason` is MQTT 5's code. May be NULL. */
     void (*on_acknowledged)(void *context, int id, int reason);
     void *context;
+    bool retains; /* What it publishes. */
 };
 
 struct broker;
@@ -32,14 +33,15 @@ bool broker_kept_session(const struct broker *broker);
 /* With `politely` it writes what is queued and says goodbye. Accepts NULL. */
 void broker_close(struct broker *broker, bool politely);
 
-/* All at QoS 1. A refused subscription makes a later read fail. */
+/* All at QoS 1. A refused subscription makes a later read fail. Retained messages come only for one
+ * that the session lacks; but by MQTT 3.1.1 they always do. */
 MUST_USE bool broker_subscribe(struct broker *broker, const char *filter, bool with_retained,
                                struct error *err);
 MUST_USE bool broker_unsubscribe(struct broker *broker, const char *filter, struct error *err);
 bool broker_is_subscribed(const struct broker *broker);
-/* Gives the message's id, 0 if the broker could never take it, or -1. */
+/* Gives the message's id, or else sets `err`: 0 if the broker could never take it, or -1. */
 int broker_publish(struct broker *broker, const char *topic, const void *payload, size_t size,
-                   bool retain, struct error *err);
+                   struct error *err);
 
 MUST_USE bool broker_write(struct broker *broker, struct error *err);
 /* Waits so long for input, and then takes what has come, or until the callbacks have had `most`. */

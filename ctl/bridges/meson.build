@@ -7,6 +7,7 @@ ctl_sources += files(
   'mqtt.c',
   'publish.c',
   'receipts.c',
+  'session_file.c',
   'subscribe.c',
   'topic.c',
 )

@@ -122,6 +122,12 @@ bool mqtt_register(const struct mqtt_options *options, struct plant *plant, cons
 
 /* Running */
 
+char *bridge_path(const struct bridge *bridge, const char *extension)
+{
+    return g_strdup_printf("%s/mqtt/%s.%s", link_plant(bridge->link)->directory,
+                           bridge->options->name, extension);
+}
+
 bool bridge_sync(struct bridge *bridge, struct error *err)
 {
     return publisher_commit(bridge->publisher, err) &&

@@ -154,8 +154,10 @@ static void send_rows(struct sender *sender, struct value *rows, int32_t date)
         json_out_row(sender->encoder, row, &sender->topic, &sender->payload);
         struct error err;
         int id = broker_publish(sender->broker, sender->topic.start, sender->payload.start,
-                                output_held(&sender->payload), bridge->options->retain, &err);
+                                output_held(&sender->payload), &err);
         require(id >= 0, &err);
+        if (!id)
+            bridge_complain(bridge, "a row is not published: %s", err.text);
         sender->next.rows++;
         sender->flights[sender->sent++ % WINDOW] =
             (struct flight){sender->next, id, id ? 0 : MQTT_RC_PACKET_TOO_LARGE, !id};
@@ -310,7 +312,7 @@ bool bridge_publish(struct bridge *bridge, struct error *err)
     g_autofree struct sender *sender = g_new0(struct sender, 1);
     sender->bridge = bridge;
     struct broker_session session = {bridge->client_id, WINDOW, .on_acknowledged = note_answer,
-                                     .context = sender};
+                                     .context = sender, .retains = bridge->options->retain};
     if (!find_start(sender, err) ||
         !(sender->broker = broker_connect(bridge->broker, &session, err)))
         return false;

@@ -39,8 +39,9 @@ static bool load(struct receipts *receipts, uint64_t plant_id, struct error *err
     if (memcmp(receipts->slots, &header, sizeof header) == 0)
         return true;
     memset(receipts->slots, 0, sizeof receipts->slots);
-    return file_truncate(&receipts->file, 0, err) &&
-           file_write(&receipts->file, &header, sizeof header, 0, err);
+    receipts->slots[0] = header;
+    /* At its full size, so that a later sync has no metadata to write. */
+    return file_write(&receipts->file, receipts->slots, sizeof receipts->slots, 0, err);
 }
 
 struct receipts *receipts_open(const char *path, uint64_t plant_id, uint64_t held,
@@ -83,6 +84,8 @@ void receipts_add(struct receipts *receipts, uint64_t receipt)
 
 bool receipts_write(struct receipts *receipts, struct error *err)
 {
+    if (receipts->written == receipts->count)
+        return true;
     while (receipts->written < receipts->count) {
         size_t first = slot_of(receipts->written + 1);
         size_t count = MIN(receipts->count - receipts->written, COUNT_OF(receipts->slots) - first);
@@ -91,5 +94,5 @@ bool receipts_write(struct receipts *receipts, struct error *err)
             return false;
         receipts->written += count;
     }
-    return true;
+    return file_sync(&receipts->file, err);
 }

@@ -2,8 +2,8 @@
  * when the broker sends them again.
  *
  * A receipt is a message's packet id, in the low 16 bits, and a hash of its topic and payload.
- * Receipts are numbered from 1 and written before their messages are journalled, and the journal
- * says how many of them hold. The file is never synced: to forget one only risks a repeated row.
+ * Receipts are numbered from 1 and synced before their messages are journalled, and the journal
+ * says how many of them hold.
  *
  * Format version 1, little-endian: a slot is u64 number | u64 receipt. The first has the version
  * and the plant's id instead, and receipt n is in slot 1 + n % RECEIPTS_KEPT. Threads: one. */

@@ -5,12 +5,11 @@
  * those begin the next message, which a crash has cut short. */
 #include <glib.h>
 
-#include "base/fs.h"
 #include "ctl/bridges/bridge.h"
 #include "ctl/bridges/json_in.h"
 #include "ctl/bridges/receipts.h"
+#include "ctl/bridges/session_file.h"
 
-#define FILTERS_FORMAT 1
 #define WAIT_MS 100
 #define ROUNDS_IN_A_WINDOW 2 /* So that the broker has room to send while we decode and sync. */
 #define IDS_IN_A_ROW 16      /* So many show that the broker counts its packet ids up. */
@@ -68,15 +67,15 @@ static void note_gap(struct bridge *bridge, enum range_state reason, const char 
 
 /* MQTT has no word for a full queue, but mosquitto gives a message its id before it drops it, and
  * after a crash it goes back to the id that it last saved. That tells nothing of a broker that
- * takes ids at random, or goes back to them on one connection. */
+ * takes ids at random, or goes back to the lowest that are free. */
 static bool follows_dropped(struct subscriber *subscriber, uint16_t id, bool is_same_connection)
 {
     if (!id)
         return false;
     size_t step = (id + UINT16_MAX - subscriber->last_id) % UINT16_MAX;
     bool is_counting = subscriber->ids_in_a_row >= IDS_IN_A_ROW;
-    subscriber->reuses_ids |=
-        is_same_connection && (!step || UINT16_MAX - step <= subscriber->bridge->options->window);
+    subscriber->reuses_ids |= is_same_connection && id <= subscriber->last_id &&
+                              subscriber->last_id <= subscriber->bridge->options->window + 1;
     subscriber->ids_in_a_row = step == 1 || is_counting ? subscriber->ids_in_a_row + 1 : 0;
     subscriber->last_id = id;
     return step != 1 && is_counting && !subscriber->reuses_ids;
@@ -119,12 +118,13 @@ static void take_message(struct subscriber *subscriber, const struct message *me
     subscriber->has_heard_id |= message->id;
     const char *topic = (const char *)subscriber->bytes->data + message->offset;
     struct error err;
-    /* A retained message comes again with every subscription. */
-    enum count fate = message->is_retained && !bridge->is_new
-                          ? COUNT_NO_ROW
-                          : json_in_read(subscriber->decoder, topic, topic + message->topic_size,
-                                         message->size - message->topic_size, now,
-                                         publisher_update(bridge->publisher), &err);
+    /* By MQTT 3.1.1 a retained message comes again at every connection. */
+    enum count fate =
+        message->is_retained && !bridge->is_new && bridge->broker->version == MQTT_VERSION_311
+            ? COUNT_NO_ROW
+            : json_in_read(subscriber->decoder, topic, topic + message->topic_size,
+                           message->size - message->topic_size, now,
+                           publisher_update(bridge->publisher), &err);
     if (fate == COUNT_STORED) {
         publisher_add(bridge->publisher, &(struct placing){.date = NULL_INT,
                                                            .skipped = subscriber->skipped,
@@ -166,34 +166,26 @@ static bool store_round(struct subscriber *subscriber, struct error *err)
     return bridge_sync(subscriber->bridge, err);
 }
 
-static char *state_path(const struct subscriber *subscriber, const char *extension)
+static json_t *wanted_subscriptions(const struct subscriber *subscriber)
 {
-    return g_strdup_printf("%s/mqtt/%s.%s", subscriber->plant->directory,
-                           subscriber->bridge->options->name, extension);
+    json_t *wanted = json_object();
+    for (size_t f = 0; f < subscriber->bridge->options->filter_count; f++)
+        json_object_set(wanted, json_in_subscription(subscriber->decoder, f), json_true());
+    return wanted;
 }
 
-/* A session keeps its subscriptions and cannot be asked for them, so NAME.json lists all that the
- * bridge has ever made, and those that the config no longer has are ended. */
-static bool subscribe(struct subscriber *subscriber, struct error *err)
+/* Those that the config no longer has are ended. A new session's retained messages may be stored
+ * already. */
+static bool subscribe(struct subscriber *subscriber, json_t *wanted, json_t *made,
+                      struct error *err)
 {
-    struct bridge *bridge = subscriber->bridge;
-    g_autofree char *path = state_path(subscriber, "json");
-    json_auto_t *saved = json_load_file(path, 0, NULL), *wanted = json_object();
-    json_auto_t *made = json_copy(json_object_get(saved, "subscriptions")) ?: json_object();
-    for (size_t f = 0; f < bridge->options->filter_count; f++)
-        json_object_set(wanted, json_in_subscription(subscriber->decoder, f), json_true());
-    json_object_update(made, wanted);
-    json_auto_t *next = json_pack("{si sO}", "version", FILTERS_FORMAT, "subscriptions", made);
-    g_autofree char *text = json_dumps(next, JSON_INDENT(1));
-    bool ok = json_equal(saved, next) || fs_replace(path, text, strlen(text), err);
-
-    const char *filter;
-    json_t *unused;
-    json_object_foreach(wanted, filter, unused) ok =
-        ok && broker_subscribe(subscriber->broker, filter, bridge->is_new, err);
-    json_object_foreach(made, filter, unused) ok =
-        ok &&
-        (json_object_get(wanted, filter) || broker_unsubscribe(subscriber->broker, filter, err));
+    struct broker *broker = subscriber->broker;
+    bool ok = true, with_retained = subscriber->bridge->is_new || broker_kept_session(broker);
+    for (void *at = json_object_iter(made); ok && at; at = json_object_iter_next(made, at)) {
+        const char *filter = json_object_iter_key(at);
+        ok = json_object_get(wanted, filter) ? broker_subscribe(broker, filter, with_retained, err)
+                                             : broker_unsubscribe(broker, filter, err);
+    }
     return ok;
 }
 
@@ -201,9 +193,8 @@ static bool resume(struct subscriber *subscriber, struct error *err)
 {
     struct bridge *bridge = subscriber->bridge;
     uint64_t messages = bridge->numbering.mark[MARK_MESSAGES];
-    g_autofree char *path = state_path(subscriber, "receipts"), *folder = g_path_get_dirname(path);
-    if (!fs_make_directory(folder, err) ||
-        !(subscriber->receipts = receipts_open(path, subscriber->plant->id, messages, err)))
+    g_autofree char *path = bridge_path(bridge, "receipts");
+    if (!(subscriber->receipts = receipts_open(path, subscriber->plant->id, messages, err)))
         return false;
     if (broker_kept_session(subscriber->broker)) {
         subscriber->is_redelivering = true;
@@ -245,9 +236,11 @@ bool bridge_subscribe(struct bridge *bridge, struct error *err)
                                     .bytes = g_byte_array_new()};
     struct broker_session session = {bridge->client_id, bridge->options->window,
                                      .on_message = gather, .context = &subscriber};
-    bool ok = (subscriber.broker = broker_connect(bridge->broker, &session, err)) &&
+    json_auto_t *wanted = begin_round(&subscriber, err) ? wanted_subscriptions(&subscriber) : NULL;
+    json_auto_t *made = wanted ? session_file_claim(bridge, wanted, err) : NULL;
+    bool ok = made && (subscriber.broker = broker_connect(bridge->broker, &session, err)) &&
               begin_round(&subscriber, err) && resume(&subscriber, err) &&
-              subscribe(&subscriber, err) && listen_to_broker(&subscriber, err);
+              subscribe(&subscriber, wanted, made, err) && listen_to_broker(&subscriber, err);
     broker_close(subscriber.broker, ok);
     receipts_close(subscriber.receipts);
     json_in_free(subscriber.decoder);

@@ -128,7 +128,7 @@ static bool send_tick(struct tick_sender *sender, const struct market_trade *tra
         seconds / 60 % 60, seconds % 60, (int)(local % NS_PER_SECOND / NS_PER_US),
         offset < 0 ? '-' : '+', zone / 60, zone % 60, number(trade->price).text, quote->asize,
         number(quote->bid).text);
-    if (broker_publish(sender->broker, topic, tick, size, false, err) <= 0)
+    if (broker_publish(sender->broker, topic, tick, size, err) <= 0)
         return give_up(sender, err);
     return ++sender->sent - sender->acknowledged < WINDOW || drain_to(sender, WINDOW - 1, err);
 }
