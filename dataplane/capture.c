@@ -270,6 +270,7 @@ void capture_set_schema(struct capture *capture, const struct schema *schema)
 {
     rdb_header(capture->context.rdb)->schema_version = schema->version;
     capture->schema = schema;
+    journal_set_schema(capture->journal, schema);
     capture->context.queues->schema_version = schema->version;
 }
 

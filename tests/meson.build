@@ -64,6 +64,7 @@ foreach name : [
   'mqtt_delivery',
   'mqtt_stats',
   'metrics',
+  'packing',
   'part',
   'print',
   'query_command',

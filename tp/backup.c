@@ -15,7 +15,7 @@
 #include "store/disk/storage.h"
 #include "tp/journal/segment.h"
 
-#define PIECE_SIZE (4 * MIB)
+#define COPY_SIZE (4 * MIB)
 
 struct backup {
     const struct plant *plant;
@@ -33,9 +33,13 @@ static bool copy_file(struct backup *backup, const char *from, const char *to,
     struct file source = {0}, copy = {0};
     bool ok = file_open(&source, from, O_RDONLY, err) &&
               file_open(&copy, to, O_WRONLY | O_CREAT | O_EXCL, err);
-    for (off_t done = 0, count = 1; ok && count && done < info->st_size; done += count) {
-        count =
-            pread(source.fd, backup->buffer, MIN(PIECE_SIZE, (size_t)(info->st_size - done)), done);
+    ok = ok && file_truncate(&copy, info->st_size, err);
+    for (off_t done = 0, count = 1; ok && count; done += count) {
+        off_t data = lseek(source.fd, done, SEEK_DATA); /* A packed journal is mostly holes. */
+        done = data >= 0 ? data : errno == ENXIO ? info->st_size : done;
+        off_t hole = lseek(source.fd, done, SEEK_HOLE),
+              end = hole > done ? MIN(hole, info->st_size) : info->st_size;
+        count = pread(source.fd, backup->buffer, CLAMP(end - done, 0, (off_t)COPY_SIZE), done);
         ok = count >= 0 ? file_write(&copy, backup->buffer, count, done, err)
                         : error_system(err, "cannot read %s", from);
         backup->progress(backup->bytes += ok ? count : 0);
@@ -180,7 +184,7 @@ bool backup_plant(const char *directory, const char *target, backup_progress *pr
     struct plant *plant = plant_read(directory, err);
     g_autofree char *whole = g_canonicalize_filename(target, NULL);
     g_autofree char *scratch = g_strconcat(whole, ".partial-XXXXXX", NULL);
-    g_autofree uint8_t *buffer = g_malloc(PIECE_SIZE);
+    g_autofree uint8_t *buffer = g_malloc(COPY_SIZE);
     struct backup backup = {plant, scratch, progress, 0, buffer};
     bool is_begun = plant && make_scratch(&backup, whole, err);
     bool ok = is_begun && copy_held(&backup, err) && fs_rename(scratch, whole, 0, err);

@@ -1,13 +1,10 @@
 #include "tp/journal/cursor.h"
 
-#include <fcntl.h>
 #include <glib.h>
 #include <inttypes.h>
-#include <unistd.h>
 
-#include "base/fs.h"
 #include "tp/journal/frame_check.h"
-#include "tp/journal/segment.h"
+#include "tp/journal/stripe.h"
 
 #define POLL_BYTES (32 * KIB) /* Stays in the cache while its reader works on it. */
 #define READ_BYTES (256 * KIB)
@@ -19,9 +16,8 @@ struct cursor {
     bool abandoned;
     uint64_t position;
 
-    struct file file;
-    uint64_t start;      /* Of that file. */
-    uint64_t next_start; /* Of the one after it, or 0 if none was seen. */
+    struct stripe_reader reader;
+    uint64_t next_start; /* Of the file after that one, or 0 if none was seen. */
     uint64_t end;        /* Of the file's frames, where the next file says; else 0. */
     bool cut_reported;
     alignas(CACHE_LINE) uint8_t buffer[FRAME_MAX + POLL_BYTES];
@@ -42,7 +38,7 @@ struct cursor *cursor_new(const struct plant *plant, const struct ring *ring, bo
 void cursor_free(struct cursor *cursor)
 {
     if (cursor)
-        file_close(&cursor->file);
+        stripe_reader_close(&cursor->reader);
     g_aligned_free(cursor);
 }
 
@@ -92,26 +88,17 @@ static bool find_file(struct cursor *cursor, struct error *err)
         return false;
     cursor->next_start = starts[next];
     cursor->end = header.previous_end;
-    file_close(&cursor->file);
-    if (!next)
-        return true;
-    cursor->start = starts[next - 1];
-    g_autofree char *path = segment_path(cursor->plant, cursor->start);
-    return segment_read_header(cursor->plant, cursor->start, &header, err) &&
-           file_open(&cursor->file, path, O_RDONLY, err);
+    stripe_reader_close(&cursor->reader);
+    return !next || stripe_reader_open(&cursor->reader, cursor->plant, starts[next - 1], err);
 }
 
 /* Fills the buffer from the file, not past `limit`. Gives the bytes read, or -1. */
 static ssize_t fill(struct cursor *cursor, uint64_t position, size_t size, uint64_t limit,
                     struct error *err)
 {
-    if (!cursor->file.path || position >= limit)
+    if (!cursor->reader.file.path || position >= limit)
         return 0;
-    ssize_t n = pread(cursor->file.fd, cursor->buffer, MIN(size, limit - position),
-                      segment_offset(cursor->start, position));
-    if (n < 0)
-        error_system(err, "cannot read %s", cursor->file.path);
-    return n;
+    return stripe_read(&cursor->reader, cursor->buffer, MIN(size, limit - position), position, err);
 }
 
 /* The size of the frame that seems to begin `offset` bytes into what fill() read, or 0. */
@@ -166,9 +153,9 @@ static bool resynchronise(struct cursor *cursor, uint64_t limit, uint64_t *found
 static enum cursor_result lose(struct cursor *cursor, uint64_t to, const char *cause,
                                struct frames *frames, struct error *err)
 {
-    if (cursor->file.path)
-        error_set(err, "%s %s at byte %" PRIu64, cursor->file.path, cause,
-                  segment_offset(cursor->start, cursor->position));
+    if (cursor->reader.file.path)
+        error_set(err, "%s %s at byte %" PRIu64, cursor->reader.file.path, cause,
+                  segment_offset(cursor->reader.start, cursor->position));
     else
         error_set(err, "the oldest files of %s/journal have expired or are missing",
                   cursor->plant->directory);
@@ -198,12 +185,13 @@ static enum cursor_result cross_hole(struct cursor *cursor, struct frames *frame
     if (found)
         return lose(cursor, found, "is damaged", frames, err);
 
-    uint64_t clean_end = cursor->file.path ? segment_clean_end(cursor->plant, cursor->start) : 0;
+    uint64_t clean_end =
+        cursor->reader.file.path ? segment_clean_end(cursor->plant, cursor->reader.start) : 0;
     bool whole =
         cursor->end ? cursor->position >= cursor->end : clean_end && cursor->position >= clean_end;
     if (whole && cursor->next_start)
         return advance(cursor, cursor->next_start, frames, CURSOR_LAPPED);
-    if (whole || (!cursor->file.path && limit == UNBOUNDED) || cursor->cut_reported)
+    if (whole || (!cursor->reader.file.path && limit == UNBOUNDED) || cursor->cut_reported)
         return CURSOR_END;
     if (limit != UNBOUNDED)
         return lose(cursor, MAX(limit, cursor->position + FRAME_UNIT), "is cut short", frames, err);
@@ -213,7 +201,8 @@ static enum cursor_result cross_hole(struct cursor *cursor, struct frames *frame
     error_set(err,
               "%s ends at byte %" PRIu64
               " without a clean stop: any journal positions from %" PRIu64 " on are lost",
-              cursor->file.path, segment_offset(cursor->start, cursor->position), cursor->position);
+              cursor->reader.file.path, segment_offset(cursor->reader.start, cursor->position),
+              cursor->position);
     return advance(cursor, cursor->position, frames, CURSOR_LOST);
 }
 

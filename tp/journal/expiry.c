@@ -19,7 +19,7 @@ static size_t count_expired(const struct plant *plant, const uint64_t *starts, s
         struct stat info;
         if (stat(path, &info) != 0)
             return 0;
-        bytes += info.st_size;
+        bytes += MIN(info.st_size, info.st_blocks * S_BLKSIZE); /* Packing leaves holes. */
         int64_t age = clock_read_ns(CLOCK_REALTIME) - info.st_mtime * NS_PER_SECOND;
         if ((limits.bytes && bytes > limits.bytes) || (limits.age_ns && age > limits.age_ns))
             return MIN(i + 1, count - 1);

@@ -15,9 +15,12 @@ struct journal;
 MUST_USE struct journal *journal_open(const struct plant *plant, const struct ring_options *options,
                                       uint64_t floor, struct error *err);
 struct ring *journal_ring(struct journal *journal);
+/* Borrows a later schema than the plant's, by which to pack. Threads: any. */
+void journal_set_schema(struct journal *journal, const struct schema *schema);
 
 /* Writes and syncs finished frames, a few MB at most, and moves `durable`. The ring keeps what
- * fails, so a later call loses nothing. */
+ * fails, so a later call loses nothing. Once the disk has fallen behind it packs them, and may
+ * leave the last megabyte for the next call. */
 MUST_USE bool journal_flush(struct journal *journal, struct error *err);
 
 /* Once the appenders have stopped: flushes the rest, marks the stop as clean, removes the ring. */

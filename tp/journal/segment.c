@@ -63,7 +63,7 @@ bool segment_read_header(const struct plant *plant, uint64_t start, struct segme
         *header = (struct segment_header){0};
         return true;
     }
-    if (header->format > JOURNAL_FORMAT)
+    if (header->format > SEGMENT_FORMAT)
         return error_set(err, "%s has format %u, of a later release; upgrade tickd", path,
                          header->format);
     if (header->plant_id != plant->id || header->start != start)

@@ -2,13 +2,15 @@
  * frame.
  *
  * A file is a header block and then the ring's bytes, whole blocks of them, so a frame lies at
- * segment_offset(). No frame spans two files. Each start of capture begins a new file, and an old
- * one is never written again, damaged or not. */
+ * segment_offset(), unless its stripe is packed (stripe.h), as none is in format 1. No frame spans
+ * two files. Each start of capture begins a new file, and an old one is never written again,
+ * damaged or not. */
 #pragma once
 
 #include "tp/journal/ring.h"
 
 #define SEGMENT_MAGIC "tickdjnl"
+#define SEGMENT_FORMAT 2
 #define SEGMENT_SIZE (256 * MIB)
 
 struct segment_header {
