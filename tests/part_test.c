@@ -1,6 +1,7 @@
 /* Parts, the manifest and pins as files: their formats, and what damage to them does. */
 #include "base/checksum.h"
 #include "base/fs.h"
+#include "store/disk/joined.h"
 #include "store/disk/part_format.h"
 #include "store/disk/pins.h"
 #include "store/walk.h"
@@ -84,6 +85,22 @@ static void a_part_is_sorted_by_symbol_and_keeps_each_place(void **state)
     const struct slice *slice = part_rows(part)->slices[0];
     assert_true(slice->time_min == 10 && slice->time_max == 40 && !slice->times_rise_by_symbol);
     assert_int_equal(part_label(part).date, DATE);
+    part_close(part);
+}
+
+static void joined_parts_are_the_part_that_their_rows_would_have_made(void **state)
+{
+    write_sample("p");
+    struct part *part;
+    assert_ok(part = part_open("p", err));
+    struct partition *thrice = partition_join(
+        (struct partition *[]){part_rows(part), part_rows(part), part_rows(part)}, 3);
+    struct part_label label = part_label(part);
+    assert_ok(part_write("sorted", sample_schema()->tables, thrice, label, err) &&
+              part_join("joined", sample_schema()->tables, (struct part *[]){part, part, part}, 3,
+                        label, err));
+    run_ok("cmp sorted joined");
+    thrice->release(thrice);
     part_close(part);
 }
 
@@ -209,6 +226,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(a_part_is_sorted_by_symbol_and_keeps_each_place),
+        scratch_test(joined_parts_are_the_part_that_their_rows_would_have_made),
         scratch_test(the_formats_are_those_of_the_first_release),
         scratch_test(a_flipped_byte_is_found_or_harmless_and_never_crashes_a_reader),
         scratch_test(a_header_that_passes_its_checksum_is_not_believed),

@@ -15,7 +15,7 @@
 #define SWEEP_EVERY_NS NS_PER_MINUTE
 /* Large parts are joined only while no writedown needs the disk. */
 #define JOIN_ROWS_BUSY 500000
-#define JOIN_ROWS_QUIET 20000000
+#define JOIN_ROWS_QUIET PART_ROWS_MAX
 #define QUIET_NS (10 * NS_PER_SECOND)
 /* Readers copy a closed date's late rows, so past this many they are merged without waiting. */
 #define LATE_ROWS_MAX 16000000

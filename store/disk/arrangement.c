@@ -3,9 +3,10 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "store/walk.h"
+#include "store/disk/symbol_coder.h"
 
 #define BLOCK_ROWS 1024
+#define ROWS_AHEAD 24 /* How far ahead a scatter fetches the line that it will write. */
 #define HUGE_PAGE (2 * MIB)
 
 void *arrangement_memory(size_t size, struct error *err)
@@ -133,8 +134,13 @@ uint32_t *arrangement_targets(const struct arrangement *arrangement, struct part
 ALWAYS_INLINE void scatter_width(uint8_t *restrict to, const uint8_t *restrict from, size_t step,
                                  const uint32_t *restrict targets, size_t count, size_t width)
 {
+    size_t i = 0;
 #pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++)
+    for (; i + ROWS_AHEAD < count; i++) {
+        __builtin_prefetch(to + targets[i + ROWS_AHEAD] * width, 1);
+        memcpy(to + targets[i] * width, from + i * step, width);
+    }
+    for (; i < count; i++)
         memcpy(to + targets[i] * width, from + i * step, width);
 }
 
@@ -155,30 +161,11 @@ static void scatter_values(void *to, const struct column *from, enum type type,
         scatter_width(to, values, step, targets, count, 16);
 }
 
-/* Numbers symbols in order of first use. */
-struct coder {
-    uint32_t *codes; /* By symbol id, plus one. */
-    GArray *symbols;
-};
-
-ALWAYS_INLINE uint32_t code_of(struct coder *coder, symbol_id symbol)
-{
-    if (UNLIKELY(!coder->codes[symbol]))
-        coder->codes[symbol] = g_array_append_vals(coder->symbols, &symbol, 1)->len;
-    return coder->codes[symbol] - 1;
-}
-
 static void scatter_symbols(uint32_t *to, const struct column *from, struct coder *coder,
                             const uint32_t *targets, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        to[targets[i]] =
-            code_of(coder, from->form == FORM_ABSENT ? SYMBOL_NULL : column_symbol_at(from, i));
-}
-
-static size_t cell_size(const struct list_cell *cell)
-{
-    return cell->count * type_width(abs(cell->type));
+        to[targets[i]] = code_of_row(coder, from, i);
 }
 
 static void scatter_cells(struct list_cell *to, const struct column *from, enum type type,
@@ -197,11 +184,10 @@ static void copy_items(uint8_t *to, const struct column *from, size_t row, struc
 {
     const struct list_cell *cell = (const struct list_cell *)from->data + row;
     if (abs(cell->type) == TYPE_SYMBOL)
-        for (size_t at = 0; at < cell_size(cell); at += sizeof(uint32_t))
-            store_u32(to + at, code_of(coder, column_symbol(from, load_u32(from->items +
-                                                                           cell->offset + at))));
+        for (size_t at = 0; at < list_cell_size(cell); at += sizeof(uint32_t))
+            store_u32(to + at, code_of_item(coder, from, cell->offset + at));
     else if (cell->count)
-        memcpy(to, from->items + cell->offset, cell_size(cell));
+        memcpy(to, from->items + cell->offset, list_cell_size(cell));
 }
 
 /* The cells are in place, but for their offsets. */
@@ -212,7 +198,7 @@ static bool gather_items(uint32_t rows, struct partition *source, const struct c
     struct list_cell *cells = out->data;
     for (uint32_t row = 0; row < rows; row++) {
         cells[row].offset = out->items_size;
-        out->items_size += cell_size(&cells[row]);
+        out->items_size += list_cell_size(&cells[row]);
     }
     if (!(out->items = arrangement_memory(out->items_size, err)))
         return false;
@@ -234,6 +220,16 @@ static void fill_from_runs(const struct arrangement *arrangement, struct arrange
     }
 }
 
+/* Text files and publishers fill in columns that their source leaves blank. */
+static bool is_all_null(const struct column *column, enum type type, size_t rows)
+{
+    if (column->form != FORM_PLAIN || !rows)
+        return column->form == FORM_ABSENT || !rows;
+    size_t width = type_width(type);
+    return memcmp(column->data, type_info[type].null, width) == 0 &&
+           memcmp(column->data, (const uint8_t *)column->data + width, (rows - 1) * width) == 0;
+}
+
 bool arrangement_column(const struct arrangement *arrangement, struct partition *source,
                         const uint32_t *targets, const struct table_def *def, size_t index,
                         struct arranged_column *out, struct error *err)
@@ -253,7 +249,7 @@ bool arrangement_column(const struct arrangement *arrangement, struct partition 
     for (size_t s = 0; s < source->slice_count; s++) {
         if (!source->slices[s]->ops->column(source->slices[s], index, &columns[s], err))
             return false;
-        is_present |= columns[s].form != FORM_ABSENT;
+        is_present = is_present || !is_all_null(&columns[s], column->type, source->slices[s]->rows);
     }
     if (!is_present && index != COLUMN_TIME)
         out->form = FORM_ABSENT;

@@ -9,6 +9,7 @@
 #include "store/disk/file_image.h"
 
 #define BLOCK_SIZE (128 * KIB) /* The usual choice in kdb+. */
+#define READ_STEP (256 * KIB)
 #define WRITEBACK_STEP (4 * MIB)
 
 struct block_packer {
@@ -23,8 +24,10 @@ static void put(struct file_stream *stream, const void *data, size_t size)
     struct file_digest *digest = &stream->digest;
     stream->failed =
         stream->failed || !file_write(&stream->file, data, size, digest->size, &stream->error);
-    digest->crc = crc32c(digest->crc, data, size);
+    digest->crc =
+        crc32c(digest->crc, (const uint8_t *)data + stream->checked, size - stream->checked);
     digest->size += size;
+    stream->checked = 0;
     /* Only a hint: the disk works while we do, and the final sync finds little left. */
     uint64_t waiting = align_down(digest->size, WRITEBACK_STEP) - stream->handed_to_disk;
     if (waiting) {
@@ -91,14 +94,35 @@ bool file_stream_open(struct file_stream *stream, const char *path, int gzip_lev
 
 void file_stream_write_across(struct file_stream *stream, const void *data, size_t size)
 {
-    for (const uint8_t *from = data; size;) {
-        size_t n = MIN(size, FILE_STREAM_BUFFER - stream->buffered);
-        memcpy(stream->buffer + stream->buffered, from, n);
-        from += n;
-        size -= n;
-        if ((stream->buffered += n) == FILE_STREAM_BUFFER)
+    for (size_t done = 0, count; done < size; done += count) {
+        const uint8_t *from = (const uint8_t *)data + done;
+        count = MIN(size - done, FILE_STREAM_BUFFER - stream->buffered);
+        if (count == FILE_STREAM_BUFFER && !stream->packer) {
+            put(stream, from, count);
+            stream->flushed += count;
+            continue;
+        }
+        memcpy(stream->buffer + stream->buffered, from, count);
+        if ((stream->buffered += count) == FILE_STREAM_BUFFER)
             flush(stream);
     }
+}
+
+uint32_t file_stream_take_crc(struct file_stream *stream)
+{
+    uint32_t crc = crc32c(stream->digest.crc, stream->buffer + stream->checked,
+                          stream->buffered - stream->checked);
+    stream->checked = stream->buffered;
+    stream->digest.crc = 0;
+    return crc;
+}
+
+bool file_stream_drain(struct file_stream *stream, struct error *err)
+{
+    flush(stream);
+    if (stream->failed)
+        *err = stream->error;
+    return !stream->failed;
 }
 
 void file_stream_zeros(struct file_stream *stream, size_t size)
@@ -113,9 +137,7 @@ bool file_stream_finish(struct file_stream *stream, struct file_digest *digest, 
     flush(stream);
     if (stream->packer)
         put_trailer(stream);
-    if (stream->failed)
-        *err = stream->error;
-    bool ok = !stream->failed && file_sync(&stream->file, err);
+    bool ok = file_stream_drain(stream, err) && file_sync(&stream->file, err);
     if (digest)
         *digest = stream->digest;
     file_stream_close(stream);
@@ -137,10 +159,10 @@ void file_stream_close(struct file_stream *stream)
 bool file_digest_read(const char *path, struct file_digest *digest, struct error *err)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
-    g_autofree uint8_t *buffer = g_malloc(FILE_STREAM_BUFFER);
+    g_autofree uint8_t *buffer = g_malloc(READ_STEP);
     *digest = (struct file_digest){0};
     ssize_t n = -1;
-    while (fd >= 0 && (n = read(fd, buffer, FILE_STREAM_BUFFER)) > 0) {
+    while (fd >= 0 && (n = read(fd, buffer, READ_STEP)) > 0) {
         digest->crc = crc32c(digest->crc, buffer, n);
         digest->size += n;
     }

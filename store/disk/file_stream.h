@@ -10,13 +10,14 @@ struct file_digest {
     uint32_t crc;
 };
 
-#define FILE_STREAM_BUFFER (256 * KIB)
+/* The page cache keeps such writes in huge pages, which readers then map. */
+#define FILE_STREAM_BUFFER (2 * MIB)
 
 /* Zeroed means closed. */
 struct file_stream {
     uint8_t *buffer;
-    size_t buffered;
-    uint64_t flushed; /* Before compression. */
+    size_t buffered, checked; /* The second are in the digest's checksum already. */
+    uint64_t flushed;         /* Before compression. */
     struct file file;
     struct file_digest digest;
     uint64_t handed_to_disk;
@@ -30,6 +31,10 @@ MUST_USE bool file_stream_open(struct file_stream *stream, const char *path, int
                                struct error *err);
 void file_stream_write_across(struct file_stream *stream, const void *data, size_t size);
 void file_stream_zeros(struct file_stream *stream, size_t size);
+/* For a plain file: the checksum of what was written since the last call. */
+uint32_t file_stream_take_crc(struct file_stream *stream);
+/* Writes what is buffered, and reports any failure so far. */
+MUST_USE bool file_stream_drain(struct file_stream *stream, struct error *err);
 /* Syncs the file, and closes the stream whatever the outcome. `digest` may be NULL. */
 MUST_USE bool file_stream_finish(struct file_stream *stream, struct file_digest *digest,
                                  struct error *err);

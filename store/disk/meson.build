@@ -28,6 +28,8 @@ store_sources += files(
   'manifest.c',
   'ordering.c',
   'part.c',
+  'part_join.c',
+  'part_output.c',
   'part_write.c',
   'pins.c',
   'placement.c',

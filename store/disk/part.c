@@ -326,6 +326,11 @@ void part_close(struct part *part)
     g_free(part);
 }
 
+void part_rest(const struct part *part)
+{
+    madvise(part->bytes, part->size, MADV_DONTNEED);
+}
+
 struct partition *part_rows(struct part *part)
 {
     return &part->partition;

@@ -17,7 +17,7 @@ struct part_label {
 
 /* Writes and syncs the file, but not its directory. `rows` has 1 to PART_ROWS_MAX rows in slices of
  * any kind, of which only `rows`, ops->column and, unless the partition is in_order, ops->places
- * are used. Takes 20 bytes of memory for each row. Threads: any, on different files. */
+ * are used. Takes 16 to 28 bytes of memory for each row. Threads: any, on different files. */
 MUST_USE bool part_write(const char *path, const struct table_def *def, struct partition *rows,
                          struct part_label label, struct error *err);
 MUST_USE bool part_write_unsynced(const char *path, const struct table_def *def,
@@ -29,6 +29,14 @@ struct part;
 
 MUST_USE struct part *part_open(const char *path, struct error *err);
 void part_close(struct part *part);
+/* Takes its pages out of this process until they are next touched. */
+void part_rest(const struct part *part);
+
+/* Like part_write(), for the rows of verified parts, one part after another. It takes memory for
+ * their symbols only. */
+#define PART_JOIN_MAX 64
+MUST_USE bool part_join(const char *path, const struct table_def *def, struct part *const *parts,
+                        size_t count, struct part_label label, struct error *err);
 
 /* Its rows, with places from 0. Columns that the table gained later are FORM_ABSENT. A damaged
  * symbol, list or place is an error when it is first read; part_verify() finds all damage. */

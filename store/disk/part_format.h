@@ -1,4 +1,4 @@
-/* store/disk/part_format.h - the bytes of a part, little-endian, for part.c and part_write.c.
+/* store/disk/part_format.h - the bytes of a part, little-endian.
  *
  *     part_header | part_column for each column | sections, each at a multiple of 64
  *

@@ -138,20 +138,21 @@ bool storage_has_room(const char *path, uint64_t bytes, struct error *err)
 }
 
 bool storage_write_part(struct storage *storage, const struct schema *schema,
-                        struct part_entry *entry, struct partition *rows, struct error *err)
+                        struct part_entry *entry, struct partition *rows, const GPtrArray *parts,
+                        struct error *err)
 {
     const struct table_def *def = &schema->tables[entry->table];
     size_t row_size = sizeof(uint32_t);
     for (size_t i = 0; i < def->column_count; i++)
         row_size += type_width(def->columns[i].type);
     entry->serial = storage->next_serial++;
-    entry->rows = rows->rows;
     g_autofree char *path = part_entry_path(storage->directory, entry);
     struct part_label label = {entry->date, entry->loaded ? 0 : entry->from,
                                entry->loaded ? 0 : entry->to};
     struct stat info;
-    if (!storage_has_room(storage->parts_directory, rows->rows * row_size, err) ||
-        !part_write(path, def, rows, label, err))
+    if (!storage_has_room(storage->parts_directory, entry->rows * row_size, err) ||
+        !(rows ? part_write(path, def, rows, label, err)
+               : part_join(path, def, (struct part **)parts->pdata, parts->len, label, err)))
         return false;
     entry->bytes = stat(path, &info) == 0 ? info.st_size : 0;
     return true;
@@ -201,10 +202,11 @@ bool storage_write_down(struct storage *storage, const struct schema *schema,
         const struct fresh_rows *stream = &writedown->streams[i];
         struct part_entry entry = {.from = writedown->from,
                                    .to = writedown->to,
+                                   .rows = stream->rows->rows,
                                    .table = stream->table,
                                    .date = stream->date,
                                    .late = stream->late};
-        ok = storage_write_part(storage, schema, &entry, stream->rows, err);
+        ok = storage_write_part(storage, schema, &entry, stream->rows, NULL, err);
         g_array_append_val(parts, entry);
     }
     struct written written = {writedown, parts, 0};

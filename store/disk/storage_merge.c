@@ -4,12 +4,10 @@
 #include <unistd.h>
 
 #include "base/threads.h"
-#include "store/disk/joined.h"
 #include "store/disk/storage_private.h"
 
 /* With this many at a time, a row is rewritten about once for each fourfold growth of its part. */
 #define JOIN_AT_LEAST 4
-#define JOIN_AT_MOST 64
 
 /* The parts that a change consumes. */
 struct sources {
@@ -78,15 +76,16 @@ static size_t remove_sources(struct manifest *next, const struct sources *source
 
 /* The longest stretch of a stream, from `start`, whose first part is no more than half of it. */
 static void choose_neighbours(const struct manifest *manifest, size_t start, uint32_t rows_max,
-                              GArray *chosen)
+                              uint64_t bytes_max, GArray *chosen)
 {
     const struct part_entry *first = manifest_part(manifest, start);
-    uint64_t rows = 0;
-    for (size_t i = start; i < manifest->parts->len && chosen->len < JOIN_AT_MOST; i++) {
+    uint64_t rows = 0, bytes = 0;
+    for (size_t i = start; i < manifest->parts->len && chosen->len < PART_JOIN_MAX; i++) {
         const struct part_entry *entry = manifest_part(manifest, i);
         if (!same_stream(entry, first))
             continue;
-        if (entry->loaded != first->loaded || rows + entry->rows > rows_max)
+        if (entry->loaded != first->loaded || rows + entry->rows > rows_max ||
+            (bytes += entry->bytes) > bytes_max)
             break;
         rows += entry->rows;
         g_array_append_val(chosen, *entry);
@@ -101,27 +100,18 @@ static void replace_sources(struct manifest *next, void *context)
     g_array_insert_val(next->parts, remove_sources(next, sources), sources->joined);
 }
 
+/* Without `rows`, it joins them. */
 static bool write_in_their_stead(struct storage *storage, const struct schema *schema,
                                  struct sources *sources, struct partition *rows, struct error *err)
 {
     sources->joined = *source_entry(sources, 0);
     sources->joined.to = source_entry(sources, sources->entries->len - 1)->to;
-    bool ok = storage_write_part(storage, schema, &sources->joined, rows, err);
+    for (size_t i = 1; i < sources->entries->len; i++)
+        sources->joined.rows += source_entry(sources, i)->rows;
+    bool ok = storage_write_part(storage, schema, &sources->joined, rows, sources->parts, err);
     g_autoptr(GArray) written = g_array_new(false, false, sizeof(struct part_entry));
     g_array_append_val(written, sources->joined);
     return storage_commit_parts(storage, ok, written, replace_sources, sources, err);
-}
-
-static bool join_sources(struct storage *storage, const struct schema *schema,
-                         struct sources *sources, struct error *err)
-{
-    struct partition *pieces[JOIN_AT_MOST];
-    for (size_t i = 0; i < sources->parts->len; i++)
-        pieces[i] = part_rows(sources->parts->pdata[i]);
-    struct partition *rows = partition_join(pieces, sources->parts->len);
-    bool ok = write_in_their_stead(storage, schema, sources, rows, err);
-    rows->release(rows);
-    return ok;
 }
 
 bool storage_replace_part(struct storage *storage, const struct schema *schema,
@@ -142,12 +132,14 @@ bool storage_compact(struct storage *storage, const struct schema *schema, uint3
         return false;
     g_autoptr(held_manifest) manifest = storage_manifest(storage);
     struct sources sources = sources_new();
+    uint64_t bytes_max =
+        storage_space(storage->parts_directory).free / 4; /* Writedown comes first. */
     for (size_t i = 0; i < manifest->parts->len && sources.entries->len == 0; i++)
         if (manifest_part(manifest, i)->table < schema->table_count)
-            choose_neighbours(manifest, i, rows_max, sources.entries);
-    bool ok =
-        sources.entries->len == 0 || (*joined = open_sources(storage, schema, &sources, err) &&
-                                                join_sources(storage, schema, &sources, err));
+            choose_neighbours(manifest, i, rows_max, bytes_max, sources.entries);
+    bool ok = sources.entries->len == 0 ||
+              (*joined = open_sources(storage, schema, &sources, err) &&
+                         write_in_their_stead(storage, schema, &sources, NULL, err));
     sources_free(&sources);
     return ok;
 }

@@ -35,10 +35,11 @@ MUST_USE bool storage_commit_parts(struct storage *storage, bool ok, const GArra
 /* Refuses to take the last of the disk, which the journal needs more. */
 MUST_USE bool storage_has_room(const char *path, uint64_t bytes, struct error *err);
 
-/* Gives `entry` its serial, rows and bytes. */
+/* Gives `entry`, which has its rows, a serial and its bytes. The part is made of `rows` or, without
+ * them, of `parts`. */
 MUST_USE bool storage_write_part(struct storage *storage, const struct schema *schema,
                                  struct part_entry *entry, struct partition *rows,
-                                 struct error *err);
+                                 const GPtrArray *parts, struct error *err);
 
 static inline bool same_stream(const struct part_entry *a, const struct part_entry *b)
 {
