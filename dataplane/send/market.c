@@ -9,12 +9,13 @@
 
 #define OPEN_NS (9 * NS_PER_HOUR + 30 * NS_PER_MINUTE)
 #define DRAWS 256
+#define DRAW_STEP UINT64_C(0x9e3779b97f4a7c15)
 #define DAY_VOLATILITY 0.0375
 #define DAY_DRIFT 0.0004
 #define TICK_VOLATILITY_MAX 0.0003
 
 struct listing {
-    char name[MARKET_SYMBOL_SIZE];
+    alignas(CACHE_LINE) char name[MARKET_SYMBOL_SIZE];
     double cents;
     float anchor, first_cents;
     float volatility, seconds_per_tick;
@@ -96,7 +97,7 @@ const struct market_layout market_layouts[MARKET_TABLE_COUNT] = {
 /* SplitMix64. */
 ALWAYS_INLINE uint64_t draw(uint64_t *state)
 {
-    uint64_t bits = *state += UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t bits = *state += DRAW_STEP;
     bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
     bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
     return bits ^ bits >> 31;
@@ -241,7 +242,7 @@ struct market *market_new(const struct market_options *options, struct error *er
     market->date = options->date;
     market->random = options->seed;
     market->random = draw(&market->random) + options->date;
-    market->listings = g_new0(struct listing, options->symbols);
+    market->listings = g_aligned_alloc0(options->symbols, sizeof(struct listing), CACHE_LINE);
     market->aliases = g_new(struct alias, options->symbols);
     double total_weight = 0;
     for (uint32_t i = 1; i <= options->symbols; i++)
@@ -256,7 +257,7 @@ void market_free(struct market *market)
 {
     if (!market)
         return;
-    g_free(market->listings);
+    g_aligned_free(market->listings);
     g_free(market->aliases);
     g_free(market);
 }
@@ -317,13 +318,30 @@ ALWAYS_INLINE int64_t advance(struct market *market, struct stream *stream, stru
     return market->second_ns + ns;
 }
 
-ALWAYS_INLINE struct listing *move_a_price(struct market *market, uint8_t step)
+ALWAYS_INLINE uint32_t slot_of(const struct market *market, uint64_t bits)
 {
-    uint64_t bits = draw(&market->random);
-    uint32_t slot = (bits >> 32) * market->options.symbols >> 32;
+    return (bits >> 32) * market->options.symbols >> 32;
+}
+
+ALWAYS_INLINE struct listing *listing_of(const struct market *market, uint64_t bits)
+{
+    uint32_t slot = slot_of(market, bits);
     struct alias alias = market->aliases[slot];
     uint32_t own = -(uint32_t)((uint32_t)bits < alias.threshold); /* No branch to mispredict. */
-    struct listing *listing = &market->listings[(slot & own) | (alias.other & ~own)];
+    return &market->listings[(slot & own) | (alias.other & ~own)];
+}
+
+/* A row takes two draws, so those of later rows are known, and their symbols can be fetched. */
+ALWAYS_INLINE uint64_t draw_of_later_row(const struct market *market, uint64_t rows)
+{
+    return draw(&(uint64_t){market->random + 2 * rows * DRAW_STEP});
+}
+
+ALWAYS_INLINE struct listing *move_a_price(struct market *market, uint8_t step)
+{
+    __builtin_prefetch(&market->aliases[slot_of(market, draw_of_later_row(market, 4))]);
+    __builtin_prefetch(listing_of(market, draw_of_later_row(market, 2)), 1);
+    struct listing *listing = listing_of(market, draw(&market->random));
     float pull = MIN(listing->seconds_per_tick * market->per_second_left, 1.0f);
     listing->cents += listing->cents * (listing->volatility * market->normals[step]) +
                       (listing->anchor - listing->cents) * pull;

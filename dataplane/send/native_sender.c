@@ -98,6 +98,12 @@ void native_sender_free(struct native_sender *native)
 /* Both give NULL for what the format cannot hold. */
 static uint8_t *put_symbol(uint8_t *to, const uint8_t *row, const uint8_t *cell)
 {
+    uint64_t letters = load_u64(cell);
+    if (LIKELY(letters & 0xff)) {
+        *to = sizeof letters - __builtin_clzll(letters) / 8;
+        store_u64(to + 1, letters);
+        return to + 1 + *to;
+    }
     size_t length;
     const char *text = cell_symbol_text(row, cell, &length);
     *to = length;
