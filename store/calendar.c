@@ -1,14 +1,17 @@
 #include "store/calendar.h"
 
 #include <glib.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "base/clock.h"
 
 struct calendar {
     GTimeZone *zone;
-    int64_t
-        rollover_ns; /* From the midnight that begins a date: negative for the evening before. */
+    /* From the midnight that begins a date: negative for the evening before. */
+    int64_t rollover_ns;
+    /* The last answer of calendar_today(), below the second that it was for. */
+    _Atomic uint64_t today;
 };
 
 struct calendar *calendar_new(const char *zone, int64_t rollover_ns, struct error *err)
@@ -19,7 +22,7 @@ struct calendar *calendar_new(const char *zone, int64_t rollover_ns, struct erro
         error_set(err, "unknown time zone '%s'; use a name such as " CALENDAR_ZONE_DEFAULT, zone);
         return NULL;
     }
-    struct calendar *calendar = g_new(struct calendar, 1);
+    struct calendar *calendar = g_new0(struct calendar, 1);
     calendar->zone = found;
     calendar->rollover_ns = rollover_ns - (rollover_ns >= 12 * NS_PER_HOUR ? NS_PER_DAY : 0);
     return calendar;
@@ -84,8 +87,16 @@ bool calendar_day_at(const struct calendar *calendar, int64_t instant, struct tr
 
 int32_t calendar_today(const struct calendar *calendar)
 {
+    int64_t now = clock_now();
+    uint32_t second = floor_divide(now, NS_PER_SECOND);
+    _Atomic uint64_t *today = &((struct calendar *)calendar)->today;
+    uint64_t known = atomic_load_explicit(today, memory_order_relaxed);
+    if (known && known >> 32 == second)
+        return (int32_t)known;
     struct trading_day day;
-    return calendar_day_at(calendar, clock_now(), &day) ? day.date : CALENDAR_DATE_MIN;
+    int32_t date = calendar_day_at(calendar, now, &day) ? day.date : CALENDAR_DATE_MIN;
+    atomic_store_explicit(today, (uint64_t)second << 32 | (uint32_t)date, memory_order_relaxed);
+    return date;
 }
 
 /* Years are counted from March, so that the leap day comes last, in cycles of 400. */

@@ -129,10 +129,15 @@ static _Noreturn void raise_stop(const struct statement *statement, bool cancell
     raise_again(&error);
 }
 
-void statement_check(void)
+void statement_check_stack(void)
 {
     if ((const char *)__builtin_frame_address(0) < thread.stack_floor)
         raise_error("stack", "calls are nested too deeply");
+}
+
+void statement_check(void)
+{
+    statement_check_stack();
     const struct statement *statement = thread.statement;
     if (!statement)
         return;

@@ -50,6 +50,9 @@ MUST_USE bool statement_run(struct statement *statement, void (*body)(void *cont
  * nanoseconds: call it for each block of a long loop and each level of a recursion. */
 void statement_check(void);
 
+/* Only the last of those, for a recursion whose work checks the rest. */
+void statement_check_stack(void);
+
 /* threads_run() for tasks that make values or raise. They run under the caller's limits, the pool
  * is drained after each, and the error of the first task to fail is raised again here. */
 void statement_parallel(size_t count, void (*task)(void *context, size_t task, size_t lane),

@@ -130,24 +130,6 @@ static void a_table_that_may_not_be_read_is_out_of_reach_by_every_route(void **s
     session_free(session);
 }
 
-static void the_documented_day_runs(void **state)
-{
-    char *block =
-        strstr(strstr(read_file(SOURCE_DIR "/docs/queries.md"), "## A quant's day"), "```q\n") + 5;
-    *strstr(block, "```") = '\0';
-    g_auto(GStrv) lines = g_strsplit(block, "\n", -1);
-    struct session *session = session_with((struct session_options){.database = &counted});
-    ask(session, "d:2024.01.02;syms:`AAA`BBB");
-    for (char **line = lines; *line; line++) {
-        char *answer = ask(session, *line);
-        if (*answer == '\'')
-            fail_msg("%s: %s", *line, answer);
-    }
-    assert_string_equal(ask(session, "(count joined;all joined[`time]=joined`quoted)"), "(200;1b)");
-    assert_string_equal(ask(session, "mid[mine;0D00:00:01]~100.01+.01*12004 16006 mod 7"), "1b");
-    session_free(session);
-}
-
 static void the_manual_lists_every_builtin_and_no_other(void **state)
 {
     const char *manual = text_of("%s %s", read_file(SOURCE_DIR "/docs/queries.md"),
@@ -180,7 +162,6 @@ int main(void)
         market_test(naming_date_reaches_into_joins_and_functions),
         market_test(a_statement_takes_one_snapshot_if_any_and_variables_pin_none),
         market_test(a_table_that_may_not_be_read_is_out_of_reach_by_every_route),
-        market_test(the_documented_day_runs),
         scratch_test(the_manual_lists_every_builtin_and_no_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -97,7 +97,8 @@ static struct value *parse_string(struct value *x, int type)
         raise_error("type", "only a string can be read as a %s, not a %s%s", type_info[type].name,
                     value_kind(x), type == TYPE_SYMBOL ? "; use `$string x" : "");
     if (type == TYPE_SYMBOL) {
-        struct value *trimmed = trim_string(x, TRIM_BOTH);
+        bool is_padded = x->count && (x->chars[0] == ' ' || x->chars[x->count - 1] == ' ');
+        struct value *trimmed = is_padded ? trim_string(x, TRIM_BOTH) : x;
         return atom_symbol(symbol_from(trimmed->chars, trimmed->count));
     }
     alignas(8) uint8_t item[16];

@@ -18,6 +18,24 @@ static int64_t local_offset(const struct calendar *calendar, int64_t instant)
     return localtime_r(&seconds, &local) ? local.tm_gmtoff * NS_PER_SECOND : 0;
 }
 
+/* Clocks change at most once in an hour, so an hour whose ends agree has one offset. */
+struct hour {
+    int64_t begin, offset;
+    bool is_even;
+};
+
+static int64_t offset_within(struct hour *hour, const struct calendar *calendar, int64_t instant)
+{
+    if (instant < hour->begin || instant - NS_PER_HOUR >= hour->begin) {
+        *hour = (struct hour){instant, local_offset(calendar, instant), false};
+        return hour->offset;
+    }
+    if (!hour->is_even && local_offset(calendar, hour->begin + NS_PER_HOUR) != hour->offset)
+        return local_offset(calendar, instant);
+    hour->is_even = true;
+    return hour->offset;
+}
+
 static int64_t plant_now(void)
 {
     struct database *database = evaluation.run->session->options.database;
@@ -45,14 +63,16 @@ static struct value *call_shift(const struct builtin *self, struct value **argum
     const struct calendar *calendar = plant_calendar();
     struct value *x = cast_to(TYPE_TIMESTAMP, arguments[0]);
     struct value *shifted = is_atom(x) ? atom_null(TYPE_TIMESTAMP) : vector_new(x->type, x->count);
+    struct hour hours[2] = {{.begin = INT64_MAX}, {.begin = INT64_MAX}};
     for (int64_t i = 0; i < x->count; i++) {
         int64_t t = shifted->longs[i] = x->longs[i];
         if (i % 1024 == 0)
             statement_check();
         if (t < INT64_MIN + 2 * NS_PER_DAY || t > INT64_MAX - 2 * NS_PER_DAY)
             continue;
-        int64_t offset = local_offset(calendar, t);
-        shifted->longs[i] += self->code > 0 ? offset : -local_offset(calendar, t - offset);
+        int64_t offset = offset_within(&hours[0], calendar, t);
+        shifted->longs[i] +=
+            self->code > 0 ? offset : -offset_within(&hours[1], calendar, t - offset);
     }
     return cast_to(type, shifted);
 }

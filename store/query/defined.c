@@ -8,8 +8,9 @@
 
 BUILTINS(defined_builtins) = {
     {"cross", .rank = 2,
-     .source = "{if[99h=type x;:(key[x]cross key y)!value[x]cross value y];"
-               "x:(),x;y:(),y;n:til count[x]*count y;x[n div count y],'y n mod count y}"},
+     .flags = TAKES_STORED, /* So that a product too large is refused before a table is read. */
+     .source = "{if[99h=type x;:(key[x]cross key y)!value[x]cross value y];n:til count[x]*count y;"
+               "x:(),x;y:(),y;x[n div count y],'y n mod count y}"},
     {"fkeys", .rank = 1, .flags = TAKES_STORED, .source = "{(0#`)!0#`}"}, /* There are none. */
     {"inv", .rank = 1,
      .source = "{n:count x;if[not all n=count each x;'length];"

@@ -60,6 +60,12 @@ static struct value *walk_apply(struct scope *scope, const struct node *node)
             return planned;
     }
     struct value *few[ARGUMENTS_MAX], **arguments = walk_arguments(scope, node, few);
+    /* Arithmetic on atoms is most of what a loop or a per-row lambda does. */
+    if (arguments && builtin && builtin->flags & ATOMIC && builtin->call && builtin->rank == 2 &&
+        node->count == 2 && is_atom(arguments[0]) && is_atom(arguments[1])) {
+        point_at(scope, node);
+        return builtin->call(builtin, arguments, 2);
+    }
     struct value *head = arguments ? walk(scope, node->head) : NULL;
     if (!head)
         return NULL;
@@ -150,7 +156,7 @@ static struct value *walk_amend(struct scope *scope, const struct node *node, sy
         node->slot == NO_SLOT ? global_to_change(name) : scope->frame->locals->items[node->slot];
     if (target == &elided)
         target = NULL;
-    bool appends = function == builtin_named(",") && !node->count;
+    bool appends = function && function->builtin->name[0] == ',' && !node->count;
     bool is_plain = !function || strchr("+-*%&|^,", function->builtin->name[0]);
     if (!target && (node->count || !function || !is_plain))
         raise_unknown_name(scope, node->name);
@@ -301,7 +307,7 @@ static struct value *walk(struct scope *scope, const struct node *node)
         return node->value;
     if (node->kind == NODE_NAME)
         return look_up(scope, node);
-    statement_check();
+    statement_check_stack();
     size_t mark = pool_mark();
     return pool_keep(mark, walk_compound(scope, node));
 }

@@ -116,6 +116,31 @@ static void set_item(struct value *list, int64_t at, struct value *item)
         raise_error("type", "cannot put a %s in a %s", value_kind(item), value_kind(list));
 }
 
+/* @[list;where ..;f;y] in one call of an atomic f. False unless that gives what a call for each
+ * place would. */
+static bool amend_at_once(struct value *list, struct value *places, struct change change,
+                          struct value *y)
+{
+    const struct value *function = change.function;
+    bool is_builtin = function &&
+                      (function->type == VALUE_UNARY || function->type == VALUE_OPERATOR) &&
+                      function->builtin;
+    if (!is_builtin || !(function->builtin->flags & ATOMIC) || !is_vector(list) ||
+        places->type != TYPE_LONG || places->count < 16 ||
+        !(change.is_unary || is_atom(y) || is_vector(y)))
+        return false;
+    for (int64_t i = 0; i < places->count; i++)
+        if (places->longs[i] <= (i ? places->longs[i - 1] : -1) || places->longs[i] >= list->count)
+            return false;
+    struct value *items = amend(gather(list, places), NULL, 0, change, y);
+    if (items->type != list->type)
+        return false;
+    size_t width = type_width(list->type);
+    for (int64_t i = 0; i < places->count; i++)
+        memcpy(list->bytes + places->longs[i] * width, items->bytes + i * width, width);
+    return true;
+}
+
 /* `list` is the caller's own copy. */
 static void amend_places(struct value *list, struct value *places, struct value **rest,
                          size_t rest_count, struct change change, struct value *y)
@@ -128,6 +153,8 @@ static void amend_places(struct value *list, struct value *places, struct value 
     bool spreads = !is_atom(places) && has_items(y);
     if (spreads)
         common_length((struct value *[]){places, y}, 2);
+    if (!rest_count && amend_at_once(list, places, change, y))
+        return;
     size_t mark = pool_mark();
     for (int64_t i = 0; i < places->count; i++) {
         struct value *part = spreads ? value_item(y, i) : y;
@@ -271,22 +298,65 @@ static struct value *private_list(struct value *x, struct value *index, int64_t 
     return is_list(x) && *at >= 0 && *at < x->count ? x : NULL;
 }
 
+/* Likewise for t[row;`column]. */
+static struct value *private_cell(struct value *x, struct value **indexes, int64_t *at)
+{
+    if (x->type != VALUE_TABLE || !is_private(x) || x->attribute || !is_private(x->columns) ||
+        indexes[1]->type != -TYPE_SYMBOL)
+        return NULL;
+    struct value *column = table_column(x, indexes[1]->symbols[0]);
+    return column && is_vector(column) ? private_list(column, indexes[0], at) : NULL;
+}
+
+/* d[k]:y for a new key, without copying the rest. False if d is not simple enough, or is shared. */
+static bool push_entry(struct value *dict, struct value *key, struct change change, struct value *y)
+{
+    if (dict->type != VALUE_DICT || !dict->count || !is_private(dict) || dict->attribute ||
+        !is_atom(key) || dict->keys->type != -key->type || !is_vector(dict->values) ||
+        find_any(dict->keys, key)->longs[0] < dict->count)
+        return false;
+    struct value *item = amend(fresh_value(dict->values, change, 0), NULL, 0, change, y);
+    if (item->type != -dict->values->type)
+        return false;
+    struct value *keys = with_room(dict->keys, 1), *values = with_room(dict->values, 1);
+    struct value *before[] = {dict->keys, dict->values};
+    push_items(keys, key);
+    push_items(values, item);
+    dict->keys = value_retain(keys);
+    dict->values = value_retain(values);
+    dict->count++;
+    value_release(before[0]);
+    value_release(before[1]);
+    return true;
+}
+
 struct value *amend_variable(struct value *x, struct value **indexes, size_t count,
                              struct value *function, struct value *y)
 {
     for (size_t i = 0; i < count; i++)
         indexes[i] = loaded(indexes[i]);
     int64_t at;
-    struct value *list = count == 1 ? private_list(x, indexes[0], &at) : NULL;
+    struct value *list = count == 1   ? private_list(x, indexes[0], &at)
+                         : count == 2 ? private_cell(x, indexes, &at)
+                                      : NULL;
     struct change change = change_by(function, false);
     if (!list)
-        return amend(x, indexes, count, change, y);
+        return count == 1 && push_entry(x, indexes[0], change, y)
+                   ? x
+                   : amend(x, indexes, count, change, y);
     struct value *item = amend(value_item(list, at), NULL, 0, change, y);
     /* An atom or dictionary might make a general list simple, and a deep item make x deeper. */
     if (list->type == TYPE_ANY && (!is_list(item) || item->depth >= list->depth))
         return amend(x, indexes, 1, (struct change){0}, item);
     set_item(list, at, item);
     return x;
+}
+
+/* : + - and so on, which cannot call code that would see a variable half changed. */
+static bool is_plain_operator(const struct value *function)
+{
+    return function->type == VALUE_OPERATOR && function->builtin &&
+           strchr(":+-*%&|^,", function->builtin->name[0]);
 }
 
 static struct value *amend_or_trap(struct value **arguments, size_t count, struct value **indexes,
@@ -296,6 +366,14 @@ static struct value *amend_or_trap(struct value **arguments, size_t count, struc
     if (count == 2)
         return apply(x, indexes, depth);
     bool is_name = x->type == -TYPE_SYMBOL;
+    struct value *own = is_name && count == 4 && is_plain_operator(arguments[2])
+                            ? global_to_change(x->symbols[0])
+                            : NULL;
+    if (own) {
+        global_set(x->symbols[0],
+                   amend_variable(loaded(own), indexes, depth, arguments[2], loaded(arguments[3])));
+        return x;
+    }
     struct value *target = is_name ? global_get(x->symbols[0]) : x;
     if (count == 3 && is_function(target))
         return apply_trapped(target, indexes, depth, arguments[2]);

@@ -4,6 +4,7 @@
 #include "base/threads.h"
 #include "store/query/index.h"
 #include "store/query/lists.h"
+#include "store/query/parser.h"
 #include "store/query/run.h"
 
 static struct value *iterated(int type, struct value *operand)
@@ -23,6 +24,27 @@ static bool is_operator(const struct value *function, const char *any_of)
 static bool is_vectorised(const struct value *function)
 {
     return is_operator(function, "+-*%&|=<>^");
+}
+
+static bool is_itemwise_node(const struct node *node, size_t parameters)
+{
+    if (node->kind == NODE_CONSTANT)
+        return is_atom(node->value);
+    if (node->kind == NODE_NAME)
+        return node->slot != NO_SLOT && (size_t)node->slot < parameters;
+    const struct builtin *builtin = node_builtin(node);
+    bool holds = builtin ? builtin->flags & ATOMIC && node->count == builtin->rank
+                         : node->kind == NODE_SEQUENCE && node->count == 1;
+    for (size_t i = 0; holds && i < node->count; i++)
+        holds = is_itemwise_node(node->arguments[i], parameters);
+    return holds;
+}
+
+/* Likewise a lambda such as {x*1+y}, which has only such functions, its arguments and atoms. */
+static bool is_itemwise(const struct value *function, size_t count)
+{
+    const struct lambda *lambda = function->type == VALUE_LAMBDA ? function->data : NULL;
+    return lambda && count >= lambda->rank && is_itemwise_node(lambda->body, count);
 }
 
 struct mapping {
@@ -78,8 +100,16 @@ static struct value *map(struct value *function, struct value **arguments, size_
     mapping.length = common_length(lists, list_count);
     if (mapping.length < 0)
         return apply(function, mapping.arguments, count);
+    bool at_once = mapping.length > 1 && is_itemwise(mapping.function, count);
+    for (size_t a = 0; a < count; a++)
+        at_once &=
+            is_atom(mapping.arguments[a]) || (is_vector(mapping.arguments[a]) && !(whole >> a & 1));
     struct value *results;
-    if (in_parallel && mapping.length > 1) {
+    if (at_once) {
+        results = apply(mapping.function, mapping.arguments, count);
+        results =
+            is_atom(results) ? take(mapping.length, results) : value_with_attribute(results, 0);
+    } else if (in_parallel && mapping.length > 1) {
         mapping.results = list_new(mapping.length);
         mapping.tasks = MIN((size_t)mapping.length, 64 * threads_count());
         evaluate_parallel(mapping.tasks, map_share, &mapping);
@@ -113,6 +143,13 @@ static struct value *each(struct value *function, struct value **arguments, size
         return choose_case(function, arguments, count);
     if (count == 2 && is_vectorised(function) && is_vector(arguments[0]) && is_vector(arguments[1]))
         return apply(function, arguments, count);
+    if (count == 1 && function == builtin_named("count") && arguments[0]->type == TYPE_ANY &&
+        arguments[0]->count) {
+        struct value *counts = vector_new(TYPE_LONG, arguments[0]->count);
+        for (int64_t i = 0; i < counts->count; i++)
+            counts->longs[i] = arguments[0]->items[i]->count;
+        return counts;
+    }
     if (count == 2 && is_operator(function, ",") && arguments[0]->type == VALUE_TABLE &&
         arguments[1]->type == VALUE_TABLE) {
         struct value *columns = join(call1("flip", arguments[0]), call1("flip", arguments[1]));
@@ -236,9 +273,21 @@ static struct value *fold(struct value *function, struct value *seed, struct val
     return dict ? dict_new(dict->keys, collector_finish(&results)) : collector_finish(&results);
 }
 
+/* seed(weight)\terms, with which older code writes a moving average. */
+static struct value *decayed_sums(double sum, double weight, const struct value *terms)
+{
+    struct value *sums = vector_new(TYPE_FLOAT, terms->count);
+    for (int64_t i = 0; i < terms->count; i++)
+        sums->floats[i] = sum = terms->floats[i] + sum * weight;
+    return sums;
+}
+
 static struct value *accumulate(struct value *function, struct value **arguments, size_t count,
                                 bool keeps_all)
 {
+    if (keeps_all && count == 2 && function->type == -TYPE_FLOAT &&
+        arguments[0]->type == -TYPE_FLOAT && arguments[1]->type == TYPE_FLOAT)
+        return decayed_sums(arguments[0]->floats[0], function->floats[0], arguments[1]);
     /* x y\z, where y is a number or floats, is q's shorthand for this. */
     if (count == 2 &&
         (is_atom(function) ? function->type != -TYPE_SYMBOL : function->type == TYPE_FLOAT))
@@ -250,6 +299,12 @@ static struct value *accumulate(struct value *function, struct value **arguments
     if (count == 1) {
         struct value *whole = fold_whole(function, arguments[0], keeps_all);
         return whole ? whole : fold(function, NULL, arguments, 1, keeps_all);
+    }
+    if (count == 2 && is_operator(function, "+*&|") && is_vector(arguments[1]) &&
+        arguments[1]->count && arguments[0]->type == -arguments[1]->type) {
+        struct value *whole = fold_whole(function, join(arguments[0], arguments[1]), keeps_all);
+        if (whole)
+            return keeps_all ? value_slice(whole, 1, whole->count - 1) : whole;
     }
     return fold(function, arguments[0], arguments + 1, count - 1, keeps_all);
 }

@@ -189,7 +189,7 @@ static size_t item_width(const struct value *list)
     return list->type == TYPE_ANY ? sizeof(struct value *) : type_width(list->type);
 }
 
-static void push_items(struct value *list, const struct value *more)
+void push_items(struct value *list, const struct value *more)
 {
     if (list->type != TYPE_ANY && more->count)
         memcpy(list->bytes + list->count * item_width(list), more->data,
@@ -202,8 +202,7 @@ static void push_items(struct value *list, const struct value *more)
     list->attribute = 0;
 }
 
-/* The same items in a list that can be changed, and has room for `more`. */
-static struct value *with_room(struct value *list, int64_t more)
+struct value *with_room(struct value *list, int64_t more)
 {
     int64_t wanted = list->count + more;
     if (is_private(list) && list->bytes + wanted * item_width(list) <= (uint8_t *)list + list->size)

@@ -6,6 +6,7 @@
 #include "store/query/comparisons.h"
 #include "store/query/index.h"
 #include "store/query/kernels.h"
+#include "store/query/lookups.h"
 #include "store/query/run.h"
 #include "store/query/select.h"
 #include "store/query/tables.h"
@@ -117,6 +118,9 @@ struct value *find_items(struct value *list, struct value *items)
         return find(list, table_in_order(items, list->names));
     if (!list->count || !items->count)
         return take(items->count, atom_long(list->count));
+    struct value *places = find_again(list, items);
+    if (places)
+        return places;
     if (is_list(list) && is_list(items))
         return find(list, items);
     return find(as_general_list(list), as_general_list(items));

@@ -56,6 +56,10 @@ struct value *join_all(struct value *const *parts, int64_t count);
 struct value *raze(struct value *x);
 /* x,:y for a variable's value, which grows in place when the variable alone holds it. */
 struct value *append_to_variable(struct value *x, struct value *y);
+/* The same items in a list that can be changed, and has room for `more`; and how to use that room.
+ */
+struct value *with_room(struct value *list, int64_t more);
+void push_items(struct value *list, const struct value *more);
 /* Whether `x` has one holder, and data of its own. */
 bool is_private(const struct value *x);
 

@@ -17,6 +17,7 @@ store_sources += files(
   'library.c',
   'lists.c',
   'literals.c',
+  'lookups.c',
   'names.c',
   'operators.c',
   'parse_lambda.c',

@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "store/query/evaluate.h"
+#include "store/query/lookups.h"
 
 #define CALL_DEPTH_MAX 2000
 #define VARIABLES_MAX 100000
@@ -45,6 +46,7 @@ struct run {
     struct value *snapshot_hold;
     struct frame frame; /* For text that is not the statement's own. */
     struct scope scope;
+    struct lookups lookups;
 };
 
 /* This thread's part in the statement. A trap puts it back as it was. */

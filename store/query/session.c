@@ -141,6 +141,7 @@ bool session_run(struct session *session, void (*body)(void *context), void *con
     bool done = statement_run(&statement, body, context, error);
     if (!done && error->offset == NO_OFFSET)
         error->offset = evaluation.offset;
+    lookups_clear(&run.lookups);
     pool_drain(mark);
     if (session->any_changed)
         done &= keep_variables(session, error);

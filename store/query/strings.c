@@ -46,6 +46,11 @@ static struct value *string_leaf(struct value *x, int unused)
         return value_literal(x);
     if (is_atom(x))
         return item_string(x, 0);
+    /* Equal symbols and dates share one string. */
+    bool repeats = x->count > 256 && (x->type == TYPE_SYMBOL || x->type == TYPE_DATE);
+    struct value *few = repeats ? call1("distinct", x) : x;
+    if (few->count < x->count / 2)
+        return gather(string_leaf(few, 0), find(few, x));
     struct collector strings = collector_start(x->count);
     for (int64_t i = 0; i < x->count; i++)
         collect(&strings, item_string(x, i));
@@ -66,18 +71,14 @@ static struct value *copy_of(struct value *x)
 static struct value *map_symbols(struct value *x, struct value *(*leaf)(struct value *, int),
                                  int option)
 {
-    struct value *result = copy_of(x);
+    struct value *few = x->count > 1 ? call1("distinct", x) : x, *result = copy_of(few);
     size_t mark = pool_mark();
-    for (int64_t i = 0; i < x->count; i++) {
-        if (i && x->symbols[i] == x->symbols[i - 1]) {
-            result->symbols[i] = result->symbols[i - 1];
-            continue;
-        }
-        struct value *text = leaf(item_string(x, i), option);
+    for (int64_t i = 0; i < few->count; i++) {
+        struct value *text = leaf(item_string(few, i), option);
         result->symbols[i] = symbol_from(text->chars, text->count);
         pool_drain(mark);
     }
-    return result;
+    return few->count == x->count ? result : gather(result, find(few, x));
 }
 
 static struct value *change_case(struct value *x, int to_upper)

@@ -444,3 +444,20 @@ exec i from t where price in(10;12.) ==> 0 3
 exec i from t where time in(09:30;0D09:36) ==> 0 4
 10 20f?(20;10.) ==> 1 0
 (`a in(`a;"bc");1 in("a";1);"a"in("a";1)) ==> 111b
+/ Short cuts give what the long way does
+v:(til 1000),0N;w:.5*v;
+({x*2}each v;{(x%y)>1}'[v;w];{7}each v;v{x-y}\:2) ==> ({a:x;a*2}each v;{a:x;(a%y)>1}'[v;w];1001#7;v-2)
+1 2{x-y}/:10 20 ==> (-9 -8;-19 -18)
+(5+\1 2;5+/1 2;2|\1 3;1+\0N 1) ==> (6 8;8;2 3;0N 0N)
+1f(.5)\2 4f ==> 2.5 5.25
+count each(1;"ab";t;{x}) ==> 1 2 6 1
+@[w;where v>500;neg] ==> ?[v>500;neg w;w]
+@[v;til 100;+;til 100] ==> v+(til 100),901#0
+@[v;til 100;%;2] ==> 'type
+big:(2*til 1000)!til 1000;{big x}each til 200 ==> raze(til 100),'0N
+keys1:til 1000;{r:keys1?x;keys1[x]:-1;r,keys1?x}each til 100 ==> (til 100),'1000
+e:(0#`)!0#0;kept:();{e[x]+:1;kept,:enlist key e}each`a`b`a`c`d;(e;kept) ==> (`a`b`c`d!2 1 1 1;(enlist`a;`a`b;`a`b;`a`b`c;`a`b`c`d))
+e:{x!x}til 2;f:e;e[5]:6;e[7]:8;(e;f) ==> (0 1 5 7!0 1 6 8;0 1!0 1)
+u:([]a:til 3);f:u;u[0;`a]:7;g:u`a;u[1;`a]:8;u[2;`a]+:7;(u`a;f`a;g) ==> (7 8 9;0 1 2;7 1 2)
+u:til 3;f:u;@[`u;0;:;7];@[`u;1;+;7];.[`u;();,;4];(u;f) ==> (7 8 2 4;0 1 2)
+(upper 300#`a`b`a;string 300#`ab`cd) ==> (300#`A`B`A;300#("ab";"cd"))

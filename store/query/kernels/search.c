@@ -120,7 +120,9 @@ static struct value *for_items(struct value *(*search)(struct value *x, struct v
 
 static struct value *are_among(struct value *x, struct value *list)
 {
-    struct value *found = operate(OP_BELOW, find(list, as_list(x)), atom_long(list->count));
+    struct value *found =
+        operate(OP_BELOW, is_atom(x) ? find_items(list, enlist(x)) : find(list, as_list(x)),
+                atom_long(list->count));
     return is_atom(x) ? value_item(found, 0) : found;
 }
 
