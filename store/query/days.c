@@ -32,19 +32,43 @@ static struct value *date_column(struct scope *scope, symbol_id name)
     return dates && name == symbol_of("date") ? dates : NULL;
 }
 
+static bool is_date(const struct node *node)
+{
+    return node->kind == NODE_NAME && node->name == symbol_of("date");
+}
+
+static bool filters_dates(const struct select *select)
+{
+    for (size_t w = 0; select->verb != VERB_UPDATE && w < select->where_count; w++)
+        if (node_mentions(select->where[w], symbol_of("date")))
+            return true;
+    return false;
+}
+
+static bool defines_date(const struct named_nodes *columns)
+{
+    for (size_t c = 0; c < columns->count; c++)
+        if (columns->names[c] == symbol_of("date") && !is_date(columns->nodes[c]))
+            return true;
+    return false;
+}
+
 struct scope *scope_of_dates(struct scope *scope, const struct select *select)
 {
-    if (current_view() != VIEW_CURRENT_DAY || !select_names_date(select))
+    static const struct select every_date;
+    if (current_view() != VIEW_CURRENT_DAY)
         return scope;
+    if (!filters_dates(select)) { /* An outer select's conditions pass through, if they are of the
+                                     same dates. */
+        if (scope->column != date_column ||
+            !(defines_date(&select->columns) || defines_date(&select->by)))
+            return scope;
+        select = &every_date;
+    }
     struct dated_scope *dated = scratch_new(1, sizeof *dated);
     *dated = (struct dated_scope){
         {.frame = scope->frame, .outer = scope, .column = date_column}, select, NULL};
     return &dated->scope;
-}
-
-static bool is_date(const struct node *node)
-{
-    return node->kind == NODE_NAME && node->name == symbol_of("date");
 }
 
 /* date=max date means the same for dates as for rows only if it is the first clause. */
@@ -119,12 +143,13 @@ static struct value *rows_where(struct value *table, struct value *flags)
 struct value *evaluate_by_day(struct scope *scope, const struct node *from)
 {
     const struct dated_scope *dated = scope->column == date_column ? (void *)scope : NULL;
-    scope = dated ? scope->outer : scope;
-    struct value *dates =
-        from->kind == NODE_NAME || from->kind == NODE_CONSTANT ? NULL : stored_partitions("date");
+    while (scope->column == date_column)
+        scope = scope->outer;
+    bool may_read = dated && from->kind != NODE_NAME && from->kind != NODE_CONSTANT;
+    struct value *dates = may_read ? stored_partitions("date") : NULL;
     if (!dates || current_snapshot()->current_date == NULL_INT)
         return evaluate(scope, from);
-    dates = dated ? dates_wanted(dated, dates) : dates;
+    dates = dates_wanted(dated, dates);
     if (!dates->count)
         return evaluate(scope, from);
     /* The day outlives this call, which an error may leave before `evaluation` is put back. */

@@ -1,5 +1,5 @@
-/* store/query/days.h - how a select that names `date` reaches into its `from` on a port whose view
- * is the current day.
+/* store/query/days.h - how a condition on `date` reaches into a select's `from` on a port whose
+ * view is the current day.
  *
  * Code that does not name `date` was written for an RDB: its joins go by time of day, and its
  * totals are one day's. So it is run for each date that the select can want, as if that were the
@@ -13,7 +13,8 @@ int32_t current_day(void);
 
 /* The scope for a select's `from`, which carries its conditions on `date` to evaluate_by_day(). */
 struct scope *scope_of_dates(struct scope *scope, const struct select *select);
-/* Evaluates it just once if it reads no stored table's current day, or gives no `date` column. */
+/* Evaluates it just once if there are none, or if it reads no stored table's current day, or gives
+ * no `date` column. */
 struct value *evaluate_by_day(struct scope *scope, const struct node *from);
 
 /* In aj or wj on `names`, a left row with a date meets only that date of a bare stored table, since

@@ -106,6 +106,7 @@ def check_day(page):
     ibm = trade[(trade.sym == "IBM") & (trade.date >= "2026-07-07")]
     same("one symbol", page.ibm, ibm.assign(time=ibm.date + ibm.time)[["time", "price", "size"]])
     same("the latest", page.now, last_of(trade, bbo))
+    check("strings do for .gw", list(q(".gw.lastTrade", ["IBM", "F"]).sym) == [b"IBM", b"F"])
     check_joins(page, trade, bbo)
 
     first, second = today.index[today.sym == "IBM"][:2]

@@ -11,7 +11,7 @@ aj[`sym`time;select from trade where date=d;bbo] ==> one
 aj[`sym`time;trade;bbo] ==> 300_both
 joined:{aj[`sym`time;select from trade where sym=x;select sym,time,bid,ask from bbo where sym=x]}
 select from joined`BBB where date=d ==> select from one where sym=`BBB
-select count i by date from joined`BBB ==> ([date:d+0 1]x:100 100)
+select count i by date from joined`BBB where date>=d ==> ([date:d+0 1]x:100 100)
 exec sum bid from(update bid*2 from joined`BBB)where date=min date ==> exec 2*sum bid from one where sym=`BBB
 exec z from(h uj([]date:d-1 0;z:7 8))where date<=d+1 ==> 1 2 7 8 9
 exec z from(h,h)where date=d ==> 1 2 1 2
@@ -20,7 +20,12 @@ exec z from(`z xdesc h)where date=d ==> 2 1
 exec z from{`z xkey select from h}[]where date in d+0 1 ==> 1 2 9
 exec z from{select from h where date=x}[d]where date>=d ==> 1 2
 exec z from{raze{select from h where z=x}each exec z from h where z>2}[]where date>=d ==> enlist 9
-exec z from(update z:0 from{select from h}[]where date=d) ==> 0 0 9
+exec z from(update z:0 from{select from h}[]where date=d) ==> enlist 9
 exec z from{update late:date from select from h}[]where date=late ==> 1 2 9
 exec z from{raze{select from h}peach 0 1}[]where date=d ==> 1 2 1 2
 @[{select from{'"x"}[]where date=d};0;0];count h ==> 1
+exec date from 1#h ==> enlist d+1
+exec z from(select date,z from{select from h}[])where date=d ==> 1 2
+exec z from(update date+1 from{select from h}[])where date=d+1 ==> 1 2
+exec z from(delete from{select from h}[]where date>d) ==> 1 2
+exec z from({select from h}[]lj([z:1 2]k:3 4))where date=d ==> 1 2
