@@ -66,6 +66,7 @@ foreach name : [
   'metrics',
   'packing',
   'part',
+  'pieces',
   'print',
   'query_command',
   'ramp',

@@ -39,6 +39,7 @@ tp_sources = files(
   'ledger/kept.c',
   'ledger/ledger.c',
   'ledger/ledger_json.c',
+  'ledger/ranges.c',
   'publish/publisher.c',
   'publish/revisions.c',
   'publish/tplog.c',

@@ -167,9 +167,11 @@ static struct numbering *place(struct arbiter *arbiter, const struct lane *lane,
     }
     for (size_t n = 0; n < arbiter->numbering_count; n++) {
         struct numbering *each = &arbiter->numberings[n];
+        bool fits = each->run
+                        ? each->run == *run
+                        : first_of(offer) >= each->next && (!*run || offer->time >= each->began);
         if (has_session(offer, each->session) && (!found || each->ordinal > found->ordinal) &&
-            (is_heartbeat(offer) || each->run == *run ||
-             (!each->run && offer->time >= each->began)))
+            (is_heartbeat(offer) || fits))
             found = each;
     }
     return found;
@@ -198,10 +200,8 @@ static const struct run *resumed_run(const struct arbiter *arbiter, const struct
     const struct feed_ledger *ledger = arbiter->setup.ledger;
     if (arbiter->setup.is_load)
         return NULL;
-    for (size_t r = ledger->run_count; is_heartbeat(offer) && r-- > 0;)
-        if (has_session(offer, ledger->runs[r].session))
-            return &ledger->runs[r];
-    return ledger_run(ledger, run);
+    return is_heartbeat(offer) ? ledger_run_at(ledger, offer->envelope.session, INT64_MAX)
+                               : ledger_run(ledger, run);
 }
 
 static struct numbering *open_numbering(struct arbiter *arbiter, const struct lane *lane,
@@ -459,14 +459,23 @@ bool arbiter_is_outdated(const struct arbiter *arbiter, const struct lane *lane,
     if (own && first_of(offer) >= lane->next)
         return false;
     const struct held *last = own ? own->held.last : arbiter->strangers.last;
-    bool has_begun = own && own->next > 1;
-    if (last && (last->doubts || has_begun))
-        last = own ? last->before : NULL; /* The highest may be wild. */
+    if (!last || !has_session(offer, last->offer.envelope.session) ||
+        first_of(offer) >= last->offer.end)
+        return false;
+    const bool has_begun = own && own->next > 1, is_same_lane = last->lane == lane,
+               starts_over = is_same_lane && first_of(offer) == 1;
+    if (starts_over && is_heartbeat(offer))
+        return true;
+    const int64_t since_last = offer->packet->time - last->packet.time;
+    if (!starts_over && !is_heartbeat(&last->offer) && (last->doubts || has_begun) &&
+        !(last = own ? last->before : NULL))
+        return false; /* The highest may be wild. */
     for (size_t n = 0; n < HEARTBEATS_MAX && last && last->offer.time == NULL_LONG; n++)
         last = last->before;
-    return last && has_session(offer, last->offer.envelope.session) &&
-           first_of(offer) < last->offer.end && last->offer.time != NULL_LONG &&
-           offer->time > last->offer.time + (has_begun ? GREAT_DISORDER_NS : DISORDER_NS);
+    if (!last || last->offer.time == NULL_LONG)
+        return !has_begun && is_same_lane && (starts_over || since_last > DISORDER_NS);
+    int64_t disorder = starts_over ? RESTART_NS : has_begun ? GREAT_DISORDER_NS : DISORDER_NS;
+    return first_of(offer) < last->offer.end && offer->time > last->offer.time + disorder;
 }
 
 struct turn arbiter_offer(struct arbiter *arbiter, struct lane *lane, const struct offer *offer,
@@ -606,10 +615,16 @@ static struct turn rule_on(struct arbiter *arbiter, struct held *held)
     } else if (is_suspect && !held->after && waited(arbiter, held) < arbiter->setup.hold_ns) {
         return (struct turn){.ruling = RULING_HELD}; /* The true one would come next. */
     }
-    if (!is_wild)
-        return take_turn(numbering, offer);
-    numbering->asked = 0;
-    return (struct turn){.ruling = RULING_WILD};
+    if (is_wild) {
+        numbering->asked = 0;
+        return (struct turn){.ruling = RULING_WILD};
+    }
+    struct turn turn = take_turn(numbering, offer);
+    /* What follows a file's first heartbeats says the same, and of which run. */
+    if (arbiter->setup.is_load && !numbering->run && is_heartbeat(offer) &&
+        !offer->envelope.resets && top_of(numbering) > offer->end)
+        turn.ruling = RULING_LATE;
+    return turn;
 }
 
 static struct held *let_go(struct arbiter *arbiter, struct held *held)

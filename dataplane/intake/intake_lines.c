@@ -104,7 +104,7 @@ static void carry_out(struct intake *intake, struct source *source, const struct
         source_keep_raw(intake, source, offer, COUNT_WILD);
     } else if (!envelope->count) {
         if (turn.ruling == RULING_IN_TURN)
-            source_hear_heartbeat(intake, source, envelope, numbering->run);
+            numbering->run = source_hear_heartbeat(intake, source, offer, numbering->run);
     } else if (turn.ruling == RULING_UNNUMBERED) {
         decode_unnumbered(intake, source, offer);
     } else {
@@ -267,7 +267,7 @@ ALWAYS_INLINE bool take_single(struct intake *intake, struct source *source, str
     source->counts[fate]++;
     count_rows(intake, source);
     if (LIKELY(fate == COUNT_STORED)) {
-        source->time_max = MAX(source->time_max, time);
+        note_stored(source, 1, time);
     } else if (count_info[fate].fate == FATE_REJECTED) {
         add_to_span(intake, source, RANGE_REJECTED, seq, time);
         source_keep_raw(intake, source, offer, fate);

@@ -23,7 +23,6 @@ void source_open_span(struct source *source, enum range_state state, uint64_t fr
         .run = source->sequence.run,
         .line = source->line,
         .skipped = source->skipped,
-        .begins_run = source->verdict.new_run && state == RANGE_HELD && time != NULL_LONG,
         .stands_apart = source->stands_apart,
         .from = from,
         .to = from - 1,
@@ -99,11 +98,37 @@ static void adopt(struct source *source, struct verdict verdict, const uint8_t *
                       : verdict.new_run   ? RANGE_JOINED
                       : first_since_start ? RANGE_DOWNTIME
                                           : RANGE_LOST;
-    source->stands_apart = seq != source->sequence.next;
+    source->stands_apart = seq != source->sequence.next || verdict.run != source->sequence.run;
+    if (verdict.run != source->sequence.run)
+        source->judged_date = NULL_INT;
     source->verdict = verdict;
     source->sequence.run = source->decoder.run = verdict.run;
     source->sequence.next = seq;
     memcpy(source->sequence.session, session, SESSION_SIZE);
+}
+
+/* Moves what follows `time`, from the number `from` on, to a run of its own. */
+static void part_run(struct intake *intake, struct source *source, const uint8_t *session,
+                     uint64_t from, int64_t time)
+{
+    const struct feed_ledger *feed = source->ledger;
+    struct span_record *span =
+        builder_record(&intake->builder, RECORD_SPAN, RANGE_HELD, source->feed, sizeof *span);
+    *span = (struct span_record){
+        .record = span->record,
+        .run = feed->runs[feed->run_count - 1].number + 1,
+        .line = source->line,
+        .skipped = RANGE_JOINED,
+        .begins_run = true,
+        .from = from,
+        .to = from - 1,
+        .first_time = time,
+        .time_min = NULL_LONG,
+        .time_max = NULL_LONG,
+    };
+    memcpy(span->session, session, SESSION_SIZE);
+    ledger_apply(intake->ledger, &span->record);
+    source->judged_date = NULL_INT;
 }
 
 void source_judge(struct intake *intake, struct source *source, const struct envelope *envelope,
@@ -111,36 +136,50 @@ void source_judge(struct intake *intake, struct source *source, const struct env
 {
     const uint8_t *session = envelope->session;
     source_record_span(intake, source);
-    adopt(source, sequence_judge(source->ledger, &source->sequence, session, seq, time), session,
-          seq);
+    struct sequence sequence = source->sequence;
+    struct verdict verdict = sequence_judge(source->ledger, &sequence, session, seq, time);
+    if (UNLIKELY(verdict.parts_at)) {
+        part_run(intake, source, session, verdict.parts_at, time);
+        verdict = sequence_judge(source->ledger, &sequence, session, seq, time);
+    }
+    adopt(source, verdict, session, seq);
     if (envelope->resets && source->verdict.jumps)
         source->skipped = RANGE_UNUSED;
+}
+
+/* Where the source would be, had its last packet been of that run. */
+static struct sequence sequence_in(const struct source *source, uint32_t run)
+{
+    return !run || run == source->sequence.run
+               ? source->sequence
+               : (struct sequence){run, .is_load = source->sequence.is_load};
 }
 
 struct verdict source_judge_offer(void *context, const struct offer *offer, uint32_t likely_run)
 {
     struct source *source = context;
     source_record_span(source->intake, source);
-    struct sequence sequence = source->sequence;
-    sequence.run = likely_run ?: sequence.run;
+    struct sequence sequence = sequence_in(source, likely_run);
     return sequence_judge(source->ledger, &sequence, offer->envelope.session,
                           offer->envelope.first_seq, offer->time);
 }
 
-/* For one that tells of numbers not heard before. */
-void source_hear_heartbeat(struct intake *intake, struct source *source,
-                           const struct envelope *envelope, uint32_t likely_run)
+/* For one that tells of numbers not heard before. Gives the run that its line is now in. */
+uint32_t source_hear_heartbeat(struct intake *intake, struct source *source,
+                               const struct offer *offer, uint32_t likely_run)
 {
+    const struct envelope *envelope = &offer->envelope;
     source_record_span(intake, source);
-    struct sequence sequence = {.run = likely_run ?: source->sequence.run};
+    struct sequence sequence = sequence_in(source, likely_run);
     struct verdict verdict = sequence_judge_heartbeat(source->ledger, &sequence, envelope->session,
-                                                      envelope->first_seq - 1);
+                                                      envelope->first_seq - 1, offer->packet->time);
     if (verdict.duplicate)
-        return;
+        return likely_run;
     adopt(source, verdict, envelope->session, envelope->first_seq);
     source->skipped = envelope->resets ? RANGE_UNUSED : source->skipped;
-    source_open_span(source, source->skipped, envelope->first_seq, intake->now);
+    source_open_span(source, source->skipped, envelope->first_seq, offer->packet->time);
     record_source(intake, source);
+    return source->report ? likely_run : verdict.run;
 }
 
 /* A load is backfill for a date that has later rows, unless it carries on from the latest of them.

@@ -1,160 +1,244 @@
 #include "dataplane/intake/sequence.h"
 
-static bool is_of(const struct run *run, const uint8_t *session)
+/* Where a number lies in a run. */
+struct spot {
+    const struct run *run;              /* May be NULL, and then so is the rest. */
+    const struct range *range;          /* NULL above the run's highest. */
+    const struct range *before, *after; /* The nearest that are held, if any. */
+};
+
+/* A message, and what the runs of its session have to say of it. */
+struct search {
+    const struct feed_ledger *feed;
+    const uint8_t *session;
+    uint64_t seq;
+    int64_t time;
+    struct spot own;            /* In the run that its source is in. */
+    struct spot holder;         /* In another run that has its number and time. */
+    const struct run *previous; /* The last to begin by its time, */
+    const struct run *next;     /* and the first after. */
+    const struct run *timeless; /* One that has had only messages that gave no time. */
+    uint64_t clear_to;          /* No other run of about its time has a range begin until here. */
+};
+
+static struct spot spot_in(const struct search *search, const struct run *run)
 {
-    return run && memcmp(run->session, session, SESSION_SIZE) == 0;
+    const struct range *range =
+        run ? ledger_range(search->feed, run->number, MIN(search->seq, run->highest)) : NULL;
+    if (!range)
+        return (struct spot){.run = run};
+    const struct range *before = ledger_held_beside(search->feed, range, -1);
+    if (search->seq > run->highest)
+        return (struct spot){run, .before = range->state == RANGE_HELD ? range : before};
+    return (struct spot){run, range, before, ledger_held_beside(search->feed, range, +1)};
 }
 
-static struct verdict in_new_run(const struct feed_ledger *feed, uint64_t seq, int64_t time)
+static bool is_taken(const struct spot *spot)
+{
+    return spot->range && spot->range->state == RANGE_HELD;
+}
+
+static bool has_copy(const struct search *search, const struct spot *spot)
+{
+    return is_taken(spot) && range_has_copy(spot->range, search->seq, search->time);
+}
+
+static bool is_during(const struct run *run, int64_t time, int64_t margin)
+{
+    return run->time_min != NULL_LONG && run->time_min - margin <= time &&
+           time <= run->time_max + margin;
+}
+
+/* Whether only heartbeats have told of it. */
+static bool is_hearsay(const struct feed_ledger *feed, const struct run *run)
+{
+    const struct range *range = ledger_range(feed, run->number, 1);
+    while (range && !range_was_heard(range))
+        range = ledger_beside(feed, range, +1);
+    return !range;
+}
+
+static void search_runs(struct search *search)
+{
+    const struct feed_ledger *feed = search->feed;
+    const int64_t time = search->time;
+    for (const struct run *run = feed->runs; run < feed->runs + feed->run_count; run++) {
+        if (!run_is_of(run, search->session))
+            continue;
+        if (run->time_min == NULL_LONG)
+            search->timeless = is_hearsay(feed, run) ? search->timeless : run;
+        else if (run->time_min > time)
+            search->next =
+                search->next && search->next->time_min < run->time_min ? search->next : run;
+        else if (!search->previous || search->previous->time_min <= run->time_min)
+            search->previous = run;
+        if (run == search->own.run || search->seq > run->highest ||
+            !is_during(run, time, DISORDER_NS))
+            continue;
+        struct spot spot = spot_in(search, run);
+        search->clear_to = MIN(search->clear_to, spot.range->to);
+        if (has_copy(search, &spot) &&
+            (!search->holder.run || search->holder.range->time_min <= spot.range->time_min))
+            search->holder = spot;
+    }
+}
+
+/* Whether the run lacks the number, and the times on either side of it agree with the message's.
+ * The more else speaks for the run, the further they may be out. */
+static bool has_place(const struct search *search, const struct spot *spot)
+{
+    if (!spot->run || spot->run->time_min == NULL_LONG || is_taken(spot))
+        return false;
+    const struct range *before = spot->before, *after = spot->after;
+    bool is_likely = search->seq > 1 && (spot->run == search->own.run ||
+                                         is_during(spot->run, search->time, RESTART_NS));
+    int64_t slack = !is_likely ? RESTART_NS : before && after ? GREAT_DISORDER_NS : DISORDER_NS;
+    return (!before || before->time_min <= search->time + slack) &&
+           (!after || after->time_max == NULL_LONG || search->time - slack <= after->time_max);
+}
+
+/* A range's times can be wider than its run, by one wild stamp or a second sender. It shows when
+ * the source has already stored other messages with that range's numbers and times. */
+static bool only_seems_held(const struct search *search)
+{
+    const struct range *held = search->holder.range, *last = search->own.before;
+    return last && search->seq != held->from && last->to >= held->from &&
+           held->time_min <= last->time_max && last->time_max <= held->time_max &&
+           search->time >= search->own.run->time_min && has_place(search, &search->own);
+}
+
+/* The range with which the run goes on after the message's time, if it wholly stops until then. */
+static const struct range *after_pause(const struct search *search, const struct run *run)
+{
+    if (!run || search->time >= run->time_max)
+        return NULL;
+    const struct range *later = NULL;
+    for (const struct range *range = ledger_range(search->feed, run->number, 1); range;
+         range = ledger_beside(search->feed, range, +1)) {
+        if (range->state != RANGE_HELD || range->time_min == NULL_LONG)
+            continue;
+        if (range->time_min > search->time)
+            later = later ?: range;
+        else if (later || range->time_max >= search->time)
+            return NULL;
+    }
+    return later;
+}
+
+static struct verdict in_new_run(const struct feed_ledger *feed, uint64_t seq)
 {
     uint32_t last = feed->run_count ? feed->runs[feed->run_count - 1].number : 0;
-    return (struct verdict){last + 1,  UINT64_MAX,       time,
-                            INT64_MAX, .jumps = seq > 1, .new_run = true};
+    /* The numbers after it are judged once the ledger has the run. */
+    return (struct verdict){last + 1, seq, INT64_MIN, INT64_MAX, .jumps = seq > 1, .new_run = true};
 }
 
-/* `next_began` is when the run after it did. */
-static struct verdict in_run(const struct feed_ledger *feed, const struct run *run, uint64_t seq,
-                             int64_t time, int64_t next_began)
+static struct verdict in_run(const struct search *search, const struct spot *spot)
 {
-    struct verdict verdict = {run->number, UINT64_MAX, run->time_min, next_began,
-                              .jumps = seq > run->highest + 1};
-    if (seq > run->highest)
+    const struct run *run = spot->run;
+    const struct range *range = spot->range, *before = spot->before;
+    const int64_t time = search->time;
+    if (is_taken(spot))
+        return (struct verdict){run->number, range->to, range->time_min, range->time_max,
+                                .duplicate = true};
+    struct verdict verdict = {
+        run->number, MIN(range ? range->to : UINT64_MAX, search->clear_to), NULL_LONG, NULL_LONG,
+        .fills = range && time<run->time_max, .jumps = search->seq> run->highest + 1};
+    if (time == NULL_LONG)
         return verdict;
-    const struct range *range = ledger_range(feed, run->number, seq);
-    verdict.last = range->to;
-    verdict.duplicate = range->state == RANGE_HELD;
-    verdict.fills = time < run->time_max;
-    verdict.time_min = verdict.duplicate ? range->time_min : run->time_min;
-    verdict.time_max = verdict.duplicate ? range->time_max : run->time_max;
+    /* Narrow enough that the ledger sees each pause. */
+    bool is_timed = before && before->time_min != NULL_LONG;
+    verdict.time_min = MIN(time, is_timed ? before->time_min : time) - DISORDER_NS;
+    verdict.time_max = MAX(time, is_timed ? before->time_max : time) + DISORDER_NS;
+    if (search->next && search->next != run)
+        verdict.time_max = MIN(verdict.time_max, search->next->time_min - 1);
     return verdict;
 }
 
-static bool holds_copy(const struct feed_ledger *feed, const struct run *run, uint64_t seq,
-                       int64_t time)
+static struct verdict in_parted_run(const struct search *search, const struct range *later)
 {
-    const struct range *range = seq <= run->highest ? ledger_range(feed, run->number, seq) : NULL;
-    return range && range->state == RANGE_HELD && range_has_copy(range, seq, time);
+    const struct range *last = ledger_held_beside(search->feed, later, -1);
+    struct verdict verdict = in_new_run(search->feed, search->seq);
+    verdict.new_run = search->seq <= last->to;
+    verdict.run = verdict.new_run ? verdict.run : later->run;
+    verdict.parts_at = later->from;
+    return verdict;
 }
 
-/* Whether the run lacks this number, and its later messages are not older than this one. */
-static bool has_place_for(const struct feed_ledger *feed, const struct run *run, uint64_t seq,
-                          int64_t time)
+/* For a message that is not held. */
+static struct verdict find_run(const struct search *search, const struct sequence *sequence)
 {
-    if (seq > run->highest)
-        return true;
-    const struct range *range = ledger_range(feed, run->number, seq);
-    const struct range *after = ledger_held_beside(feed, range, +1);
-    /* A restart is first heard at a low number, so seldom in a hole that has messages before it. */
-    int64_t disorder = ledger_held_beside(feed, range, -1) ? GREAT_DISORDER_NS : DISORDER_NS;
-    return range->state != RANGE_HELD &&
-           (!after || after->time_max == NULL_LONG || time <= after->time_max + disorder);
+    const struct spot *own = &search->own;
+    const struct spot previous = spot_in(search, search->previous),
+                      next = spot_in(search, search->next);
+    /* What goes on from its source's last is of the same run, however its times jump about. */
+    bool goes_on = own->run && search->seq >= sequence->next && !is_taken(own) &&
+                   (!own->before || own->before->to < sequence->next);
+    bool is_overtaken = own->run && previous.run && previous.run != own->run &&
+                        previous.run->time_min > (own->before ?: &(struct range){0})->time_max;
+    if (!is_overtaken &&
+        ((goes_on && is_during(own->run, search->time, 0)) || has_place(search, own)))
+        return in_run(search, own);
+    if (has_place(search, &previous))
+        return in_run(search, &previous);
+    const struct range *later = after_pause(search, previous.run);
+    if (later)
+        return in_parted_run(search, later);
+    if (has_place(search, &next))
+        return in_run(search, &next);
+    if (previous.before && !is_taken(&previous) && search->time < previous.run->time_max &&
+        previous.before->time_min <= search->time + GREAT_DISORDER_NS && !previous.after)
+        return in_run(search, &previous); /* No restart explains its time, so it is only stale. */
+    /* A file's first heartbeats may be the last of the run before. */
+    bool is_first = own->run && own->run->time_min == NULL_LONG && !is_taken(own) &&
+                    (goes_on || !sequence->is_load);
+    if (is_first || (goes_on && search->seq == sequence->next))
+        return in_run(search, own);
+    const struct spot timeless = spot_in(search, search->timeless);
+    return timeless.run && !is_taken(&timeless) ? in_run(search, &timeless)
+                                                : in_new_run(search->feed, search->seq);
 }
 
-/* Whether the run has lower numbers with later times, as it may when loads come in any order. */
-static bool has_gone_past(const struct feed_ledger *feed, const struct run *run, uint64_t seq,
-                          int64_t time)
+static const struct run *current_run(const struct feed_ledger *feed,
+                                     const struct sequence *sequence, const uint8_t *session)
 {
-    const struct range *range = ledger_range(feed, run->number, MIN(seq, run->highest));
-    if (range && range->state != RANGE_HELD)
-        range = ledger_held_beside(feed, range, -1);
-    return range && time != NULL_LONG &&
-           (range->time_min > time + GREAT_DISORDER_NS || run->time_min > time + DISORDER_NS);
-}
-
-static bool fits(const struct feed_ledger *feed, const struct sequence *sequence,
-                 const struct run *run, uint64_t seq, int64_t time)
-{
-    return has_place_for(feed, run, seq, time) &&
-           !(sequence->is_load && has_gone_past(feed, run, seq, time));
-}
-
-/* A sender that restarted unseen can have left some of this run's numbers in another. So this ends
- * the verdict where another run has a held range begin, and gives that run if it is for certain. */
-static const struct run *meet_other_runs(const struct feed_ledger *feed, const struct run *current,
-                                         uint64_t seq, int64_t time, struct verdict *verdict)
-{
-    for (const struct run *run = feed->runs; run < feed->runs + feed->run_count; run++) {
-        if (run == current || seq > run->highest || !is_of(run, current->session))
-            continue;
-        const struct range *range = ledger_range(feed, run->number, seq);
-        if (range->state == RANGE_HELD && range->from == seq && range->first_time == time)
-            return run;
-        verdict->last = MIN(verdict->last, range->to);
-    }
-    return NULL;
+    const struct run *run = ledger_run(feed, sequence->run);
+    return run && run_is_of(run, session) ? run : NULL;
 }
 
 struct verdict sequence_judge(const struct feed_ledger *feed, const struct sequence *sequence,
                               const uint8_t *session, uint64_t seq, int64_t time)
 {
-    const struct run *current = ledger_run(feed, sequence->run);
-    if (!is_of(current, session))
-        current = NULL;
-    bool continues = current && seq == sequence->next && seq > current->highest;
-    if (current && holds_copy(feed, current, seq, time))
-        return in_run(feed, current, seq, time, INT64_MAX);
-    /* What follows straight on into a hole is of the same run, however its times jump about. */
-    if (current && seq == sequence->next && seq <= current->highest && time >= current->time_min &&
-        time <= current->time_max &&
-        ledger_range(feed, current->number, seq)->state != RANGE_HELD) {
-        struct verdict verdict = in_run(feed, current, seq, time, INT64_MAX);
-        if (!meet_other_runs(feed, current, seq, time, &verdict))
-            return verdict;
+    struct search search = {feed, session, seq, time, .clear_to = UINT64_MAX};
+    const struct run *current = current_run(feed, sequence, session);
+    if (time == NULL_LONG) {
+        search.own = spot_in(&search, current ?: ledger_run_at(feed, session, INT64_MAX));
+        return search.own.run ? in_run(&search, &search.own) : in_new_run(feed, seq);
     }
-    /* The newest run comes before an older one, whose times one wild stamp may have stretched. */
-    if (current && current == &feed->runs[feed->run_count - 1] && current->time_min != NULL_LONG &&
-        time >= current->time_min && (continues || fits(feed, sequence, current, seq, time))) {
-        struct verdict verdict = in_run(feed, current, seq, time, INT64_MAX);
-        const struct run *other = continues && !sequence->is_load
-                                      ? NULL
-                                      : meet_other_runs(feed, current, seq, time, &verdict);
-        return other ? in_run(feed, other, seq, time, INT64_MAX) : verdict;
-    }
-
-    /* Runs follow one another, so the message is of the last to begin before it, or the next. */
-    const struct run *before = NULL, *after = NULL;
-    for (const struct run *run = feed->runs + feed->run_count; run-- > feed->runs;) {
-        if (!is_of(run, session))
-            continue;
-        if (holds_copy(feed, run, seq, time))
-            return in_run(feed, run, seq, time, INT64_MAX);
-        bool began = time == NULL_LONG || run->time_min <= time;
-        if (began && (!before || run->time_min > before->time_min))
-            before = run;
-        if (!began && (!after || run->time_min < after->time_min))
-            after = run;
-    }
-    /* Just before a run's first known message is more likely that run than the one before. */
-    bool leads_in =
-        after && time >= after->time_min - DISORDER_NS && has_place_for(feed, after, seq, time);
-    if (before && fits(feed, sequence, before, seq, time) &&
-        !(leads_in && time > before->time_max + DISORDER_NS))
-        return in_run(feed, before, seq, time, after ? after->time_min - 1 : INT64_MAX);
-    bool is_within_before = before && time + GREAT_DISORDER_NS < before->time_max;
-    if (after && fits(feed, sequence, after, seq, time) &&
-        (leads_in || after == current || (seq <= after->highest + 1 && !is_within_before)))
-        return in_run(feed, after, seq, time, INT64_MAX);
-    if (continues)
-        return in_run(feed, current, seq, time, INT64_MAX);
-    struct verdict verdict = in_new_run(feed, seq, time);
-    verdict.last = seq; /* The rest is judged once the ledger has the run. */
-    return verdict;
+    search.own = spot_in(&search, current);
+    if (has_copy(&search, &search.own))
+        return in_run(&search, &search.own);
+    search_runs(&search);
+    if (search.holder.run)
+        return in_run(&search, only_seems_held(&search) ? &search.own : &search.holder);
+    return find_run(&search, sequence);
 }
 
 struct verdict sequence_judge_heartbeat(const struct feed_ledger *feed,
                                         const struct sequence *sequence, const uint8_t *session,
-                                        uint64_t highest)
+                                        uint64_t highest, int64_t arrival)
 {
-    const struct run *current = ledger_run(feed, sequence->run), *newest = NULL;
-    if (is_of(current, session))
-        return (struct verdict){
-            .run = current->number, .duplicate = highest <= current->highest, .jumps = true};
-    for (const struct run *run = feed->runs; run < feed->runs + feed->run_count; run++) {
-        if (is_of(run, session) && highest <= run->highest)
-            return (struct verdict){.duplicate = true};
-        newest = is_of(run, session) ? run : newest;
-    }
-    if (newest)
-        return (struct verdict){.run = newest->number, .jumps = true};
-    return highest ? in_new_run(feed, highest + 1, NULL_LONG) : (struct verdict){.duplicate = true};
+    const struct run *run = current_run(feed, sequence, session);
+    /* A load may have moved the end of the lines' run to another. */
+    if (!sequence->is_load && (!run || run->highest + 1 < sequence->next))
+        run = ledger_run_at(feed, session, INT64_MAX);
+    /* What its run has from after it may yet prove to be another's. */
+    if (sequence->is_load && run && run->highest >= sequence->next && highest > run->highest &&
+        is_during(run, arrival, 0))
+        run = NULL;
+    if (run)
+        return (struct verdict){run->number, .duplicate = highest <= run->highest, .jumps = true};
+    bool is_known = !highest || ledger_covers(feed, session, highest, arrival);
+    for (run = feed->runs; run < feed->runs + feed->run_count; run++)
+        is_known |= run->highest == highest && run_is_of(run, session);
+    return is_known ? (struct verdict){.duplicate = true} : in_new_run(feed, highest + 1);
 }

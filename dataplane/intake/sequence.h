@@ -1,21 +1,29 @@
 /* dataplane/intake/sequence.h - which run a message belongs to, and whether it is already held.
  *
- * A session id is not enough, because senders restart their numbering under the same one. A true
- * copy has a time within that of the range that holds its number; a restarted run's message does
- * not. Nothing here changes the ledger. */
+ * A session id is not enough, because senders restart their numbering under the same one. Times
+ * settle it, by two rules that do not depend on the order in which messages come:
+ *
+ * - A message is a copy if a held range of its session, in any run, has its number and its time.
+ * - Taken by time, a session's held ranges are one run for as long as their numbers rise. So a
+ *   message joins the run beside it in time if its number fits there, parts a run that it lies
+ *   within and does not fit, and otherwise begins one.
+ *
+ * A mistake in the second can overstate a gap, but neither loses nor doubles a row. Nothing here
+ * changes the ledger. */
 #pragma once
 
 #include "tp/ledger/ledger.h"
 
 /* As DISORDER_NS, where other evidence says that it is not a restart. */
 #define GREAT_DISORDER_NS (10 * NS_PER_SECOND)
+#define RESTART_NS NS_PER_MS /* No sender starts again sooner. */
 
 /* Where one source of a feed, its lines or a load, has got to. */
 struct sequence {
     uint32_t run; /* 0 before the first packet. */
     uint8_t session[SESSION_SIZE];
     uint64_t next;
-    bool is_load; /* It may bring again what any run holds. */
+    bool is_load;
 };
 
 /* What holds for the numbers from the one asked about to `last`, at times within the bounds. */
@@ -27,6 +35,9 @@ struct verdict {
     bool fills;   /* The run has higher numbers, and later times. */
     bool jumps;   /* Numbers before this one are missing, and the ledger does not know yet. */
     bool new_run; /* The ledger does not have it yet. */
+    /* If not 0, the ledger has two runs as one, and the later goes on from this number. Part them,
+     * and ask again. */
+    uint64_t parts_at;
 };
 
 /* `time` may be null. */
@@ -36,4 +47,4 @@ struct verdict sequence_judge(const struct feed_ledger *feed, const struct seque
 /* For a heartbeat, which says that numbers up to `highest` exist. A duplicate tells nothing new. */
 struct verdict sequence_judge_heartbeat(const struct feed_ledger *feed,
                                         const struct sequence *sequence, const uint8_t *session,
-                                        uint64_t highest);
+                                        uint64_t highest, int64_t arrival);

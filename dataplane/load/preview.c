@@ -12,8 +12,9 @@ static bool copy_feed(struct feed_ledger *to, const struct feed_ledger *from)
         uint32_t version = from->version;
         memcpy(to, from, offsetof(struct feed_ledger, runs));
         memcpy(to->runs, from->runs, MIN(to->run_count, LEDGER_RUNS_MAX) * sizeof *to->runs);
-        memcpy(to->ranges, from->ranges,
-               MIN(to->range_count, LEDGER_RANGES_MAX) * sizeof *to->ranges);
+        to->back_count = 0;
+        for (size_t r = 0; r < MIN(to->range_count, LEDGER_RANGES_MAX); r++)
+            to->ranges[r] = *ledger_range_at(from, r);
         memcpy(to->days, from->days, MIN(to->day_count, LEDGER_DAYS_MAX) * sizeof *to->days);
         atomic_thread_fence(memory_order_acquire);
         if (version % 2 == 0 && from->version == version) {

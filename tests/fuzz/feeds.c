@@ -169,10 +169,10 @@ static void check_ledger(const struct rig *rig)
     const struct feed_ledger *feed = ((struct ledger *)rig->ledger.base)->feeds;
     require(tally_received(&feed->total) == rig->messages);
     require(feed->total.counts[COUNT_ROWS] == rig->rows);
-    for (const struct range *range = feed->ranges; range < feed->ranges + feed->range_count;
-         range++) {
-        bool follows = range > feed->ranges && range[-1].run == range->run;
-        require(range->from == (follows ? range[-1].to + 1 : 1) && range->from <= range->to);
+    for (size_t r = 0; r < feed->range_count; r++) {
+        const struct range *range = ledger_range_at(feed, r),
+                           *before = ledger_beside(feed, range, -1);
+        require(range->from == (before ? before->to + 1 : 1) && range->from <= range->to);
     }
     json_auto_t *live = ledger_save(rig->ledger.base), *replayed = ledger_save(rig->replayed.base);
     require(json_equal(live, replayed));

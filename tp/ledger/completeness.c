@@ -22,8 +22,8 @@ static uint64_t fingerprint_of(const struct live *live)
     uint64_t hash = XXH3_64bits(plant, sizeof plant);
     for (size_t f = 0; f < feed_count(live); f++) {
         const struct feed_ledger *feed = &live->ledger->feeds[f];
-        size_t count = MIN(feed->range_count, LEDGER_RANGES_MAX);
-        const struct range *last = &feed->ranges[count ? count - 1 : 0];
+        size_t count = feed->range_count;
+        const struct range *last = ledger_range_at(feed, count ? count - 1 : 0);
         uint64_t state[3 + TABLE_WORDS] = {feed->version, count,
                                            count && last->state != RANGE_HELD ? last->to : 0};
         for (size_t w = 0; w < TABLE_WORDS; w++)

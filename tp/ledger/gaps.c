@@ -13,34 +13,66 @@ static void close_gap(struct gap *gap, int64_t end_time)
         gap->time = end_time;
 }
 
-static void add_gaps(GArray *gaps, const struct feed_ledger *feed, uint32_t number)
+/* A run that only heartbeats have told of is most likely the end of another. */
+static void place_hearsay(GArray *gaps, size_t first, const struct feed_ledger *feed)
 {
-    size_t count = MIN(feed->range_count, LEDGER_RANGES_MAX), open = gaps->len;
-    struct range held = {0}; /* The last such range. */
-    for (size_t r = 0; r < count; r++) {
-        struct range range = feed->ranges[r];
-        if (r && feed->ranges[r - 1].run != range.run)
-            open = gaps->len;
+    struct gap gap = g_array_index(gaps, struct gap, first);
+    const struct run *run = ledger_run(feed, gap.run);
+    const struct run *then = run ? ledger_run_at(feed, run->session, gap.time) : NULL;
+    if (run && ledger_covers(feed, run->session, run->highest, gap.time)) {
+        g_array_set_size(gaps, first);
+    } else if (then && then->time_min != NULL_LONG) {
+        g_array_set_size(gaps, first + 1);
+        g_array_index(gaps, struct gap, first) =
+            (struct gap){then->time_max,   NULL_LONG,           then->highest + 1,   run->highest,
+                         .feed = gap.feed, .run = then->number, .reason = RANGE_LOST};
+    }
+}
+
+/* Of the run whose ranges begin at `index`. Gives the index of the next run's. */
+static size_t add_run_gaps(GArray *gaps, const struct feed_ledger *feed, uint32_t number,
+                           size_t index)
+{
+    const size_t count = MIN(feed->range_count, LEDGER_RANGES_MAX), first = gaps->len;
+    const uint32_t run = ledger_range_at(feed, index)->run;
+    size_t open = first;
+    bool follows = false, was_heard = false;
+    int64_t last_held = NULL_LONG;
+    do {
+        struct range range = *ledger_range_at(feed, index);
+        was_heard |= range_was_heard(&range);
         if (range.state == RANGE_HELD) {
-            for (held = range; open < gaps->len; open++)
+            for (follows = true, last_held = range.time_max; open < gaps->len; open++)
                 close_gap(&g_array_index(gaps, struct gap, open), range.first_time);
-            continue;
         }
-        if (range.state == RANGE_UNUSED)
+        if (range.state == RANGE_HELD || range.state == RANGE_UNUSED)
             continue;
-        bool follows = held.run == range.run;
         struct gap gap = {
-            .time = follows && held.time_max != NULL_LONG ? held.time_max : range.first_time,
+            .time = last_held != NULL_LONG ? last_held : range.first_time,
             .end_time = NULL_LONG,
             .from = range.from,
             .to = range.to,
             .feed = number,
-            .run = range.run,
+            .run = run,
             /* A repair can bring numbers from before the ones first heard. */
             .reason = follows && range.state == RANGE_JOINED ? RANGE_LOST : range.state,
         };
-        g_array_append_val(gaps, gap);
-    }
+        struct gap *last =
+            open < gaps->len ? &g_array_index(gaps, struct gap, gaps->len - 1) : NULL;
+        if (last && last->reason == gap.reason && last->to + 1 == gap.from)
+            last->to = gap.to;
+        else
+            g_array_append_val(gaps, gap);
+    } while (++index < count && ledger_range_at(feed, index)->run == run);
+    if (!was_heard && gaps->len > first)
+        place_hearsay(gaps, first, feed);
+    return index;
+}
+
+static void add_gaps(GArray *gaps, const struct feed_ledger *feed, uint32_t number)
+{
+    for (size_t index = 0; index < MIN(feed->range_count, LEDGER_RANGES_MAX);)
+        index = add_run_gaps(gaps, feed, number, index);
 }
 
 static bool copy_gaps(GArray *gaps, const struct feed_ledger *feed, uint32_t number)

@@ -3,7 +3,8 @@
  *
  * A ledger is a function of the journal: the feeds change it only by applying the records that
  * they journal, and recovery applies the same ones. A run's ranges cover 1 to its highest number
- * with no hole, so the table `gaps` is just the ranges that are not held.
+ * with no hole, so the table `gaps` is just the ranges that are not held. A held range ends at each
+ * pause, so that its messages are of one start of the sender even when its run's may not be.
  *
  * It is one sparse region with no pointers, which other processes map. Each feed has one writer.
  * Readers elsewhere use ledger_gaps(), or read single counts. */
@@ -21,11 +22,18 @@
 /* For each feed. Past them the oldest runs are forgotten, the oldest ranges become one
  * RANGE_UNTRACKED, and further dates are counted only in the totals. No row is lost by it. */
 #define LEDGER_RUNS_MAX 16384
-#define LEDGER_RANGES_MAX 131072
+#define LEDGER_RANGES_MAX 524288
 #define LEDGER_DAYS_MAX 16384
 
 /* How far an exchange's times may step back from one message to the next. */
 #define DISORDER_NS NS_PER_SECOND
+
+/* The difference, or the nearest that fits. */
+static inline int64_t time_since(int64_t from, int64_t to)
+{
+    int64_t since;
+    return !__builtin_sub_overflow(to, from, &since) ? since : to > from ? INT64_MAX : INT64_MIN;
+}
 
 /* Stored; add only at the end. */
 enum range_state {
@@ -48,6 +56,13 @@ struct range {
     int64_t first_time, time_min, time_max;
 };
 
+/* Whether its messages arrived. */
+static inline bool range_was_heard(const struct range *range)
+{
+    return range->state == RANGE_HELD || range->state == RANGE_REJECTED ||
+           range->state == RANGE_UNTRACKED;
+}
+
 /* For a held range that has the number: whether a message with this time is the one held. */
 static inline bool range_has_copy(const struct range *range, uint64_t seq, int64_t time)
 {
@@ -66,6 +81,11 @@ struct run {
     uint64_t mark[2];           /* From the last mark_record. */
 };
 
+static inline bool run_is_of(const struct run *run, const uint8_t *session)
+{
+    return memcmp(run->session, session, SESSION_SIZE) == 0;
+}
+
 struct tally {
     uint64_t counts[COUNT_KINDS];
 };
@@ -79,6 +99,9 @@ struct ledger_day {
 struct feed_ledger {
     _Atomic uint32_t version; /* Odd while ranges are added, moved or removed. */
     uint32_t run_count, range_count;
+    /* So many of the ranges lie at the array's end. The free slots are where the last change was,
+     * so that filling gap after gap moves little. */
+    uint32_t back_count;
     _Atomic uint32_t day_count;
     uint32_t last_day;
     _Atomic int32_t live_date; /* Of its newest live rows, if `heard`. */
@@ -86,7 +109,7 @@ struct feed_ledger {
     _Atomic uint64_t tables[SCHEMA_TABLES_MAX / 64]; /* A bit for each that it may have filled. */
     struct tally total;
     struct run runs[LEDGER_RUNS_MAX];       /* By number. */
-    struct range ranges[LEDGER_RANGES_MAX]; /* By run, then number. */
+    struct range ranges[LEDGER_RANGES_MAX]; /* By run, then number: see ledger_range_at(). */
     struct ledger_day days[LEDGER_DAYS_MAX];
 };
 
@@ -105,19 +128,45 @@ void ledger_apply_frame(struct ledger *ledger, const struct frame *frame);
  * fill all of the frame's tables. */
 void ledger_note_tables(struct ledger *ledger, const struct frame *frame);
 
-/* Both give NULL for none. For the feed's writer. */
+ALWAYS_INLINE size_t ledger_slot(const struct feed_ledger *feed, size_t index)
+{
+    size_t count = feed->range_count;
+    return (index + feed->back_count < count ? index : index - count) % LEDGER_RANGES_MAX;
+}
+
+/* Any index is safe, and those below `range_count` mean something. */
+ALWAYS_INLINE const struct range *ledger_range_at(const struct feed_ledger *feed, size_t index)
+{
+    return &feed->ranges[ledger_slot(feed, index)];
+}
+
+/* These give NULL for none. */
 const struct run *ledger_run(const struct feed_ledger *feed, uint32_t number);
+/* The session's last to begin by that time, else one that has no times. */
+const struct run *ledger_run_at(const struct feed_ledger *feed, const uint8_t *session,
+                                int64_t time);
 const struct range *ledger_find_range(const struct feed_ledger *feed, uint32_t run, uint64_t seq);
 
 /* The same, but quick for the latest. */
 static inline const struct range *ledger_range(const struct feed_ledger *feed, uint32_t run,
                                                uint64_t seq)
 {
-    const struct range *last = &feed->ranges[feed->range_count ? feed->range_count - 1 : 0];
+    const struct range *last = ledger_range_at(feed, feed->range_count - 1);
     return LIKELY(feed->range_count && last->run == run && last->from <= seq && seq <= last->to)
                ? last
                : ledger_find_range(feed, run, seq);
 }
+
+/* The nearest range of the same run, before (-1) or after (+1), and the nearest held one. */
+const struct range *ledger_beside(const struct feed_ledger *feed, const struct range *range,
+                                  int direction);
+const struct range *ledger_held_beside(const struct feed_ledger *feed, const struct range *range,
+                                       int direction);
+
+/* For a heartbeat that arrived at `time` with no message beside it to show its run: whether a run
+ * with messages accounts for the numbers up to `highest`. */
+bool ledger_covers(const struct feed_ledger *feed, const uint8_t *session, uint64_t highest,
+                   int64_t time);
 
 /* Fetches what applying a record to a feed with few runs, ranges and days will change. */
 ALWAYS_INLINE void ledger_prefetch(const struct feed_ledger *feed)
@@ -128,10 +177,6 @@ ALWAYS_INLINE void ledger_prefetch(const struct feed_ledger *feed)
         __builtin_prefetch((const char *)places[p] + CACHE_LINE, 1);
     }
 }
-
-/* The nearest held range of the same run, before (-1) or after (+1). */
-const struct range *ledger_held_beside(const struct feed_ledger *feed, const struct range *range,
-                                       int direction);
 
 /* The latest time of any feed's rows of that date, or null. */
 int64_t ledger_time_max(const struct ledger *ledger, int32_t date);

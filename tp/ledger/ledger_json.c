@@ -23,9 +23,11 @@ static json_t *save_feed(const struct feed_ledger *feed)
         json_array_append_new(runs, json_pack("[iIIIIIII]", r->number, load_i64(r->session),
                                               load_i64(r->session + 8), r->highest, r->time_min,
                                               r->time_max, r->mark[0], r->mark[1]));
-    for (const struct range *r = feed->ranges; r < feed->ranges + feed->range_count; r++)
+    for (size_t index = 0; index < feed->range_count; index++) {
+        const struct range *r = ledger_range_at(feed, index);
         json_array_append_new(ranges, json_pack("[iiIIIII]", r->run, r->state, r->from, r->to,
                                                 r->first_time, r->time_min, r->time_max));
+    }
     for (const struct ledger_day *d = feed->days; d < feed->days + feed->day_count; d++)
         json_array_append_new(days,
                               json_pack("[iIo]", d->date, d->time_max, save_tally(&d->tally)));
