@@ -22,6 +22,7 @@ static struct {
     struct sent packets[PACKETS_MAX];
     int copies[RUNS_MAX][LENGTH_MAX + 1]; /* Captured, less stored. */
     int highest[RUNS_MAX];
+    int64_t began; /* The run in hand. */
 } capture;
 
 static struct {
@@ -37,7 +38,7 @@ static struct {
 
 struct style {
     int64_t least_pause; /* At a restart. */
-    int lost_percent;
+    int lost_percent, stale_percent;
     bool has_own_clock; /* The capture's times have nothing to do with the messages'. */
 };
 
@@ -46,11 +47,13 @@ static int between(GRand *random, int least, int most)
     return g_rand_int_range(random, least, most + 1);
 }
 
-static void add_packet(const struct style *style, uint32_t session, struct sent sent)
+static void add_packet(GRand *random, const struct style *style, uint32_t session, struct sent sent)
 {
+    bool is_stale = sent.first > 1 && between(random, 1, 100) <= style->stale_percent;
+    int64_t age = is_stale ? MIN(between(random, 1, 900) * NS_PER_MS, sent.time - capture.began) : 0;
     static struct bytes messages[3];
     for (int m = 0; m < sent.count; m++) {
-        messages[m] = tops_quote(sent.time + m, "A", 1, sent.run * 1000 + sent.first + m);
+        messages[m] = tops_quote(sent.time - age, "A", 1, sent.run * 1000 + sent.first + m);
         capture.copies[sent.run][sent.first + m] = 1;
     }
     struct bytes payload = iex_packet(session, sent.first, messages, sent.count);
@@ -72,16 +75,17 @@ static void make_capture(GRand *random, const struct style *style)
     for (int run = 0, runs = between(random, 2, RUNS_MAX); run < runs; run++) {
         int length = between(random, 1, g_rand_boolean(random) ? 8 : LENGTH_MAX);
         for (int beats = between(random, -2, 2); beats > 0; beats--)
-            add_packet(style, session, (struct sent){run, 1, 0, .time = time += step});
+            add_packet(random, style, session, (struct sent){run, 1, 0, .time = time += step});
         for (int seq = 1, count; seq <= length; seq += count) {
             count = between(random, 1, MIN(3, length + 1 - seq));
             time += step * between(random, 1, 3);
+            capture.began = seq == 1 ? time : capture.began;
             /* With no start or end, not even the whole capture would show each run. */
             if (seq == 1 || seq + count > length || between(random, 1, 100) > style->lost_percent)
-                add_packet(style, session, (struct sent){run, seq, count, .time = time});
+                add_packet(random, style, session, (struct sent){run, seq, count, .time = time});
             for (int beats = seq + count > length ? between(random, -1, 3) : between(random, -9, 1);
                  beats > 0; beats--)
-                add_packet(style, session,
+                add_packet(random, style, session,
                            (struct sent){run, seq + count, 0, .time = time += step});
         }
         time += style->least_pause * between(random, 1, 4);
@@ -215,6 +219,11 @@ static void with_lost_packets(void **state)
     try_seeds((struct style){60 * NS_PER_SECOND, .lost_percent = 15});
 }
 
+static void with_times_out_of_order(void **state)
+{
+    try_seeds((struct style){60 * NS_PER_SECOND, .stale_percent = 20});
+}
+
 static void with_capture_times_of_another_clock(void **state)
 {
     try_seeds((struct style){60 * NS_PER_SECOND, .has_own_clock = true});
@@ -257,6 +266,7 @@ int main(void)
         rig_test(with_restarts_that_take_two_seconds),
         rig_test(with_restarts_that_take_no_time),
         rig_test(with_lost_packets),
+        rig_test(with_times_out_of_order),
         rig_test(with_capture_times_of_another_clock),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -139,8 +139,9 @@ void source_judge(struct intake *intake, struct source *source, const struct env
     struct sequence sequence = source->sequence;
     struct verdict verdict = sequence_judge(source->ledger, &sequence, session, seq, time);
     if (UNLIKELY(verdict.parts_at)) {
-        part_run(intake, source, session, verdict.parts_at, time);
+        part_run(intake, source, session, verdict.parts_at, verdict.time_min);
         verdict = sequence_judge(source->ledger, &sequence, session, seq, time);
+        verdict.last = seq;
     }
     adopt(source, verdict, session, seq);
     if (envelope->resets && source->verdict.jumps)

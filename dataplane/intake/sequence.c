@@ -107,22 +107,27 @@ static bool only_seems_held(const struct search *search)
            search->time >= search->own.run->time_min && has_place(search, &search->own);
 }
 
-/* The range with which the run goes on after the message's time, if it wholly stops until then. */
-static const struct range *after_pause(const struct search *search, const struct run *run)
+/* The range with which the run goes on after the message's time, if it wholly stops until then.
+ * The message may be a little older than the last before the stop, if its number shows more. */
+static const struct range *after_pause(const struct search *search, const struct spot *spot)
 {
-    if (!run || search->time >= run->time_max)
+    if (!spot->run || search->time >= spot->run->time_max)
         return NULL;
     const struct range *later = NULL;
-    for (const struct range *range = ledger_range(search->feed, run->number, 1); range;
+    int64_t ended = NULL_LONG;
+    for (const struct range *range = ledger_range(search->feed, spot->run->number, 1); range;
          range = ledger_beside(search->feed, range, +1)) {
         if (range->state != RANGE_HELD || range->time_min == NULL_LONG)
             continue;
-        if (range->time_min > search->time)
+        if (range->time_min > MAX(search->time, ended))
             later = later ?: range;
-        else if (later || range->time_max >= search->time)
+        else if (later)
             return NULL;
+        else
+            ended = MAX(ended, range->time_max);
     }
-    return later;
+    return ended < search->time || (later && is_taken(spot) && search->seq >= later->from) ? later
+                                                                                           : NULL;
 }
 
 static struct verdict in_new_run(const struct feed_ledger *feed, uint64_t seq)
@@ -161,6 +166,7 @@ static struct verdict in_parted_run(const struct search *search, const struct ra
     verdict.new_run = search->seq <= last->to;
     verdict.run = verdict.new_run ? verdict.run : later->run;
     verdict.parts_at = later->from;
+    verdict.time_min = MAX(search->time, last->time_max + 1);
     return verdict;
 }
 
@@ -180,7 +186,7 @@ static struct verdict find_run(const struct search *search, const struct sequenc
         return in_run(search, own);
     if (has_place(search, &previous))
         return in_run(search, &previous);
-    const struct range *later = after_pause(search, previous.run);
+    const struct range *later = after_pause(search, &previous);
     if (later)
         return in_parted_run(search, later);
     if (has_place(search, &next))

@@ -35,8 +35,8 @@ struct verdict {
     bool fills;   /* The run has higher numbers, and later times. */
     bool jumps;   /* Numbers before this one are missing, and the ledger does not know yet. */
     bool new_run; /* The ledger does not have it yet. */
-    /* If not 0, the ledger has two runs as one, and the later goes on from this number. Part them,
-     * and ask again. */
+    /* If not 0, the ledger has two runs as one, and the later goes on from this number. Part them
+     * at `time_min`, and ask again. */
     uint64_t parts_at;
 };
 
