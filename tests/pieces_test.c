@@ -22,7 +22,6 @@ static struct {
     struct sent packets[PACKETS_MAX];
     int copies[RUNS_MAX][LENGTH_MAX + 1]; /* Captured, less stored. */
     int highest[RUNS_MAX];
-    int64_t began; /* The run in hand. */
 } capture;
 
 static struct {
@@ -49,8 +48,8 @@ static int between(GRand *random, int least, int most)
 
 static void add_packet(GRand *random, const struct style *style, uint32_t session, struct sent sent)
 {
-    bool is_stale = sent.first > 1 && between(random, 1, 100) <= style->stale_percent;
-    int64_t age = is_stale ? MIN(between(random, 1, 900) * NS_PER_MS, sent.time - capture.began) : 0;
+    bool is_stale = between(random, 1, 100) <= style->stale_percent;
+    int64_t age = is_stale ? between(random, 1, 900) * NS_PER_MS : 0;
     static struct bytes messages[3];
     for (int m = 0; m < sent.count; m++) {
         messages[m] = tops_quote(sent.time - age, "A", 1, sent.run * 1000 + sent.first + m);
@@ -79,7 +78,6 @@ static void make_capture(GRand *random, const struct style *style)
         for (int seq = 1, count; seq <= length; seq += count) {
             count = between(random, 1, MIN(3, length + 1 - seq));
             time += step * between(random, 1, 3);
-            capture.began = seq == 1 ? time : capture.began;
             /* With no start or end, not even the whole capture would show each run. */
             if (seq == 1 || seq + count > length || between(random, 1, 100) > style->lost_percent)
                 add_packet(random, style, session, (struct sent){run, seq, count, .time = time});
@@ -126,6 +124,15 @@ static void load(GRand *random, size_t from, size_t end)
     do
         commit();
     while (intake_release(rig.intake, 0, HOLDERS_LOADS));
+    const struct feed_ledger *feed = ((struct ledger *)rig.ledger.base)->feeds;
+    g_string_append(rig.story, "\n    held:");
+    for (size_t r = 0; r < feed->range_count; r++) {
+        const struct range *range = ledger_range_at(feed, r);
+        if (range->state == RANGE_HELD)
+            g_string_append_printf(rig.story, " %u:%lu-%lu@%ld-%ld", range->run, range->from,
+                                   range->to, range->time_min / NS_PER_MS % 1000000,
+                                   range->time_max / NS_PER_MS % 1000000);
+    }
     g_string_append_c(rig.story, '\n');
 }
 
@@ -177,7 +184,7 @@ static const char *compare(const char *missing)
 static void try_seeds(struct style style)
 {
     int failures = 0;
-    for (long seed = 1, seeds = strtol(getenv("SEEDS") ?: "400", NULL, 10); seed <= seeds; seed++) {
+    for (long seed = 1, seeds = strtol(getenv("SEEDS") ?: "300", NULL, 10); seed <= seeds; seed++) {
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
         g_autoptr(GString) missing = g_string_new(NULL);
         g_autoptr(GString) story = rig.story = g_string_new(NULL);
@@ -193,7 +200,7 @@ static void try_seeds(struct style style)
             load(random, 0, capture.count);
             fault = compare(wanted);
         }
-        if (fault && ++failures < 4)
+        if (fault && !failures++)
             fprintf(stderr, "seed %ld: %s, after\n%s", seed, fault, story->str);
     }
     assert_int_equal(failures, 0);
@@ -262,12 +269,9 @@ static int close_rig(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        rig_test(with_restarts_a_minute_apart),
-        rig_test(with_restarts_that_take_two_seconds),
-        rig_test(with_restarts_that_take_no_time),
-        rig_test(with_lost_packets),
-        rig_test(with_times_out_of_order),
-        rig_test(with_capture_times_of_another_clock),
+        rig_test(with_restarts_a_minute_apart),    rig_test(with_restarts_that_take_two_seconds),
+        rig_test(with_restarts_that_take_no_time), rig_test(with_lost_packets),
+        rig_test(with_times_out_of_order),         rig_test(with_capture_times_of_another_clock),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -182,6 +182,8 @@ static NEVER_INLINE void arbitrate(struct intake *intake, struct source *source,
     offer->time = first_time(source, offer);
     if (UNLIKELY(arbiter->held_count && arbiter_is_outdated(arbiter, lane, offer)))
         release_all(intake, source);
+    if (source->report && !source->sequence.run)
+        sequence_look_ahead(&source->sequence, offer->envelope.first_seq, offer->end, offer->time);
     const struct numbering *own = lane->numbering;
     bool is_copy = own && offer->envelope.first_seq < own->next &&
                    memcmp(offer->envelope.session, own->session, SESSION_SIZE) == 0 &&

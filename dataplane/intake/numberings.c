@@ -7,8 +7,9 @@ struct numbering *numbering_of(struct arbiter *arbiter, const struct lane *lane,
     struct numbering *own = lane->numbering, *found = NULL;
     own = own && has_session(offer, own->session) ? own : NULL;
     *run = own ? own->run : 0;
-    if (own && (is_heartbeat(offer) || (!own->superseded && offer->time >= own->began &&
-                                        (is_copy || first_of(offer) >= own->next))))
+    bool is_in_time = own && (offer->time >= own->began || first_of(offer) == lane->next);
+    if (own && (is_heartbeat(offer) ||
+                (!own->superseded && is_in_time && (is_copy || first_of(offer) >= own->next))))
         return own;
     if (!is_heartbeat(offer)) {
         struct verdict verdict = arbiter->setup.judge(arbiter->setup.context, offer, *run);

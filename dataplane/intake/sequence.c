@@ -1,5 +1,7 @@
 #include "dataplane/intake/sequence.h"
 
+#define STALE_NS (300 * NS_PER_SECOND) /* Real feeds have had times two minutes old. */
+
 /* Where a number lies in a run. */
 struct spot {
     const struct run *run;              /* May be NULL, and then so is the rest. */
@@ -13,12 +15,12 @@ struct search {
     const uint8_t *session;
     uint64_t seq;
     int64_t time;
+    int64_t since, reach;       /* Its run surely lasts until these: by its number, and at all. */
     struct spot own;            /* In the run that its source is in. */
     struct spot holder;         /* In another run that has its number and time. */
     const struct run *previous; /* The last to begin by its time, */
     const struct run *next;     /* and the first after. */
     const struct run *timeless; /* One that has had only messages that gave no time. */
-    uint64_t clear_to;          /* No other run of about its time has a range begin until here. */
 };
 
 static struct spot spot_in(const struct search *search, const struct run *run)
@@ -58,6 +60,18 @@ static bool is_hearsay(const struct feed_ledger *feed, const struct run *run)
     return !range;
 }
 
+/* A message's time may be stale, so those that it came straight after or before speak for it. */
+static void find_reach(struct search *search, const struct sequence *sequence)
+{
+    const struct range *last = search->own.before;
+    if (last && search->seq == sequence->next && last->to + 1 == search->seq &&
+        last->time_max > search->time && last->time_max < search->time + STALE_NS)
+        search->reach = search->since = last->time_max;
+    if (!sequence->run && search->seq < sequence->opening_end &&
+        search->time == sequence->first_time)
+        search->reach = sequence->opening_time;
+}
+
 static void search_runs(struct search *search)
 {
     const struct feed_ledger *feed = search->feed;
@@ -67,16 +81,14 @@ static void search_runs(struct search *search)
             continue;
         if (run->time_min == NULL_LONG)
             search->timeless = is_hearsay(feed, run) ? search->timeless : run;
-        else if (run->time_min > time)
+        else if (run->time_min > search->reach)
             search->next =
                 search->next && search->next->time_min < run->time_min ? search->next : run;
         else if (!search->previous || search->previous->time_min <= run->time_min)
             search->previous = run;
-        if (run == search->own.run || search->seq > run->highest ||
-            !is_during(run, time, DISORDER_NS))
+        if (run == search->own.run || search->seq > run->highest || !is_during(run, time, 0))
             continue;
         struct spot spot = spot_in(search, run);
-        search->clear_to = MIN(search->clear_to, spot.range->to);
         if (has_copy(search, &spot) &&
             (!search->holder.run || search->holder.range->time_min <= spot.range->time_min))
             search->holder = spot;
@@ -84,16 +96,18 @@ static void search_runs(struct search *search)
 }
 
 /* Whether the run lacks the number, and the times on either side of it agree with the message's.
- * The more else speaks for the run, the further they may be out. */
+ * A restart is seldom first heard in a hole, so there they may be further out. */
 static bool has_place(const struct search *search, const struct spot *spot)
 {
     if (!spot->run || spot->run->time_min == NULL_LONG || is_taken(spot))
         return false;
     const struct range *before = spot->before, *after = spot->after;
-    bool is_likely = search->seq > 1 && (spot->run == search->own.run ||
-                                         is_during(spot->run, search->time, RESTART_NS));
-    int64_t slack = !is_likely ? RESTART_NS : before && after ? GREAT_DISORDER_NS : DISORDER_NS;
-    return (!before || before->time_min <= search->time + slack) &&
+    bool is_own = spot->run == search->own.run;
+    int64_t slack = is_own && search->seq == 1 ? RESTART_NS
+                    : before && after && (is_own || is_during(spot->run, search->time, 0))
+                        ? GREAT_DISORDER_NS
+                        : DISORDER_NS;
+    return (!before || before->time_min <= search->reach + slack) &&
            (!after || after->time_max == NULL_LONG || search->time - slack <= after->time_max);
 }
 
@@ -107,11 +121,11 @@ static bool only_seems_held(const struct search *search)
            search->time >= search->own.run->time_min && has_place(search, &search->own);
 }
 
-/* The range with which the run goes on after the message's time, if it wholly stops until then.
- * The message may be a little older than the last before the stop, if its number shows more. */
+/* The range with which the run goes on after the message, if it wholly stops until then. */
 static const struct range *after_pause(const struct search *search, const struct spot *spot)
 {
-    if (!spot->run || search->time >= spot->run->time_max)
+    const int64_t time = search->since;
+    if (!spot->run || time > spot->run->time_max + DISORDER_NS)
         return NULL;
     const struct range *later = NULL;
     int64_t ended = NULL_LONG;
@@ -119,15 +133,17 @@ static const struct range *after_pause(const struct search *search, const struct
          range = ledger_beside(search->feed, range, +1)) {
         if (range->state != RANGE_HELD || range->time_min == NULL_LONG)
             continue;
-        if (range->time_min > MAX(search->time, ended))
+        bool leads_in = range->from > search->seq && range->time_min + DISORDER_NS > time &&
+                        range->time_min - DISORDER_NS > ended;
+        if (ended != NULL_LONG && (leads_in || range->time_min > MAX(time, ended)))
             later = later ?: range;
         else if (later)
             return NULL;
         else
             ended = MAX(ended, range->time_max);
     }
-    return ended < search->time || (later && is_taken(spot) && search->seq >= later->from) ? later
-                                                                                           : NULL;
+    /* It may be a little older than the last before the stop, if its number is a later one's. */
+    return later && (ended < time || (is_taken(spot) && search->seq >= later->from)) ? later : NULL;
 }
 
 static struct verdict in_new_run(const struct feed_ledger *feed, uint64_t seq)
@@ -135,6 +151,17 @@ static struct verdict in_new_run(const struct feed_ledger *feed, uint64_t seq)
     uint32_t last = feed->run_count ? feed->runs[feed->run_count - 1].number : 0;
     /* The numbers after it are judged once the ledger has the run. */
     return (struct verdict){last + 1, seq, INT64_MIN, INT64_MAX, .jumps = seq > 1, .new_run = true};
+}
+
+/* Ends a verdict where another run of its times has a range begin, which may hold copies. */
+static void stop_at_others(const struct search *search, struct verdict *verdict)
+{
+    const struct feed_ledger *feed = search->feed;
+    for (const struct run *run = feed->runs; run < feed->runs + feed->run_count; run++)
+        if (run->time_max >= verdict->time_min &&
+            run->time_min <= verdict->time_max + GREAT_DISORDER_NS && search->seq <= run->highest &&
+            run->number != verdict->run && run_is_of(run, search->session))
+            verdict->last = MIN(verdict->last, ledger_range(feed, run->number, search->seq)->to);
 }
 
 static struct verdict in_run(const struct search *search, const struct spot *spot)
@@ -145,9 +172,9 @@ static struct verdict in_run(const struct search *search, const struct spot *spo
     if (is_taken(spot))
         return (struct verdict){run->number, range->to, range->time_min, range->time_max,
                                 .duplicate = true};
-    struct verdict verdict = {
-        run->number, MIN(range ? range->to : UINT64_MAX, search->clear_to), NULL_LONG, NULL_LONG,
-        .fills = range && time<run->time_max, .jumps = search->seq> run->highest + 1};
+    struct verdict verdict = {run->number, range ? range->to : UINT64_MAX, NULL_LONG, NULL_LONG,
+                              .fills = range &&
+                                       time<run->time_max, .jumps = search->seq> run->highest + 1};
     if (time == NULL_LONG)
         return verdict;
     /* Narrow enough that the ledger sees each pause. */
@@ -156,6 +183,7 @@ static struct verdict in_run(const struct search *search, const struct spot *spo
     verdict.time_max = MAX(time, is_timed ? before->time_max : time) + DISORDER_NS;
     if (search->next && search->next != run)
         verdict.time_max = MIN(verdict.time_max, search->next->time_min - 1);
+    stop_at_others(search, &verdict);
     return verdict;
 }
 
@@ -166,7 +194,7 @@ static struct verdict in_parted_run(const struct search *search, const struct ra
     verdict.new_run = search->seq <= last->to;
     verdict.run = verdict.new_run ? verdict.run : later->run;
     verdict.parts_at = later->from;
-    verdict.time_min = MAX(search->time, last->time_max + 1);
+    verdict.time_min = MAX(MIN(search->since, later->time_min), last->time_max + 1);
     return verdict;
 }
 
@@ -184,6 +212,10 @@ static struct verdict find_run(const struct search *search, const struct sequenc
     if (!is_overtaken &&
         ((goes_on && is_during(own->run, search->time, 0)) || has_place(search, own)))
         return in_run(search, own);
+    bool leads_in = next.run && next.run->time_min <= search->reach + DISORDER_NS &&
+                    !(previous.run && is_during(previous.run, search->time, DISORDER_NS));
+    if (leads_in && has_place(search, &next))
+        return in_run(search, &next);
     if (has_place(search, &previous))
         return in_run(search, &previous);
     const struct range *later = after_pause(search, &previous);
@@ -211,10 +243,22 @@ static const struct run *current_run(const struct feed_ledger *feed,
     return run && run_is_of(run, session) ? run : NULL;
 }
 
+void sequence_look_ahead(struct sequence *sequence, uint64_t first, uint64_t end, int64_t time)
+{
+    if (time == NULL_LONG && !sequence->opening_end)
+        return;
+    if (!sequence->opening_end)
+        sequence->opening_time = sequence->first_time = time;
+    else if (first != sequence->opening_end || time > sequence->first_time + STALE_NS)
+        return;
+    sequence->opening_end = end;
+    sequence->opening_time = MAX(sequence->opening_time, time);
+}
+
 struct verdict sequence_judge(const struct feed_ledger *feed, const struct sequence *sequence,
                               const uint8_t *session, uint64_t seq, int64_t time)
 {
-    struct search search = {feed, session, seq, time, .clear_to = UINT64_MAX};
+    struct search search = {feed, session, seq, time, time, time, .own = {0}};
     const struct run *current = current_run(feed, sequence, session);
     if (time == NULL_LONG) {
         search.own = spot_in(&search, current ?: ledger_run_at(feed, session, INT64_MAX));
@@ -223,6 +267,7 @@ struct verdict sequence_judge(const struct feed_ledger *feed, const struct seque
     search.own = spot_in(&search, current);
     if (has_copy(&search, &search.own))
         return in_run(&search, &search.own);
+    find_reach(&search, sequence);
     search_runs(&search);
     if (search.holder.run)
         return in_run(&search, only_seems_held(&search) ? &search.own : &search.holder);

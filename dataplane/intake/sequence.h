@@ -24,7 +24,14 @@ struct sequence {
     uint8_t session[SESSION_SIZE];
     uint64_t next;
     bool is_load;
+    /* A file's first message may have a stale time, so those that follow straight on speak for it:
+     * the number after them, or 0, and the latest of their times. */
+    uint64_t opening_end;
+    int64_t first_time, opening_time;
 };
+
+/* For each of a load's packets as it arrives, until one has been judged. */
+void sequence_look_ahead(struct sequence *sequence, uint64_t first, uint64_t end, int64_t time);
 
 /* What holds for the numbers from the one asked about to `last`, at times within the bounds. */
 struct verdict {

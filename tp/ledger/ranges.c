@@ -308,7 +308,7 @@ static void take_over(struct feed_ledger *feed, struct run *run, const struct sp
             continue;
         /* What heartbeats showed to be missing before the restart is the earlier run's. */
         while (cut < at && ended <= range_at(feed, cut)->time_min &&
-               range_at(feed, cut)->time_max < time)
+               time_since(range_at(feed, cut)->time_max, time) > DISORDER_NS)
             cut++;
         splice(feed, cut, at - cut,
                &(struct range){old->number, RANGE_JOINED, 1, later.from - 1, later.first_time,
