@@ -141,7 +141,7 @@ void source_judge(struct intake *intake, struct source *source, const struct env
     if (UNLIKELY(verdict.parts_at)) {
         part_run(intake, source, session, verdict.parts_at, verdict.time_min);
         verdict = sequence_judge(source->ledger, &sequence, session, seq, time);
-        verdict.last = seq;
+        verdict = verdict.parts_at ? sequence_begin_run(source->ledger, seq) : verdict;
     }
     adopt(source, verdict, session, seq);
     if (envelope->resets && source->verdict.jumps)

@@ -135,6 +135,8 @@ static const struct range *after_pause(const struct search *search, const struct
             continue;
         bool leads_in = range->from > search->seq && range->time_min + DISORDER_NS > time &&
                         range->time_min - DISORDER_NS > ended;
+        if (ended == NULL_LONG && range->time_min > time)
+            return NULL;
         if (ended != NULL_LONG && (leads_in || range->time_min > MAX(time, ended)))
             later = later ?: range;
         else if (later)
@@ -146,7 +148,7 @@ static const struct range *after_pause(const struct search *search, const struct
     return later && (ended < time || (is_taken(spot) && search->seq >= later->from)) ? later : NULL;
 }
 
-static struct verdict in_new_run(const struct feed_ledger *feed, uint64_t seq)
+struct verdict sequence_begin_run(const struct feed_ledger *feed, uint64_t seq)
 {
     uint32_t last = feed->run_count ? feed->runs[feed->run_count - 1].number : 0;
     /* The numbers after it are judged once the ledger has the run. */
@@ -190,7 +192,7 @@ static struct verdict in_run(const struct search *search, const struct spot *spo
 static struct verdict in_parted_run(const struct search *search, const struct range *later)
 {
     const struct range *last = ledger_held_beside(search->feed, later, -1);
-    struct verdict verdict = in_new_run(search->feed, search->seq);
+    struct verdict verdict = sequence_begin_run(search->feed, search->seq);
     verdict.new_run = search->seq <= last->to;
     verdict.run = verdict.new_run ? verdict.run : later->run;
     verdict.parts_at = later->from;
@@ -233,7 +235,7 @@ static struct verdict find_run(const struct search *search, const struct sequenc
         return in_run(search, own);
     const struct spot timeless = spot_in(search, search->timeless);
     return timeless.run && !is_taken(&timeless) ? in_run(search, &timeless)
-                                                : in_new_run(search->feed, search->seq);
+                                                : sequence_begin_run(search->feed, search->seq);
 }
 
 static const struct run *current_run(const struct feed_ledger *feed,
@@ -262,7 +264,7 @@ struct verdict sequence_judge(const struct feed_ledger *feed, const struct seque
     const struct run *current = current_run(feed, sequence, session);
     if (time == NULL_LONG) {
         search.own = spot_in(&search, current ?: ledger_run_at(feed, session, INT64_MAX));
-        return search.own.run ? in_run(&search, &search.own) : in_new_run(feed, seq);
+        return search.own.run ? in_run(&search, &search.own) : sequence_begin_run(feed, seq);
     }
     search.own = spot_in(&search, current);
     if (has_copy(&search, &search.own))
@@ -291,5 +293,5 @@ struct verdict sequence_judge_heartbeat(const struct feed_ledger *feed,
     bool is_known = !highest || ledger_covers(feed, session, highest, arrival);
     for (run = feed->runs; run < feed->runs + feed->run_count; run++)
         is_known |= run->highest == highest && run_is_of(run, session);
-    return is_known ? (struct verdict){.duplicate = true} : in_new_run(feed, highest + 1);
+    return is_known ? (struct verdict){.duplicate = true} : sequence_begin_run(feed, highest + 1);
 }

@@ -51,6 +51,9 @@ struct verdict {
 struct verdict sequence_judge(const struct feed_ledger *feed, const struct sequence *sequence,
                               const uint8_t *session, uint64_t seq, int64_t time);
 
+/* The verdict on a message that fits no run. */
+struct verdict sequence_begin_run(const struct feed_ledger *feed, uint64_t seq);
+
 /* For a heartbeat, which says that numbers up to `highest` exist. A duplicate tells nothing new. */
 struct verdict sequence_judge_heartbeat(const struct feed_ledger *feed,
                                         const struct sequence *sequence, const uint8_t *session,
