@@ -10,6 +10,7 @@
 #include "dataplane/wiring.h"
 #include "tp/journal/journal.h"
 #include "tp/live.h"
+#include "tp/publish/feed_revisions.h"
 #include "tp/shard_task.h"
 
 #define SYNC_INTERVAL_NS (5 * NS_PER_MS)
@@ -21,6 +22,7 @@ struct capture {
     struct journal *journal;
     struct ring *ring;
     struct kept *kept; /* From recovery, until the feeds have taken it. */
+    struct feed_revisions *revisions;
     struct wiring wiring;
     struct queue_task publishers;
     struct shard_task tasks[RDB_SHARDS_MAX];
@@ -104,6 +106,7 @@ static bool replay_ledger(struct capture *capture, uint64_t from, struct error *
         }
         FOR_EACH_FRAME (position, &frames) {
             ledger_apply_frame(context->ledger, frames_at(&frames, position));
+            feed_revisions_replay(capture->revisions, frames_at(&frames, position), position);
             FOR_EACH_RECORD (record, frames_at(&frames, position))
                 kept_apply(capture->kept, record);
         }
@@ -181,6 +184,20 @@ static bool open_shard(struct capture *capture, size_t number, uint64_t start, s
                                                   core_node(options->shard_cores[number]), err));
 }
 
+static bool open_revisions(struct capture *capture, struct error *err)
+{
+    const struct capture_context *context = &capture->context;
+    bool is_fed[SCHEMA_TABLES_MAX] = {0};
+    for (size_t f = 0; f < context->plant->feed_count; f++) {
+        bool has_packets = protocol_named(context->plant->feeds[f].protocol);
+        for (size_t t = 0; has_packets && t < context->plant->schema->table_count; t++)
+            is_fed[t] |= context->ledger->feeds[f].tables[t / 64] >> t % 64 & 1;
+    }
+    capture->revisions = feed_revisions_open(context->plant, is_fed, err);
+    capture->wiring.revisions = capture->revisions;
+    return capture->revisions;
+}
+
 static bool recover(struct capture *capture, struct error *err)
 {
     const struct capture_context *context = &capture->context;
@@ -190,6 +207,7 @@ static bool recover(struct capture *capture, struct error *err)
     ring.node = core_node(cores[0]);
     uint64_t start;
     if (!live_checkpoint(context->plant, context->ledger, &capture->kept, &start, err) ||
+        !open_revisions(capture, err) ||
         !(capture->journal = journal_open(context->plant, &ring, start, err)))
         return false;
     capture->ring = journal_ring(capture->journal);
@@ -201,8 +219,9 @@ static bool recover(struct capture *capture, struct error *err)
     capture->catcher = g_thread_new("catch-up", catch_up_until_stopped, capture);
     for (size_t s = 0; s < context->options->shard_count; s++)
         capture->tasks[s].behind = true;
-    capture->publishers = (struct queue_task){context->queues, capture->ring, context->ledger,
-                                              .feed_clock = context->feed_clock};
+    capture->publishers =
+        (struct queue_task){context->queues, capture->ring, context->ledger, capture->revisions,
+                            .feed_clock = context->feed_clock};
     return replay_ledger(capture, start, err) &&
            queue_task_recover(&capture->publishers, context->plant, err);
 }
@@ -269,6 +288,7 @@ bool capture_set_plant(struct capture *capture, const struct plant *plant, struc
 void capture_set_schema(struct capture *capture, const struct schema *schema)
 {
     rdb_header(capture->context.rdb)->schema_version = schema->version;
+    feed_revisions_set_schema(capture->revisions, schema);
     capture->schema = schema;
     journal_set_schema(capture->journal, schema);
     capture->context.queues->schema_version = schema->version;
@@ -291,6 +311,7 @@ bool capture_close(struct capture *capture, struct error *err)
         cursor_free(capture->tasks[s].feeder.cursor);
     }
     journal_close(capture->journal);
+    feed_revisions_close(capture->revisions);
     g_free(capture);
     return ok;
 }

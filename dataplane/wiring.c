@@ -150,6 +150,7 @@ bool wiring_open(struct wiring *wiring, const struct capture_context *context,
         return false;
     for (size_t r = 0; r < wiring->receiver_count; r++) {
         struct intake *intake = intake_new(schema, plant->calendar, context->ledger, ring);
+        intake_set_revisions(intake, wiring->revisions);
         wiring->receivers[r] = receiver_new(intake, ring, &wiring->routes, &context->inlets[r]);
         if (wiring->receiver_count > 1 && !receiver_accept_handover(wiring->receivers[r], err))
             return false;

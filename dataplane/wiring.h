@@ -10,6 +10,7 @@
 struct wiring {
     const struct capture_context *context;
     const struct capture_options *options; /* Those in force; NULL until there are any. */
+    struct feed_revisions *revisions;      /* Borrowed. The owner sets it before wiring_open(). */
     struct routes routes;
     struct port ports[PORTS_MAX];
     struct port_users users[PORTS_MAX];

@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "base/clock.h"
+#include "tests/support/packets.h"
 #include "tests/support/peer.h"
 #include "tests/support/plant.h"
 
@@ -125,6 +126,72 @@ static void a_table_stored_without_rev_gains_it_and_a_replica_keeps_it(void **st
     plant_stop(plant);
 }
 
+static void a_text_files_rows_are_numbered_after_those_that_are_stored(void **state)
+{
+    struct test_plant plant = start(BAR, "");
+    ask(plant, "upd[`bar;([]date:2020.01.01;time:0D09:00;sym:`B`B;slot:1)]");
+    write_file("one.csv", "time,sym,slot,px\n10:00,B,1,1\n10:01,A,1,2\n10:02,B,1,3\n10:03,A,2,4\n");
+    write_file("two.csv", "time,sym,slot,rev\n11:00,A,1,\n11:01,A,2,7\n11:02,A,2,\n");
+    const char *load = "tickctl load --db db --table bar --date 2020-01-01 one.csv two.csv";
+    run_ok("%s && %s", load, load);
+    const char *latest = "`sym`slot xasc select sym,slot,rev from bar";
+    assert_string_equal(query_rows("%s", latest), "A,1,1\nA,2,8\nB,1,3");
+    ask(plant, "upd[`bar;([]date:2020.01.01;time:0D12:00;sym:1#`A;slot:1)]");
+    assert_string_equal(query_rows("%s", latest), "A,1,2\nA,2,8\nB,1,3");
+    plant_stop(plant);
+}
+
+/* Quotes of AAPL, whose bid sizes go from `first`. */
+static void load_quotes(int day, uint64_t first, size_t count)
+{
+    struct pcap_writer pcap = pcap_begin("quotes.pcap", (struct pcap_style){0});
+    pcap.time += day * NS_PER_DAY;
+    pcap_add(&pcap, numbered_quotes(1 + day, first, count, TEN_O_CLOCK + day * NS_PER_DAY));
+    pcap_end(&pcap);
+    run_ok("tickctl load --db db quotes.pcap");
+}
+
+static void a_feeds_rows_are_numbered_through_restarts_and_beside_a_publishers(void **state)
+{
+    const char *schema = "bbo:([sym:`$()]time:`timespan$();bsize:`int$())\n";
+    struct test_plant plant = start(schema, "");
+    struct kdb_client *subscriber = peer_connect(plant.port);
+    peer_ask(subscriber, ".u.subFrom[`bbo;`;0]");
+    load_quotes(0, 1, 3);
+    assert_string_equal(peer_hear(subscriber, "x[2]`rev"), "0 1 2");
+    kdb_close(subscriber);
+    ask(plant, "upd[`bbo;([]date:2026.07.13;time:0D11:00;sym:1#`AAPL)]");
+    load_quotes(0, 4, 2);
+    assert_string_equal(query_rows("exec rev from bbo"), "5");
+    run_ok("tickctl writedown --db db");
+    load_quotes(0, 6, 2);
+    plant_kill(plant);
+    plant = start(schema, "");
+    load_quotes(0, 8, 2);
+    load_quotes(1, 1, 2);
+    assert_string_equal(query_rows("exec rev from bbo"), "9\n1");
+    run_ok("tickctl eod --db db");
+    plant_stop(plant);
+
+    load_quotes(0, 10, 1); /* Of a date that capture did not read as it started. */
+    load_quotes(1, 3, 1);
+    assert_string_equal(query_rows("select bsize,rev from bbo"), "10,\n3,2");
+}
+
+static void each_of_a_native_feeds_many_keys_is_counted_apart(void **state)
+{
+    run_ok("tickctl gen --pcap day.pcap --date 2026-07-13 --seconds 2 --bbo 0 --trades 20000 "
+           "--symbols 3000 && tickctl load --db plain day.pcap");
+    json_auto_t *plain = json_load_file("plain/plant.json", 0, NULL);
+    write_file("sym.q", json_string_value(json_object_get(plain, "schema")));
+    run_ok("sed -i 's/^trade:(/trade:`sym`ex xkey (/' sym.q && "
+           "tickctl load --db db --schema sym.q day.pcap");
+    assert_string_equal(
+        query_rows("select n:1+first rev by sym,ex from trade"),
+        g_strchomp(run_ok("tickctl query --db plain --format csv 'select n:count i by sym,ex from "
+                          "trade' | tail -n +2")));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -133,6 +200,9 @@ int main(void)
         scratch_test(publishers_on_several_gateways_share_one_numbering),
         scratch_test(a_list_may_leave_out_rev_or_recv_time_or_both),
         scratch_test(a_table_stored_without_rev_gains_it_and_a_replica_keeps_it),
+        scratch_test(a_text_files_rows_are_numbered_after_those_that_are_stored),
+        scratch_test(a_feeds_rows_are_numbered_through_restarts_and_beside_a_publishers),
+        scratch_test(each_of_a_native_feeds_many_keys_is_counted_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

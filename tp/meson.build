@@ -40,6 +40,8 @@ tp_sources = files(
   'ledger/ledger.c',
   'ledger/ledger_json.c',
   'ledger/ranges.c',
+  'publish/feed_revisions.c',
+  'publish/key_counts.c',
   'publish/publisher.c',
   'publish/revisions.c',
   'publish/tplog.c',

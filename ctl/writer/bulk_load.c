@@ -14,6 +14,7 @@
 #include "store/disk/arrangement.h"
 #include "store/disk/manifest.h"
 #include "store/walk.h"
+#include "tp/publish/key_counts.h"
 #include "tp/reader.h"
 
 /* A load of many dates has many small parts, which are synced together. */
@@ -294,11 +295,55 @@ static bool sift_file(struct sifting *s, struct added_part *parts, size_t count,
     return ok || error_prefix(err, "%s", file->path);
 }
 
+/* Writes a keyed table's part again, with each null `rev` filled. */
+static bool number_part(struct sifting *s, struct added_part *part, struct key_counts *counts,
+                        struct error *err)
+{
+    static const struct slice_ops ops = {.column = stretch_column};
+    const struct table_def *def = file_of(s->load, part)->def;
+    struct partition *rows = open_rows(s, part, err);
+    struct walk *walk = rows ? walk_new(def, rows, WALK_BY_PLACE, rows->rows, err) : NULL;
+    struct batch batch;
+    bool ok = walk && walk_next(walk, &batch, err);
+    if (ok) {
+        assert(batch.rows == (size_t)rows->rows);
+        g_autofree int64_t *revs = g_new(int64_t, batch.first + batch.rows);
+        key_counts_note_batch(counts, def, &batch, revs);
+        g_autofree struct column *columns =
+            g_memdup2(batch.columns, def->column_count * sizeof *columns);
+        columns[table_rev_column(def)] = (struct column){FORM_PLAIN, .data = revs};
+        struct stretch all = {{.ops = &ops, .rows = batch.rows}, def, columns, batch.first};
+        struct partition numbered = {batch.rows, 1, (struct slice *[]){&all.slice},
+                                     .in_order = true};
+        ok = write_part(s->load, part, def, &numbered, err);
+    }
+    walk_free(walk);
+    g_ptr_array_set_size(s->open_parts, 0);
+    return ok;
+}
+
+static bool number_date(struct sifting *s, struct added_part *parts, size_t count,
+                        struct error *err)
+{
+    struct key_counts *counts = key_counts_new(KEY_COUNTS_MAX, err);
+    bool ok = counts;
+    for (size_t t = 0; ok && t < s->snapshot->table_count; t++) {
+        if (strcmp(s->snapshot->table_names[t], file_of(s->load, parts)->def->name) != 0)
+            continue;
+        struct stored_table *table = s->snapshot->table(s->snapshot, t, err);
+        ok = table && key_counts_note_stored(counts, table, parts->date, err);
+    }
+    for (size_t i = 0; ok && i < count; i++)
+        ok = !parts[i].rows || number_part(s, &parts[i], counts, err);
+    key_counts_free(counts);
+    return ok;
+}
+
 /* The parts of one table and date, by file. */
 static bool sift_date(struct sifting *s, struct added_part *parts, size_t count, struct error *err)
 {
     const struct table_def *def = file_of(s->load, parts)->def;
-    if (s->snapshot && !table_is_keyed(def) &&
+    if (s->choice != EQUAL_ROWS_KEEP && !table_is_keyed(def) &&
         (parts[count - 1].file != parts->file ||
          overlap_is_possible(s->snapshot, def, parts->date, parts->date)) &&
         !(s->overlap = overlap_new(s->snapshot, def, parts->date, s->load->folder, err)))
@@ -311,7 +356,7 @@ static bool sift_date(struct sifting *s, struct added_part *parts, size_t count,
     }
     g_clear_pointer(&s->overlap, overlap_free);
     g_ptr_array_set_size(s->open_parts, 0);
-    return ok;
+    return ok && (!table_rev_column(def) || number_date(s, parts, count, err));
 }
 
 static int by_table_and_date(const void *left, const void *right, void *load)
@@ -332,9 +377,11 @@ static bool sift(struct bulk_load *load, enum equal_rows choice, struct error *e
     g_autoptr(GPtrArray) open_parts = g_ptr_array_new_with_free_func(close_part);
     struct sifting s = {load, choice, manifest, .open_parts = open_parts};
     struct database *database = NULL;
-    bool ok = manifest &&
-              (choice == EQUAL_ROWS_KEEP || ((database = reader_open(load->directory, err)) &&
-                                             (s.snapshot = database->snapshot(database, err))));
+    bool needs_snapshot = choice != EQUAL_ROWS_KEEP;
+    for (guint f = 0; f < load->files->len; f++)
+        needs_snapshot |= table_is_keyed(g_array_index(load->files, struct added_file, f).def);
+    bool ok = manifest && (!needs_snapshot || ((database = reader_open(load->directory, err)) &&
+                                               (s.snapshot = database->snapshot(database, err))));
     g_array_sort(load->parts, by_file_date_and_order);
     g_array_sort_with_data(load->parts, by_table_and_date, load); /* Which is stable. */
     struct added_part *parts = (struct added_part *)load->parts->data;

@@ -53,7 +53,9 @@ void binding_make(struct binding *binding, const struct schema *schema, enum bui
     row_shape_add(&binding->shape, table, COLUMN_TIME);
     row_shape_add(&binding->shape, table, COLUMN_SYM);
     for (size_t c = COLUMN_SYM + 1; c < table->column_count; c++) {
-        struct slot *slot = slot_for(binding, builtin, &table->columns[c], fields, count);
+        struct slot *slot = c == table_rev_column(table)
+                                ? &binding->rev
+                                : slot_for(binding, builtin, &table->columns[c], fields, count);
         if (slot)
             *slot = (struct slot){row_shape_add(&binding->shape, table, c), table->columns[c].type};
     }

@@ -17,7 +17,7 @@ struct binding {
     bool is_extra; /* Few want it, so its absence is no cause for a warning. */
     bool is_usual; /* Its rows are those of a struct that the decoder has. */
     uint8_t field_count;
-    struct slot recv_time, slots[BINDING_FIELDS_MAX];
+    struct slot recv_time, rev, slots[BINDING_FIELDS_MAX];
     struct row_shape shape;
 };
 
@@ -32,6 +32,8 @@ ALWAYS_INLINE uint8_t *binding_row(const struct binding *binding, const struct d
     store_u64(row + ROW_SYM_OFFSET, symbol_cell);
     if (binding->recv_time.type)
         store_i64(row + binding->recv_time.offset, decoder->recv_time);
+    if (UNLIKELY(binding->rev.type))
+        store_i64(row + binding->rev.offset, NULL_LONG);
     return row;
 }
 

@@ -22,7 +22,7 @@ struct plan {
     uint64_t head; /* The first 8 bytes of the messages that it is for. */
     const char *name;
     bool time_is_timestamp, keyed;
-    uint16_t recv_offset; /* 0 for none. */
+    uint16_t recv_offset, rev_offset; /* Of what the plant fills; 0 for none. */
     size_t step_count;
     struct row_shape shape;
     struct step steps[SCHEMA_COLUMNS_MAX];
@@ -52,13 +52,15 @@ static void make_plan(struct plan *plan, const struct table_def *table, size_t n
     plan->name = table->name;
     plan->time_is_timestamp = table->columns[COLUMN_TIME].type == TYPE_TIMESTAMP;
     plan->keyed = table_is_keyed(table);
-    plan->recv_offset = 0;
+    plan->recv_offset = plan->rev_offset = 0;
     plan->step_count = 0;
     plan->shape = (struct row_shape){.table = number};
     for (size_t c = 0; c < table->column_count; c++) {
         const struct column_def *column = &table->columns[c];
         if (!native_sends(column))
             plan->recv_offset = row_shape_add(&plan->shape, table, c);
+        else if (!sent && c == table_rev_column(table))
+            plan->rev_offset = row_shape_add(&plan->shape, table, c);
         if (!native_sends(column) || !sent)
             continue;
         sent--;
@@ -276,6 +278,8 @@ static enum count decode(struct decoder *decoder, const uint8_t *message, size_t
         return result;
     if (plan->recv_offset)
         store_i64(row + plan->recv_offset, decoder->recv_time);
+    if (UNLIKELY(plan->rev_offset))
+        store_i64(row + plan->rev_offset, NULL_LONG);
     builder_keep_row(decoder->builder, reading.row_size);
     return COUNT_STORED;
 }
@@ -299,6 +303,7 @@ static void decode_alike(struct decoder *decoder, struct stretch *given)
         return;
     const size_t head = sizeof(struct native_head) + model[1], stride = plan->shape.stride;
     const size_t step_count = plan->step_count, recv_offset = plan->recv_offset;
+    const size_t rev_offset = plan->rev_offset;
     const size_t most = MIN(given->left, builder_block_room(decoder->builder));
     const int64_t recv_time = decoder->recv_time;
     const uint64_t origin = plan->time_is_timestamp ? 0 : decoder->day.origin;
@@ -319,6 +324,8 @@ static void decode_alike(struct decoder *decoder, struct stretch *given)
             break;
         if (recv_offset)
             store_i64(row + recv_offset, recv_time);
+        if (UNLIKELY(rev_offset))
+            store_i64(row + rev_offset, NULL_LONG);
         stretch_advance(&stretch, instant, size);
     }
     builder_keep_rows(decoder->builder, count);

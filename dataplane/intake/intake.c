@@ -1,4 +1,5 @@
 #include "dataplane/intake/intake_private.h"
+#include "tp/publish/feed_revisions.h"
 
 /* A frame has records for each source, so with many it has to be longer to be worth them. */
 #define ROOM_FOR_A_SOURCE (2 * KIB)
@@ -51,6 +52,11 @@ struct intake *intake_new(const struct schema *_Atomic const *schema,
         };
     bind_decoders(intake);
     return intake;
+}
+
+void intake_set_revisions(struct intake *intake, struct feed_revisions *revisions)
+{
+    intake->revisions = revisions;
 }
 
 void intake_free(struct intake *intake)
@@ -208,10 +214,12 @@ bool intake_commit(struct intake *intake)
             intake->listed[--intake->listed_count]->listed = false;
     }
     while (builder->bytes + intake->appended < builder->frame) {
-        const struct frame *frame = (const struct frame *)(builder->bytes + intake->appended);
+        struct frame *frame = (struct frame *)(builder->bytes + intake->appended);
+        if (!intake->is_numbered && !feed_revisions_number(intake->revisions, frame))
+            return false;
         ledger_note_tables(intake->ledger, frame);
         uint64_t position = ring_append(intake->ring, frame);
-        if (!position)
+        if ((intake->is_numbered = !position))
             return false;
         intake->position = position;
         intake->appended += frame->size;

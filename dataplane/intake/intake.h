@@ -10,6 +10,7 @@
 #include "tp/journal/ring.h"
 #include "tp/ledger/ledger.h"
 
+struct feed_revisions;
 struct intake;
 
 /* A feed's lines, or a load into it. Each has its own sequence state. */
@@ -20,6 +21,8 @@ struct intake *intake_new(const struct schema *_Atomic const *schema,
                           const struct calendar *calendar, struct ledger *ledger,
                           struct ring *ring);
 void intake_free(struct intake *intake);
+/* Borrows it. Without it, keyed rows get no `rev`. */
+void intake_set_revisions(struct intake *intake, struct feed_revisions *revisions);
 
 /* With `report` the source is a load, and its counts are added there too. */
 struct source *intake_source(struct intake *intake, uint16_t feed, const struct protocol *protocol,

@@ -55,6 +55,8 @@ struct intake {
     const struct calendar *calendar;
     struct ledger *ledger;
     struct ring *ring;
+    struct feed_revisions *revisions;
+    bool is_numbered; /* The next frame is, but the ring had no room. */
     uint64_t position;
     int64_t now;     /* Of the last packet. */
     size_t appended; /* Bytes of the builder that are in the ring. */

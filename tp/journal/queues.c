@@ -3,6 +3,7 @@
 #include <glib.h>
 
 #include "tp/journal/cursor.h"
+#include "tp/publish/feed_revisions.h"
 
 #define STEP_BYTES (128 * KIB)
 
@@ -67,6 +68,8 @@ static size_t take_frames(struct queue_task *task, struct queue *queue)
         const struct frame *frame = queue_frame(queue, at);
         if (frame->schema_version > task->queues->schema_version)
             break; /* Capture is about to be told of it. */
+        if (!task->is_counted && !feed_revisions_note(task->revisions, frame))
+            break;
         if (!task->is_counted)
             ledger_apply_frame(task->ledger, frame);
         queue->attempt = task->ring->header->reserved;

@@ -51,6 +51,7 @@ struct queue_task {
     struct queues *queues;
     struct ring *ring;
     struct ledger *ledger;
+    struct feed_revisions *revisions; /* May be NULL. */
     bool feed_clock;
     size_t turn;
     bool is_counted; /* The ledger has the frame whose turn it is, but the ring had no room. */

@@ -1,4 +1,4 @@
-/* tp/publish/revisions.h - numbers the versions of keyed rows, in the column `rev`.
+/* tp/publish/revisions.h - numbers the versions of a publisher's keyed rows, in the column `rev`.
  *
  * A process remembers the latest `rev` of each key of the dates that it publishes to. It learns
  * them from a snapshot and keeps up by reading the journal, so nothing is stored for the purpose.
