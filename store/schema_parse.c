@@ -114,7 +114,9 @@ static char read_attribute(struct parser *p)
 
 static bool type_of_name(struct parser *p, const char *name, enum type *type)
 {
-    *type = *name ? type_from_name(name) : TYPE_SYMBOL;
+    *type = *name && strcmp(name, "sym") != 0 ? type_from_name(name) : TYPE_SYMBOL;
+    if (strcmp(name, "string") == 0)
+        return fail(p, "`string is not a type; declare a column of strings as ()");
     return *type || fail(p,
                          "`%s is not a type; use boolean, guid, byte, short, int, long, real, "
                          "float, char, symbol, timestamp, month, date, datetime, timespan, "
@@ -136,6 +138,12 @@ static bool read_sample(struct parser *p, enum type *type)
     *type = accept(p, "`") ? TYPE_SYMBOL : accept(p, "\"\"") || accept(p, "\" \"") ? TYPE_CHAR : 0;
     if (*type)
         return read_word(p, word);
+    if (accept(p, ".z.") && read_word(p, word)) {
+        *type = strlen(word) == 1 && strchr("dnptzDNPTZ", *word)
+                    ? type_from_letter(g_ascii_tolower(*word))
+                    : 0;
+        return *type || fail(p, ".z.%s is not a date or a time", word);
+    }
     if (!g_ascii_isdigit(*next_token(p)))
         return unexpected(p, "a null or a zero, such as 0Nn or 0f,");
     p->at = next_token(p);
@@ -168,6 +176,8 @@ static bool read_simple_type(struct parser *p, struct column_def *column)
 {
     name_buffer word;
     bool ok;
+    if (accept(p, "`sym$`")) /* Enumerated, as an HDB has it. */
+        p->at--;
     if (accept(p, "0#"))
         return read_sample(p, &column->type);
     if (accept(p, "\"\"")) {
@@ -416,6 +426,7 @@ static bool read_declaration(struct parser *p)
         if (!read_name(p, name, "a table's name") || !add_table(p, name) ||
             !expect(p, is_set ? "set" : ":"))
             return false;
+        accept(p, ":");
     } while (is_assignment(p));
     struct table_def *table = &schema->tables[schema->table_count - 1];
     if (!read_table(p, table, 0) || !check_table(&start, table))
@@ -447,17 +458,63 @@ static bool read_amendment(struct parser *p)
                                        : unexpected(p, "an attribute, such as `g#,");
 }
 
-/* A declaration, or an attribute for a table above. */
+/* Changes a table above: update `g#sym from `t, `sym xkey `t, or either after `t:`, with a plain t.
+ */
+static bool read_change(struct parser *p, const struct table_def *assigned)
+{
+    bool keys = accept(p, "`");
+    if (!keys && !expect(p, "update"))
+        return false;
+    struct parser marks = *p;
+    if (!read_marks(p, NULL, keys) || !expect(p, keys ? "xkey" : "from") ||
+        (!assigned && !expect(p, "`")))
+        return false;
+    struct table_def *table = accept_declared(p);
+    if (!table || (assigned && table != assigned))
+        return assigned ? fail(p, "%s is declared twice; remove one", assigned->name)
+                        : unexpected(p, "a table that is declared above");
+    for (size_t c = 0; keys && c < table->column_count; c++)
+        table->columns[c].is_key = false;
+    return read_marks(&marks, table, keys);
+}
+
+static bool is_change(struct parser ahead)
+{
+    if (accept(&ahead, "`"))
+        return read_marks(&ahead, NULL, true) && accept(&ahead, "xkey");
+    return !is_assignment(&ahead) && accept(&ahead, "update");
+}
+
+/* What declares nothing that a plant needs: the root namespace, and an HDB's empty list of symbols.
+ */
+static bool accept_preamble(struct parser *p)
+{
+    struct parser ahead = *p;
+    bool found = accept(&ahead, "\\d .")
+                     ? !g_ascii_isalpha(*ahead.at)
+                     : accept(&ahead, "sym") && accept(&ahead, ":") &&
+                           (accept(&ahead, "`symbol$()") || accept(&ahead, "`$()"));
+    p->at = found ? ahead.at : p->at;
+    return found;
+}
+
 static bool read_statement(struct parser *p)
 {
+    if (accept_preamble(p))
+        return true;
     if (accept(p, "@["))
         return read_amendment(p);
-    if (is_assignment(p) || !accept(p, "update"))
-        return read_declaration(p);
-    struct parser marks = *p;
-    struct table_def *table;
-    return read_marks(p, NULL, false) && expect(p, "from") && expect_declared(p, &table) &&
-           read_marks(&marks, table, false);
+    if (is_change(*p))
+        return read_change(p, NULL);
+    struct parser ahead = *p;
+    const struct table_def *assigned = accept_declared(&ahead);
+    if (assigned && accept(&ahead, ":") && is_change(ahead)) {
+        p->at = ahead.at;
+        return read_change(p, assigned);
+    }
+    if (!is_assignment(p) && *next_token(p) != '`')
+        return unexpected(p, "a table's declaration (no other q is run)");
+    return read_declaration(p);
 }
 
 struct schema *schema_parse(const char *text, const char *origin, struct error *err)
@@ -473,7 +530,7 @@ struct schema *schema_parse(const char *text, const char *origin, struct error *
         while (ok && accept(&p, ";"))
             continue;
     } while (ok && *next_token(&p));
-    if (ok)
+    if (ok && (schema->table_count || unexpected(&p, "a table's declaration")))
         return schema;
     schema_free(schema);
     return NULL;

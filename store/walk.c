@@ -1,5 +1,7 @@
 /* Each slice is cut into stretches of rows that are already in the order wanted, such as the rows
- * of one symbol, and a heap merges the stretches. A batch that is all from one is not copied. */
+ * of one symbol, and a heap merges the stretches. Places need no comparing, so where stretches are
+ * many each puts its rows of a batch where they belong. A batch that is all from one is not copied.
+ */
 #include "store/walk.h"
 
 #include <glib.h>
@@ -7,7 +9,7 @@
 
 #include "base/threads.h"
 
-enum { PLACES_AT_ONCE = 1024 };
+enum { PLACES_AT_ONCE = 1024, STRETCHES_MERGED_MAX = 16 };
 
 struct key {
     int64_t time, place; /* The time is 0 in a walk by place. */
@@ -34,8 +36,10 @@ struct walk {
     size_t batch_rows;
     const int64_t **times; /* By slice. NULL where all count as 0. */
     int64_t *first_places; /* By slice, if the partition is in order. */
-    GArray *heap;          /* Of struct stretch. */
-    GArray *spans;         /* The current batch. */
+    bool deals;
+    int64_t next_place;
+    GArray *heap;  /* Of struct stretch. */
+    GArray *spans; /* The current batch. */
     struct column *columns;
     struct gathered *gathered;
 };
@@ -122,7 +126,10 @@ struct walk *walk_new(const struct table_def *table, struct partition *partition
             return NULL;
         }
     }
-    for (size_t i = w->heap->len / 2; i-- > 0;)
+    /* Dealing looks at every stretch for each batch. */
+    w->deals = order == WALK_BY_PLACE && w->heap->len > STRETCHES_MERGED_MAX &&
+               w->heap->len / 64 <= w->batch_rows;
+    for (size_t i = w->deals ? 0 : w->heap->len / 2; i-- > 0;)
         sift_down(w->heap, i);
     return w;
 }
@@ -177,6 +184,51 @@ static bool take_span(struct walk *w, size_t room, struct span *span, struct err
         return false;
     if (w->heap->len)
         sift_down(w->heap, 0);
+    return true;
+}
+
+/* Puts the stretch's rows that belong to this batch among `spans`, by their places. */
+static bool deal_stretch(struct walk *w, struct stretch *from, struct span *spans, size_t rows,
+                         struct error *err)
+{
+    struct key keys[PLACES_AT_ONCE];
+    for (size_t count = 2; (uint64_t)(from->key.place - w->next_place) < rows;) {
+        count = MIN(MIN(2 * count, PLACES_AT_ONCE), from->end - from->row);
+        if (!read_keys(w, from->slice, from->row, count, keys, err))
+            return false;
+        size_t i = 0;
+        for (; i < count && (uint64_t)(keys[i].place - w->next_place) < rows; i++)
+            spans[keys[i].place - w->next_place] = (struct span){from->slice, from->row++, 1};
+        if (i < count)
+            from->key = keys[i];
+        if (from->row == from->end)
+            from->key.place = INT64_MAX;
+    }
+    return true;
+}
+
+static bool deal_batch(struct walk *w, struct batch *batch, struct error *err)
+{
+    size_t rows = MIN(w->batch_rows, (size_t)(w->partition->rows - w->next_place)), joined = 0;
+    if (!rows)
+        return true;
+    struct span *spans = (struct span *)g_array_set_size(w->spans, rows)->data;
+    memset(spans, 0, rows * sizeof *spans);
+    for (size_t i = 0; i < w->heap->len; i++)
+        if (!deal_stretch(w, &g_array_index(w->heap, struct stretch, i), spans, rows, err))
+            return false;
+    for (size_t i = 0; i < rows; i++) {
+        if (!spans[i].count)
+            return error_set(err, "the order of the rows of %s is damaged; run tickctl verify",
+                             w->table->name);
+        if (joined && spans[i].slice == spans[joined - 1].slice &&
+            spans[i].first == spans[joined - 1].first + spans[joined - 1].count)
+            spans[joined - 1].count++;
+        else
+            spans[joined++] = spans[i];
+    }
+    g_array_set_size(w->spans, joined);
+    w->next_place += batch->rows = rows;
     return true;
 }
 
@@ -294,13 +346,15 @@ bool walk_next(struct walk *w, struct batch *batch, struct error *err)
     *batch = (struct batch){.columns = w->columns};
     g_array_set_size(w->spans, 0);
     struct span span = {0};
-    for (; batch->rows < w->batch_rows && w->heap->len; batch->rows += span.count) {
+    if (w->deals && !deal_batch(w, batch, err))
+        return false;
+    for (; !w->deals && batch->rows < w->batch_rows && w->heap->len; batch->rows += span.count) {
         if (!take_span(w, w->batch_rows - batch->rows, &span, err))
             return false;
         g_array_append_val(w->spans, span);
     }
     bool whole = w->spans->len == 1;
-    batch->first = whole ? span.first : 0;
+    batch->first = whole ? g_array_index(w->spans, struct span, 0).first : 0;
     if (batch->rows == 0 ||
         threads_run(w->table->column_count, whole ? borrow_column : gather_column, w))
         return true;

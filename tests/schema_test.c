@@ -32,6 +32,8 @@ static void every_usual_spelling_gives_the_same_table(void **state)
         "t:flip `time`sym`p`n`s!(`timespan$();`g#`symbol$();0#0.0;`int$();())",
         "`t set ([];time:16h$();sym:11h$();p:9h$();n:6h$();s:0#());;\n@[`t;`sym;`g#];",
         "t:flip (`time`sym`p`n`s)!(\"nsfi*\"$\\:())\nupdate `g#sym from `t",
+        "\\d .\nsym:`symbol$()\nt::([]time:0#.z.n;sym:`g#`sym$`symbol$();p:0#0n;n:0#0i;s:())",
+        "t:([]time:0#0Nn;sym:`sym$();p:0#0n;n:0#0i;s:())\nt:update `g#sym from t",
     };
     for (size_t i = 0; i < COUNT_OF(spellings); i++)
         assert_string_equal(outline(parse(spellings[i])), "time:n sym:s# p:f n:i s: +");
@@ -57,6 +59,8 @@ static void keys_and_typed_lists_survive_formatting(void **state)
     g_autofree char *text = schema_format(schema);
     assert_string_equal(outline(schema), "time:p sym:s* id:j* b:f+");
     assert_string_equal(outline(parse(text)), "time:p sym:s* id:j* b:f+");
+    assert_string_equal(outline(parse(text_of("%s\n`time`id xkey `t", text))),
+                        "time:p* sym:s id:j* b:f+");
 }
 
 static void the_builtin_tables_are_taqs_with_recv_time(void **state)
@@ -80,7 +84,10 @@ static void a_mistake_is_named_with_its_line(void **state)
         {"@[`t;`sym;`g#]", "a table that is declared above"},
         {"t:t", "t is not a table"},
         {"upd:insert", "upd is not a table"},
-        {"/ nothing\n", "expected a table's name, but the file ends"},
+        {"/ nothing\n", "expected a table's declaration (no other q is run), but the file ends"},
+        {"\\d .\n", "expected a table's declaration"},
+        {"t:([]time:\"n\"$();sym:`$();s:`string$())", "a column of strings as ()"},
+        {"t:([]time:\"n\"$();sym:`$());u:t;t:update `g#sym from u", "t is declared twice"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct error err;

@@ -67,17 +67,15 @@ static bool export_day(struct tplog_export *job, struct stored_day *day, struct 
 
 bool export_tplogs(struct tplog_export *job, struct error *err)
 {
-    bool ok = true;
-    for (int32_t next = job->first_date; ok && next <= job->last_date;) {
-        struct stored_day *day =
-            stored_day_open_whole(job->db, next, job->last_date, job->table, err);
-        if (!day) {
-            ok = job->files.count && err->system_code == ENODATA;
-            break;
-        }
-        ok = export_day(job, day, err);
-        next = stored_day_date(day) + 1;
-        stored_day_close(day);
+    struct stored_day *day =
+        stored_day_open_whole(job->db, job->first_date, job->last_date, job->table, err);
+    bool ok = day;
+    while (ok && (ok = export_day(job, day, err)) && stored_day_date(day) < job->last_date) {
+        if (stored_day_move(day, job->db, stored_day_date(day) + 1, job->last_date, err))
+            continue;
+        ok = err->system_code == ENODATA;
+        break;
     }
+    stored_day_close(day);
     return export_files_settle(&job->files, ok ? err : &(struct error){0}) && ok;
 }

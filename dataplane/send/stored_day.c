@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "dataplane/feeds/native.h"
 #include "store/disk/hdb.h"
@@ -14,6 +15,7 @@
 #include "tp/plant.h"
 #include "tp/reader.h"
 
+#define SNAPSHOT_LIFE_NS (200 * NS_PER_MS)
 enum { BATCH_ROWS = 8192, ROW_MAX = ROW_TAIL_MAX + 16 * SCHEMA_COLUMNS_MAX };
 
 struct stream {
@@ -27,9 +29,15 @@ struct stream {
     int64_t origin;                                /* Added to a time, it gives the instant. */
 };
 
-struct stored_day {
+struct source {
     struct database *database;
     struct snapshot *snapshot;
+};
+
+struct stored_day {
+    struct source all, history;
+    int64_t taken_ns;
+    struct snapshot *snapshot; /* Of one of those. */
     struct trading_day day;
     GPtrArray *streams;
     bool all_in_history, is_whole;
@@ -124,15 +132,13 @@ static bool add_stream(struct stored_day *day, struct stored_table *table, struc
     return true;
 }
 
-static void close_database(struct stored_day *day)
+static void close_source(struct source *source)
 {
-    g_ptr_array_set_size(day->streams, 0);
-    if (day->snapshot)
-        day->snapshot->release(day->snapshot);
-    if (day->database)
-        day->database->close(day->database);
-    day->snapshot = NULL;
-    day->database = NULL;
+    if (source->snapshot)
+        source->snapshot->release(source->snapshot);
+    if (source->database)
+        source->database->close(source->database);
+    *source = (struct source){0};
 }
 
 static bool find_day(struct stored_day *day, int32_t first, int32_t last, struct error *err)
@@ -149,11 +155,13 @@ static bool find_day(struct stored_day *day, int32_t first, int32_t last, struct
     return ok;
 }
 
-/* Takes `database`, which may be NULL after a failure. */
-static bool take_snapshot(struct stored_day *day, struct database *database, struct error *err)
+static bool use_source(struct stored_day *day, struct source *source,
+                       struct database *(*open)(const char *, struct error *), const char *path,
+                       struct error *err)
 {
-    close_database(day);
-    return (day->database = database) && (day->snapshot = database->snapshot(database, err));
+    if (!source->database && (source->database = open(path, err)))
+        source->snapshot = source->database->snapshot(source->database, err);
+    return (day->snapshot = source->snapshot);
 }
 
 static bool add_streams(struct stored_day *day, struct error *err)
@@ -186,7 +194,8 @@ static void choose_columns(struct stream *stream, bool is_whole)
 
 static void describe(struct stored_day *day)
 {
-    day->schema.tables = g_new(struct table_def, day->streams->len);
+    day->schema.tables = g_renew(struct table_def, day->schema.tables, day->streams->len);
+    day->schema.table_count = 0;
     day->session = day->day.date * 2 + day->all_in_history;
     for (size_t t = 0; t < day->streams->len; t++) {
         struct stream *stream = day->streams->pdata[t];
@@ -226,24 +235,51 @@ static bool hash_first_rows(struct stored_day *day, struct error *err)
     return true;
 }
 
+static bool is_brief(const struct stored_day *day)
+{
+    int64_t rows = 0;
+    for (size_t i = 0; i < day->streams->len; i++)
+        rows += ((struct stream *)day->streams->pdata[i])->partition->rows;
+    return day->is_whole && rows <= 16 * BATCH_ROWS;
+}
+
+bool stored_day_move(struct stored_day *day, const char *directory, int32_t first, int32_t last,
+                     struct error *err)
+{
+    g_ptr_array_set_size(day->streams, 0);
+    if (!day->all.snapshot || clock_steady_ns() - day->taken_ns > SNAPSHOT_LIFE_NS) {
+        close_source(&day->history);
+        close_source(&day->all);
+        day->taken_ns = clock_steady_ns();
+    }
+    bool is_plant = day->all_in_history = plant_exists(directory);
+    bool ok =
+        (!is_plant || day->is_whole || day->plant || (day->plant = plant_read(directory, err))) &&
+        use_source(day, &day->all, is_plant ? reader_open : hdb_open, directory, err) &&
+        ((find_day(day, first, last, err) && add_streams(day, err)) ||
+         error_prefix(err, "%s", directory));
+    /* A replay may take all day, and a plant's snapshot would pin its memory for as long. */
+    if (ok && day->all_in_history) {
+        g_autofree char *history = g_build_filename(directory, "hdb", NULL);
+        bool keeps_plant = is_brief(day);
+        g_ptr_array_set_size(day->streams, 0);
+        if (!keeps_plant)
+            close_source(&day->all);
+        ok =
+            use_source(day, &day->history, hdb_open_history, history, err) && add_streams(day, err);
+    }
+    if (ok)
+        describe(day);
+    return ok && stored_day_rewind(day, err) &&
+           (day->is_whole || (hash_first_rows(day, err) && stored_day_rewind(day, err)));
+}
+
 /* Takes `day`. */
 static struct stored_day *open_day(struct stored_day *day, const char *directory, int32_t first,
                                    int32_t last, struct error *err)
 {
     day->streams = g_ptr_array_new_with_free_func(free_stream);
-    bool is_plant = day->all_in_history = plant_exists(directory);
-    bool ok = (!is_plant || day->is_whole || (day->plant = plant_read(directory, err))) &&
-              take_snapshot(day, (is_plant ? reader_open : hdb_open)(directory, err), err) &&
-              ((find_day(day, first, last, err) && add_streams(day, err)) ||
-               error_prefix(err, "%s", directory));
-    /* A replay may take all day, and a plant's snapshot would pin its memory for as long. */
-    g_autofree char *history = g_build_filename(directory, "hdb", NULL);
-    if (ok && day->all_in_history)
-        ok = take_snapshot(day, hdb_open_history(history, err), err) && add_streams(day, err);
-    if (ok)
-        describe(day);
-    if (ok && stored_day_rewind(day, err) && hash_first_rows(day, err) &&
-        stored_day_rewind(day, err))
+    if (stored_day_move(day, directory, first, last, err))
         return day;
     stored_day_close(day);
     return NULL;
@@ -268,8 +304,9 @@ void stored_day_close(struct stored_day *day)
 {
     if (!day)
         return;
-    close_database(day);
     g_ptr_array_unref(day->streams);
+    close_source(&day->history);
+    close_source(&day->all);
     g_free(day->schema.tables);
     plant_free(day->plant);
     g_free(day);

@@ -25,6 +25,9 @@ MUST_USE struct stored_day *stored_day_open(const char *directory, int32_t first
 MUST_USE struct stored_day *stored_day_open_whole(const char *directory, int32_t first,
                                                   int32_t last, const char *table,
                                                   struct error *err);
+/* Opens another date in its place, which is quicker. After a failure it can only be closed. */
+MUST_USE bool stored_day_move(struct stored_day *day, const char *directory, int32_t first,
+                              int32_t last, struct error *err);
 void stored_day_close(struct stored_day *day);
 
 int32_t stored_day_date(const struct stored_day *day);

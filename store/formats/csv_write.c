@@ -87,10 +87,15 @@ static bool spell_rows(void *context, size_t task, size_t lane)
                 const uint8_t *value = (const uint8_t *)column->data + row * type_width(type);
                 at = csv_put_atom(at, type, value, CSV_GUARDED);
             } else if (column->form == FORM_LISTS) {
-                list_text_append(g_string_truncate(list, 0), column,
-                                 (const struct list_cell *)column->data + row);
-                at = room(out, at, csv_text_room(list->len) + atoms_room);
-                at = csv_put_text(at, list->str, list->len, CSV_GUARDED);
+                const struct list_cell *cell = (const struct list_cell *)column->data + row;
+                bool is_string = cell->count && cell->type == TYPE_CHAR;
+                if (!is_string)
+                    list_text_append(g_string_truncate(list, 0), column, cell);
+                size_t length = is_string ? cell->count : list->len;
+                at = room(out, at, csv_text_room(length) + atoms_room);
+                at = csv_put_text(
+                    at, is_string ? (const char *)column->items + cell->offset : list->str, length,
+                    CSV_GUARDED);
             } else if (column->form != FORM_ABSENT) {
                 symbol_id id = column_symbol_at(column, row);
                 size_t length = symbol_length(id);

@@ -7,7 +7,8 @@
 
 struct parquet_encoder *parquet_encoder_new(void)
 {
-    struct parquet_encoder *e = g_new0(struct parquet_encoder, 1);
+    struct parquet_encoder *e = g_new(struct parquet_encoder, 1);
+    memset(e, 0, offsetof(struct parquet_encoder, dictionary.keys)); /* The rest is 1.5 MB. */
     e->page = g_string_new(NULL);
     e->items = g_string_new(NULL);
     e->text = g_string_new(NULL);
@@ -327,7 +328,7 @@ bool parquet_encode(struct parquet_encoder *e, const struct column_def *def,
         parquet_append_plain(e, d->keys, d->count);
         finish_page(e, DICTIONARY_PAGE, d->count, PARQUET_PLAIN);
     }
-    if (e->bounded)
+    if (e->bounded && !chunk->has_other_encoding) /* Which changes the order. */
         parquet_write_bounds(e);
     e->column = NULL;
     if (e->is_too_large)

@@ -186,18 +186,6 @@ void parquet_append_plain(struct parquet_encoder *e, const int64_t *keys, size_t
 
 /* Statistics */
 
-static int compare_texts(struct parquet_encoder *e, int64_t a, int64_t b)
-{
-    if (is_plain_ascii(symbol_text(a), symbol_length(a)) &&
-        is_plain_ascii(symbol_text(b), symbol_length(b)))
-        return strcmp(symbol_text(a), symbol_text(b));
-    GString *both = g_string_truncate(e->text, 0);
-    append_value(e, both, a);
-    size_t second = g_string_append_c(both, '\0')->len;
-    append_value(e, both, b);
-    return strcmp(both->str, both->str + second);
-}
-
 #define BOUND(LESS)                                     \
     for (size_t i = 0; i < count; i++) {                \
         least = LESS(keys[i], least) ? keys[i] : least; \
@@ -206,7 +194,7 @@ static int compare_texts(struct parquet_encoder *e, int64_t a, int64_t b)
 #define INTEGER_LESS(a, b) ((a) < (b))
 #define REAL_LESS(a, b) (load_f32(&(a)) < load_f32(&(b)))
 #define FLOAT_LESS(a, b) (load_f64(&(a)) < load_f64(&(b)))
-#define TEXT_LESS(a, b) (compare_texts(e, a, b) < 0)
+#define TEXT_LESS(a, b) (strcmp(symbol_text(a), symbol_text(b)) < 0)
 
 void parquet_widen_bounds(struct parquet_encoder *e, const int64_t *keys, size_t count)
 {
