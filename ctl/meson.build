@@ -24,6 +24,7 @@ ctl_sources = files(
   'start_text.c',
   'status.c',
   'tickd/config.c',
+  'tickd/config_keys.c',
   'tickd/settings.c',
   'tickd/settings_compare.c',
   'tls_client.c',

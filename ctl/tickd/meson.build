@@ -1,5 +1,6 @@
 tickd_sources = files(
   'config.c',
+  'config_keys.c',
   'derive.c',
   'listeners.c',
   'main.c',
