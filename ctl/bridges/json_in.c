@@ -24,8 +24,7 @@ struct json_in {
     struct source date;
     size_t source_count;
     struct source *sources; /* Time, sym and the rest, but for what the plant fills. */
-    struct output call;
-    size_t head_size; /* Of the call, up to its columns. */
+    struct output head;     /* Of a call, up to its columns. */
     enum type time_type;
     struct trading_day day;
 };
@@ -72,15 +71,14 @@ static bool add_filter(struct json_in *in, size_t f, struct error *err)
 
 static void write_head(struct json_in *in)
 {
-    row_wire_list_head(&in->call, TYPE_ANY, 3);
-    row_wire_symbol_atom(&in->call, "upd");
-    row_wire_symbol_atom(&in->call, in->options->table);
-    output_char(&in->call, VALUE_DICT);
-    row_wire_list_head(&in->call, TYPE_SYMBOL, in->source_count);
+    row_wire_list_head(&in->head, TYPE_ANY, 3);
+    row_wire_symbol_atom(&in->head, "upd");
+    row_wire_symbol_atom(&in->head, in->options->table);
+    output_char(&in->head, VALUE_DICT);
+    row_wire_list_head(&in->head, TYPE_SYMBOL, in->source_count);
     for (size_t s = 0; s < in->source_count; s++)
-        output_write(&in->call, in->sources[s].def->name, strlen(in->sources[s].def->name) + 1);
-    row_wire_list_head(&in->call, TYPE_ANY, in->source_count);
-    in->head_size = output_held(&in->call);
+        output_write(&in->head, in->sources[s].def->name, strlen(in->sources[s].def->name) + 1);
+    row_wire_list_head(&in->head, TYPE_ANY, in->source_count);
 }
 
 struct json_in *json_in_new(const struct bridge_options *options, const struct plant *plant,
@@ -128,14 +126,9 @@ void json_in_free(struct json_in *in)
         output_free(&in->sources[s].cells);
     }
     json_decref(in->date.from_topic);
-    output_free(&in->call);
+    output_free(&in->head);
     g_free(in->sources);
     g_free(in);
-}
-
-const char *json_in_subscription(const struct json_in *in, size_t filter)
-{
-    return in->filters[filter]->subscription;
 }
 
 /* Reading */
@@ -238,7 +231,7 @@ static json_t *parse(const char *payload, size_t size, struct error *err)
 }
 
 enum count json_in_read(struct json_in *in, const char *topic, const char *payload, size_t size,
-                        int64_t now, struct update *update, struct error *err)
+                        int64_t now, struct output *calls, struct error *err)
 {
     if (!match_topic(in, topic))
         return COUNT_NO_ROW;
@@ -255,13 +248,12 @@ enum count json_in_read(struct json_in *in, const char *topic, const char *paylo
     if (fate != COUNT_STORED)
         return fate;
 
-    in->call.at = in->call.start + in->head_size;
+    output_write(calls, in->head.start, output_held(&in->head));
     for (size_t s = 0; s < in->source_count; s++) {
         const struct source *source = &in->sources[s];
         enum type type = source->def->is_list ? TYPE_ANY : source->def->type;
-        row_wire_list_head(&in->call, s == COLUMN_TIME ? in->time_type : type, rows);
-        output_write(&in->call, source->cells.start, output_held(&source->cells));
+        row_wire_list_head(calls, s == COLUMN_TIME ? in->time_type : type, rows);
+        output_write(calls, source->cells.start, output_held(&source->cells));
     }
-    update_open(update, (const uint8_t *)in->call.start, output_held(&in->call));
-    return update_check(update, in->plant->schema, true, err);
+    return COUNT_STORED;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ctl/bridges/mqtt.h"
+#include "store/formats/output.h"
 #include "tp/plant.h"
 #include "tp/publish/update.h"
 
@@ -16,10 +17,7 @@ MUST_USE struct json_in *json_in_new(const struct bridge_options *options,
                                      struct error *err);
 void json_in_free(struct json_in *in);
 
-/* What to subscribe to for one of the options' filters. */
-const char *json_in_subscription(const struct json_in *in, size_t filter);
-
-/* Gives COUNT_STORED with `update` checked and valid until the next call, COUNT_NO_ROW, or why the
- * whole message is refused. `now` places a time that has no date. */
+/* Gives COUNT_STORED once it has added a call of `upd` to `calls`, COUNT_NO_ROW, or why the whole
+ * message is refused. `now` places a time that has no date. */
 enum count json_in_read(struct json_in *in, const char *topic, const char *payload, size_t size,
-                        int64_t now, struct update *update, struct error *err);
+                        int64_t now, struct output *calls, struct error *err);

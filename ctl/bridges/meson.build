@@ -1,6 +1,7 @@
 ctl_needs += dependency('libmosquitto')
 ctl_sources += files(
   'broker.c',
+  'inbox.c',
   'json_cell.c',
   'json_in.c',
   'json_out.c',

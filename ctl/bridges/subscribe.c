@@ -6,9 +6,10 @@
 #include <glib.h>
 
 #include "ctl/bridges/bridge.h"
-#include "ctl/bridges/json_in.h"
+#include "ctl/bridges/inbox.h"
 #include "ctl/bridges/receipts.h"
 #include "ctl/bridges/session_file.h"
+#include "ctl/bridges/topic.h"
 
 #define WAIT_MS 100
 #define ROUNDS_IN_A_WINDOW 2 /* So that the broker has room to send while we decode and sync. */
@@ -16,20 +17,11 @@
 
 enum { MARK_MESSAGES, MARK_HELD };
 
-struct message {
-    size_t offset, topic_size, size; /* Of its topic, a NUL and its payload, in `bytes`. */
-    uint16_t id;                     /* 0 at QoS 0. */
-    bool is_retained, is_duplicate;
-};
-
 struct subscriber {
     struct bridge *bridge;
     struct broker *broker;
     struct receipts *receipts;
-    const struct plant *plant; /* That `decoder` is for. */
-    struct json_in *decoder;
-    GArray *messages;
-    GByteArray *bytes;
+    struct inbox *inbox;
 
     bool is_redelivering; /* Nothing new has come on this connection. */
     uint64_t skipped;     /* Rows of the next new message that are held already. */
@@ -38,17 +30,9 @@ struct subscriber {
     bool has_heard_id, reuses_ids;
 };
 
-static void gather(void *context, const struct mosquitto_message *received)
+static void gather(void *inbox, const struct mosquitto_message *received)
 {
-    struct subscriber *subscriber = context;
-    struct message message = {.offset = subscriber->bytes->len,
-                              .topic_size = strlen(received->topic) + 1,
-                              .id = received->qos ? received->mid : 0,
-                              .is_retained = received->retain};
-    message.size = message.topic_size + received->payloadlen;
-    g_byte_array_append(subscriber->bytes, (const uint8_t *)received->topic, message.topic_size);
-    g_byte_array_append(subscriber->bytes, received->payload, received->payloadlen);
-    g_array_append_val(subscriber->messages, message);
+    inbox_add(inbox, received);
 }
 
 static void note_place(struct bridge *bridge, uint64_t more_messages)
@@ -85,10 +69,10 @@ static bool follows_dropped(struct subscriber *subscriber, uint16_t id, bool is_
 static bool write_receipts(struct subscriber *subscriber, struct error *err)
 {
     struct bridge *bridge = subscriber->bridge;
-    for (guint m = 0; m < subscriber->messages->len; m++) {
-        struct message *message = &g_array_index(subscriber->messages, struct message, m);
+    for (size_t m = 0; m < inbox_count(subscriber->inbox); m++) {
+        struct message *message = inbox_message(subscriber->inbox, m);
         uint64_t receipt =
-            receipt_of(message->id, subscriber->bytes->data + message->offset, message->size);
+            receipt_of(message->id, inbox_topic(subscriber->inbox, message), message->size);
         message->is_duplicate =
             subscriber->is_redelivering && receipts_hold(subscriber->receipts, receipt);
         if (message->is_duplicate)
@@ -107,8 +91,9 @@ static bool write_receipts(struct subscriber *subscriber, struct error *err)
     return receipts_write(subscriber->receipts, err);
 }
 
-static void take_message(struct subscriber *subscriber, const struct message *message, int64_t now)
+static void take_message(struct subscriber *subscriber, size_t index)
 {
+    const struct message *message = inbox_message(subscriber->inbox, index);
     struct bridge *bridge = subscriber->bridge;
     if (message->is_duplicate)
         return publisher_count(bridge->publisher, COUNT_DUPLICATE, NULL, 0);
@@ -116,15 +101,13 @@ static void take_message(struct subscriber *subscriber, const struct message *me
         note_gap(bridge, RANGE_LOST,
                  "packet ids jump; is the broker's queue too short, or did it crash?");
     subscriber->has_heard_id |= message->id;
-    const char *topic = (const char *)subscriber->bytes->data + message->offset;
+    const char *topic = inbox_topic(subscriber->inbox, message);
     struct error err;
     /* By MQTT 3.1.1 a retained message comes again at every connection. */
     enum count fate =
         message->is_retained && !bridge->is_new && bridge->broker->version == MQTT_VERSION_311
             ? COUNT_NO_ROW
-            : json_in_read(subscriber->decoder, topic, topic + message->topic_size,
-                           message->size - message->topic_size, now,
-                           publisher_update(bridge->publisher), &err);
+            : inbox_read(subscriber->inbox, index, publisher_update(bridge->publisher), &err);
     if (fate == COUNT_STORED) {
         publisher_add(bridge->publisher, &(struct placing){.date = NULL_INT,
                                                            .skipped = subscriber->skipped,
@@ -140,37 +123,29 @@ static void take_message(struct subscriber *subscriber, const struct message *me
     note_place(bridge, 1);
 }
 
-/* The table may have gained columns. */
-static bool begin_round(struct subscriber *subscriber, struct error *err)
-{
-    struct bridge *bridge = subscriber->bridge;
-    const struct plant *plant = publisher_begin(bridge->publisher, bridge->stopping);
-    if (plant == subscriber->plant)
-        return true;
-    json_in_free(subscriber->decoder);
-    subscriber->plant = plant;
-    return (subscriber->decoder = json_in_new(bridge->options, plant, &(const void *){0}, err));
-}
-
 static bool store_round(struct subscriber *subscriber, struct error *err)
 {
-    if (!subscriber->messages->len)
+    struct bridge *bridge = subscriber->bridge;
+    if (!inbox_count(subscriber->inbox))
         return true;
-    if (!begin_round(subscriber, err) || !write_receipts(subscriber, err))
+    const struct plant *plant = publisher_begin(bridge->publisher, bridge->stopping);
+    if (!inbox_begin(subscriber->inbox, plant, link_now(bridge->link), err) ||
+        !write_receipts(subscriber, err))
         return false;
-    int64_t now = link_now(subscriber->bridge->link);
-    for (guint m = 0; m < subscriber->messages->len; m++)
-        take_message(subscriber, &g_array_index(subscriber->messages, struct message, m), now);
-    g_array_set_size(subscriber->messages, 0);
-    g_byte_array_set_size(subscriber->bytes, 0);
-    return bridge_sync(subscriber->bridge, err);
+    for (size_t m = 0; m < inbox_count(subscriber->inbox); m++)
+        take_message(subscriber, m);
+    inbox_clear(subscriber->inbox);
+    return bridge_sync(bridge, err);
 }
 
-static json_t *wanted_subscriptions(const struct subscriber *subscriber)
+static json_t *wanted_subscriptions(const struct bridge_options *options)
 {
     json_t *wanted = json_object();
-    for (size_t f = 0; f < subscriber->bridge->options->filter_count; f++)
-        json_object_set(wanted, json_in_subscription(subscriber->decoder, f), json_true());
+    for (size_t f = 0; f < options->filter_count; f++) {
+        struct filter *filter = filter_parse(options->filters[f], &(struct error){0});
+        json_object_set(wanted, filter->subscription, json_true());
+        filter_free(filter);
+    }
     return wanted;
 }
 
@@ -194,7 +169,8 @@ static bool resume(struct subscriber *subscriber, struct error *err)
     struct bridge *bridge = subscriber->bridge;
     uint64_t messages = bridge->numbering.mark[MARK_MESSAGES];
     g_autofree char *path = bridge_path(bridge, "receipts");
-    if (!(subscriber->receipts = receipts_open(path, subscriber->plant->id, messages, err)))
+    const struct plant *plant = publisher_begin(bridge->publisher, bridge->stopping);
+    if (!(subscriber->receipts = receipts_open(path, plant->id, messages, err)))
         return false;
     if (broker_kept_session(subscriber->broker)) {
         subscriber->is_redelivering = true;
@@ -231,20 +207,16 @@ static bool listen_to_broker(struct subscriber *subscriber, struct error *err)
 
 bool bridge_subscribe(struct bridge *bridge, struct error *err)
 {
-    struct subscriber subscriber = {bridge,
-                                    .messages = g_array_new(false, false, sizeof(struct message)),
-                                    .bytes = g_byte_array_new()};
+    struct subscriber subscriber = {bridge, .inbox = inbox_new(bridge->options)};
     struct broker_session session = {bridge->client_id, bridge->options->window,
-                                     .on_message = gather, .context = &subscriber};
-    json_auto_t *wanted = begin_round(&subscriber, err) ? wanted_subscriptions(&subscriber) : NULL;
-    json_auto_t *made = wanted ? session_file_claim(bridge, wanted, err) : NULL;
+                                     .on_message = gather, .context = subscriber.inbox};
+    json_auto_t *wanted = wanted_subscriptions(bridge->options);
+    json_auto_t *made = session_file_claim(bridge, wanted, err);
     bool ok = made && (subscriber.broker = broker_connect(bridge->broker, &session, err)) &&
-              begin_round(&subscriber, err) && resume(&subscriber, err) &&
-              subscribe(&subscriber, wanted, made, err) && listen_to_broker(&subscriber, err);
+              resume(&subscriber, err) && subscribe(&subscriber, wanted, made, err) &&
+              listen_to_broker(&subscriber, err);
     broker_close(subscriber.broker, ok);
     receipts_close(subscriber.receipts);
-    json_in_free(subscriber.decoder);
-    g_array_unref(subscriber.messages);
-    g_byte_array_unref(subscriber.bytes);
+    inbox_free(subscriber.inbox);
     return ok;
 }
