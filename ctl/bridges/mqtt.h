@@ -12,7 +12,7 @@
 #define MQTT_BRIDGES_MAX 16 /* For each broker and direction. */
 #define MQTT_FILTERS_MAX 32
 #define MQTT_FIELDS_MAX 256
-#define MQTT_WINDOW_DEFAULT 4096
+#define MQTT_WINDOW_DEFAULT 16384
 #define MQTT_WINDOW_MAX 16384
 
 enum mqtt_version { MQTT_VERSION_5, MQTT_VERSION_311 };

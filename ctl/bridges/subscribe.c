@@ -27,7 +27,7 @@ struct subscriber {
     uint64_t skipped;     /* Rows of the next new message that are held already. */
     uint16_t last_id;
     size_t ids_in_a_row;
-    bool has_heard_id, reuses_ids;
+    bool has_heard_id, has_high_ids, reuses_ids;
 };
 
 static void gather(void *inbox, const struct mosquitto_message *received)
@@ -58,8 +58,9 @@ static bool follows_dropped(struct subscriber *subscriber, uint16_t id, bool is_
         return false;
     size_t step = (id + UINT16_MAX - subscriber->last_id) % UINT16_MAX;
     bool is_counting = subscriber->ids_in_a_row >= IDS_IN_A_ROW;
-    subscriber->reuses_ids |= is_same_connection && id <= subscriber->last_id &&
-                              subscriber->last_id <= subscriber->bridge->options->window + 1;
+    subscriber->has_high_ids |= subscriber->last_id > subscriber->bridge->options->window + 1;
+    subscriber->reuses_ids |=
+        is_same_connection && id <= subscriber->last_id && !subscriber->has_high_ids;
     subscriber->ids_in_a_row = step == 1 || is_counting ? subscriber->ids_in_a_row + 1 : 0;
     subscriber->last_id = id;
     return step != 1 && is_counting && !subscriber->reuses_ids;
