@@ -31,7 +31,7 @@ static bool compact(struct model_plant *plant, struct error *err)
 
 static bool close_date(struct model_plant *plant, int day, struct error *err)
 {
-    return storage_close_date(plant->storage, plant->schema, MODEL_FIRST_DATE + day,
+    return storage_close_date(plant->storage, plant->schema, MODEL_FIRST_DATE + day, false,
                               &(struct merge_report){0}, err);
 }
 

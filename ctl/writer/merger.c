@@ -64,6 +64,23 @@ static struct date_parts *find_date(GArray *dates, int32_t date)
                : NULL;
 }
 
+static GArray *list_dates(const struct manifest *manifest, int64_t now)
+{
+    GArray *dates = g_array_new(false, false, sizeof(struct date_parts));
+    for (size_t i = 0; i < manifest->parts->len; i++) {
+        const struct part_entry *part = manifest_part(manifest, i);
+        g_array_append_vals(dates, &(struct date_parts){part->date, part->rows, now}, 1);
+    }
+    g_array_sort(dates, by_date);
+    size_t count = 0;
+    for (size_t i = 0; i < dates->len; i++)
+        if (count && date_at(dates, count - 1)->date == date_at(dates, i)->date)
+            date_at(dates, count - 1)->rows += date_at(dates, i)->rows;
+        else
+            *date_at(dates, count++) = *date_at(dates, i);
+    return g_array_set_size(dates, count);
+}
+
 /* Brings `dates` up to date. End the result with manifest_release(). */
 static struct manifest *review(struct merger *merger)
 {
@@ -72,14 +89,7 @@ static struct manifest *review(struct merger *merger)
         return manifest;
     int64_t now = clock_steady_ns();
     g_autoptr(GArray) old = merger->dates;
-    GArray *dates = merger->dates = g_array_new(false, false, sizeof(struct date_parts));
-    for (size_t i = 0; i < manifest->parts->len; i++) {
-        const struct part_entry *part = manifest_part(manifest, i);
-        if (!find_date(dates, part->date))
-            g_array_sort(g_array_append_vals(dates, &(struct date_parts){part->date, 0, now}, 1),
-                         by_date);
-        find_date(dates, part->date)->rows += part->rows;
-    }
+    GArray *dates = merger->dates = list_dates(manifest, now);
     for (size_t i = 0; old && i < old->len; i++) {
         struct date_parts *same = find_date(dates, date_at(old, i)->date);
         if (same && same->rows == date_at(old, i)->rows)
@@ -123,16 +133,19 @@ static bool run_commands(struct merger *merger, struct error *err)
     return ok;
 }
 
-static bool close_date(struct merger *merger, int32_t date, json_t *closed, struct error *err)
+static bool close_date(struct merger *merger, int32_t date, bool follows_another, json_t *closed,
+                       struct error *err)
 {
     int64_t began = clock_steady_ns();
     struct merge_report report;
     struct plant *plant = plant_read(merger->directory, err);
     merger->board->is_merging = true;
-    bool ok = plant && storage_close_date(merger->storage, plant->schema, date, &report, err);
+    bool ok = plant && storage_close_date(merger->storage, plant->schema, date, follows_another,
+                                          &report, err);
     if (!ok && plant && part_is_lost(err))
-        ok = parts_repair(plant, merger->storage, date, err) &&
-             storage_close_date(merger->storage, plant->schema, date, &report, err);
+        ok =
+            parts_repair(plant, merger->storage, date, err) &&
+            storage_close_date(merger->storage, plant->schema, date, follows_another, &report, err);
     merger->board->is_merging = false;
     plant_free(plant);
     if (!ok)
@@ -156,11 +169,13 @@ static bool close_dates(struct merger *merger, int32_t first, int32_t last, json
                         struct error *err)
 {
     manifest_release(review(merger));
-    bool ok = true;
+    bool ok = true, has_closed = false;
     for (size_t i = 0; i < merger->dates->len; i++) {
         int32_t date = date_at(merger->dates, i)->date;
-        if (first <= date && date <= last)
-            ok &= close_date(merger, date, closed, ok ? err : &(struct error){0});
+        if (date < first || date > last)
+            continue;
+        has_closed = close_date(merger, date, has_closed, closed, ok ? err : &(struct error){0});
+        ok &= has_closed;
     }
     return ok;
 }
@@ -225,7 +240,7 @@ static bool merge_what_is_due(struct merger *merger, struct error *err)
         if (manifest_closed(manifest, parts->date) &&
             (parts->rows >= LATE_ROWS_MAX ||
              clock_steady_ns() - parts->changed_at >= merger->settings->late_merge_delay_ns))
-            return close_date(merger, parts->date, NULL, err);
+            return close_date(merger, parts->date, false, NULL, err);
     }
     return true;
 }

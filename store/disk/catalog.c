@@ -142,7 +142,8 @@ static bool are_dealt_in_turn(const struct catalog *catalog)
     return catalog->entries->len > 1;
 }
 
-static bool add_partitions(struct catalog *catalog, GPtrArray *listings, struct error *err)
+static bool add_partitions(struct catalog *catalog, GPtrArray *listings, const int32_t *only,
+                           struct error *err)
 {
     enum kind kind = KIND_NONE;
     int64_t value = 0;
@@ -164,7 +165,7 @@ static bool add_partitions(struct catalog *catalog, GPtrArray *listings, struct 
                 return error_set(err,
                                  "%s has the partition %s, but tickd reads only those up to %d",
                                  catalog->root, entry.name, INT32_MAX);
-            if (!add_tables(catalog, &entry))
+            if ((!only || value == *only) && !add_tables(catalog, &entry))
                 continue;
             entry.name = g_strdup(entry.name);
             g_array_append_val(catalog->entries, entry);
@@ -286,7 +287,8 @@ static bool is_mounted(const char *path, struct error *err)
     return true;
 }
 
-static bool read_segments(struct catalog *catalog, struct watch_list *watch, struct error *err)
+static bool read_segments(struct catalog *catalog, const int32_t *only, struct watch_list *watch,
+                          struct error *err)
 {
     g_autoptr(GPtrArray) listings =
         g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
@@ -301,7 +303,7 @@ static bool read_segments(struct catalog *catalog, struct watch_list *watch, str
                 "a segment is away: %s. Bring it back, or take it out of par.txt", why.text);
         g_ptr_array_add(listings, names ? names : g_ptr_array_new());
     }
-    if (!add_partitions(catalog, listings, err))
+    if (!add_partitions(catalog, listings, only, err))
         return false;
     for (size_t i = 0; catalog->partition_type == TYPE_DATE && i < catalog->segments->len; i++)
         add_lost_dates(catalog, catalog->segments->pdata[i], watch);
@@ -316,8 +318,8 @@ static bool read_segments(struct catalog *catalog, struct watch_list *watch, str
     return true;
 }
 
-struct catalog *catalog_read(const char *root, uint64_t version, struct watch_list *watch,
-                             struct error *err)
+static struct catalog *read_catalog(const char *root, uint64_t version, const int32_t *only,
+                                    struct watch_list *watch, struct error *err)
 {
     watch_add(watch, root);
     watch_beneath(watch, root, "par.txt");
@@ -333,9 +335,22 @@ struct catalog *catalog_read(const char *root, uint64_t version, struct watch_li
     struct error why;
     if (version != VERSION_LATEST && !history_is_present(root, version, &why))
         catalog->away = g_strdup(why.text);
-    if (!catalog->segments || !read_segments(catalog, watch, err) || !add_root_tables(catalog, err))
+    if (!catalog->segments || !read_segments(catalog, only, watch, err) ||
+        !add_root_tables(catalog, err))
         return NULL;
     return g_steal_pointer(&catalog);
+}
+
+struct catalog *catalog_read(const char *root, uint64_t version, struct watch_list *watch,
+                             struct error *err)
+{
+    return read_catalog(root, version, NULL, watch, err);
+}
+
+struct catalog *catalog_read_around(const char *root, uint64_t version, int32_t date,
+                                    struct error *err)
+{
+    return read_catalog(root, version, &date, NULL, err);
 }
 
 struct catalog *catalog_read_adopted(const char *root, struct watch_list *watch, struct error *err)
@@ -353,13 +368,15 @@ struct catalog *catalog_read_adopted(const char *root, struct watch_list *watch,
 
 void catalog_narrow(struct catalog *catalog, int32_t first, int32_t last)
 {
-    for (size_t i = catalog->entries->len; i--;) {
-        const struct catalog_entry *entry = catalog_entry(catalog, i);
-        if (entry->value < first || entry->value > last) {
-            g_free(entry->name);
-            g_array_remove_index(catalog->entries, i);
-        }
+    size_t kept = 0;
+    for (size_t i = 0; i < catalog->entries->len; i++) {
+        struct catalog_entry entry = *catalog_entry(catalog, i);
+        if (entry.value < first || entry.value > last)
+            g_free(entry.name);
+        else
+            g_array_index(catalog->entries, struct catalog_entry, kept++) = entry;
     }
+    g_array_set_size(catalog->entries, kept);
 }
 
 void catalog_free(struct catalog *catalog)

@@ -307,7 +307,7 @@ bool date_swap_begin(struct date_swap *swap, const struct hdb_settings *settings
     swap->scratch = g_build_filename(swap->side, "new", NULL);
     return hdb_recover(root, version - 1, err) && fs_make_directory(swap->scratch, err) &&
            update_segments(swap, root, settings, new_segment, err) &&
-           (swap->catalog = catalog_read(root, VERSION_LATEST, NULL, err)) &&
+           (swap->catalog = catalog_read_around(root, VERSION_LATEST, date, err)) &&
            find_places(swap, err);
 }
 

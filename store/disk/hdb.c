@@ -31,7 +31,7 @@ struct view {
 struct hdb {
     struct database database;
     char *root;
-    bool is_history;
+    bool is_history, is_filled;
     struct splay_cache *cache;
     GMutex lock;
     struct view *view;
@@ -276,7 +276,8 @@ static struct view *view_new(struct hdb *hdb, uint64_t version, const struct sch
     };
     g_atomic_ref_count_init(&view->references);
     g_mutex_init(&view->lock);
-    view->own = catalog_read(hdb->root, version, &view->watch, err);
+    view->own = hdb->is_filled ? catalog_read_around(hdb->root, version, NULL_INT, err)
+                               : catalog_read(hdb->root, version, &view->watch, err);
     if (!view->own || (hdb->is_history && !read_adopted(view, err))) {
         view_release(&view->snapshot);
         return NULL;
@@ -365,9 +366,11 @@ struct database *hdb_open_history(const char *root, struct error *err)
     return &hdb_new(root, true)->database;
 }
 
-struct database *hdb_open_alone(const char *root)
+struct database *hdb_open_alone(const char *root, bool is_filled)
 {
-    return &hdb_new(root, false)->database;
+    struct hdb *hdb = hdb_new(root, false);
+    hdb->is_filled = is_filled;
+    return &hdb->database;
 }
 
 struct database *hdb_open(const char *root, struct error *err)

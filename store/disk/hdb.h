@@ -10,8 +10,8 @@ MUST_USE struct database *hdb_open(const char *root, struct error *err);
 /* A plant's DIR/hdb, which need not exist yet, with the database that it has adopted, if any. */
 MUST_USE struct database *hdb_open_history(const char *root, struct error *err);
 
-/* The same without the adopted database. */
-struct database *hdb_open_alone(const char *root);
+/* The same without the adopted database. If it `is_filled`, its newest date has every table. */
+struct database *hdb_open_alone(const char *root, bool is_filled);
 
 /* The history as it stood at `version` (store/disk/hdb_change.h), whatever has changed since. A
  * table that `schema` declares begins with the schema's columns, in its order, and is listed even

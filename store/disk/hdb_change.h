@@ -39,6 +39,7 @@ struct merge_request {
     uint64_t version; /* The manifest's, plus one. */
     const struct schema *schema;
     const struct merge_input *inputs; /* One for each table of the schema. */
+    bool follows_another;             /* Which has just put every table into every date. */
 };
 
 struct merge_report {

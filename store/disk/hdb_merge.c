@@ -241,6 +241,7 @@ static bool fill_other_date(struct merge *merge, const struct catalog_entry *ent
         date_place_new(merge->swap.catalog->segments->pdata[entry->segment], entry->name);
     bool ok = true;
     if (!holds(place.data, def->name) && !holds(place.index, def->name) &&
+        g_file_test(place.data, G_FILE_TEST_IS_DIR) &&
         !g_file_test(place.data, G_FILE_TEST_IS_SYMLINK)) {
         g_autofree char *data = g_build_filename(place.scratch, "empty-data", NULL);
         g_autofree char *index = g_build_filename(place.scratch, "empty-index", NULL);
@@ -267,7 +268,7 @@ static bool fill_table(struct merge *merge, const struct table_def *def, struct 
             !table_write(&job, &(struct table_written){0}, err))
             return false;
     }
-    for (size_t i = 0; i < swap->catalog->entries->len; i++) {
+    for (size_t i = 0; !merge->request->follows_another && i < swap->catalog->entries->len; i++) {
         const struct catalog_entry *entry = catalog_entry(swap->catalog, i);
         struct error why; /* Such as a date that is read-only, which must not stop this one. */
         if (entry->value != swap->date && !fill_other_date(merge, entry, def, &why)) {
@@ -299,7 +300,7 @@ static bool merge_date(struct merge *merge, struct error *err)
         (adopted && !(merge->adopted = catalog_read_adopted(adopted, NULL, err))) ||
         !sym_file_open(&merge->sym, merge->swap.catalog, err) || !choose_places(merge, err))
         return false;
-    merge->history = hdb_open_alone(merge->swap.catalog->root);
+    merge->history = hdb_open_alone(merge->swap.catalog->root, request->follows_another);
     if (!(merge->before = hdb_snapshot_at(merge->history, VERSION_LATEST, request->schema, err)))
         return false;
     merge->cache = splay_cache_new(merge->swap.scratch);

@@ -74,7 +74,9 @@ size_t date_verify(struct date_view *view, const struct enumeration *symbols, js
 size_t hdb_verify(const char *root, uint64_t version, int32_t date, json_t *problems)
 {
     struct error err;
-    g_autoptr(catalog_t) catalog = catalog_read(root, version, NULL, &err);
+    g_autoptr(catalog_t) catalog = date == NULL_INT
+                                       ? catalog_read(root, version, NULL, &err)
+                                       : catalog_read_around(root, version, date, &err);
     if (!catalog || (catalog->away && !error_set(&err, "%s", catalog->away)))
         add_problem(problems, &err);
     if (!catalog)

@@ -51,7 +51,7 @@ struct manifest *manifest_next(const struct manifest *manifest)
     next->generation++;
     next->parts = g_array_copy(manifest->parts);
     next->closed = g_array_copy(manifest->closed);
-    next->loads = json_deep_copy(manifest->loads);
+    next->loads = json_copy(manifest->loads);
     next->ledger = g_strdup(manifest->ledger);
     return next;
 }
@@ -137,7 +137,7 @@ char *manifest_text(const struct manifest *manifest)
         json_array_append_new(dates, json_pack(CLOSED_FIELDS(, closed, closed.awaits_command)));
     }
     json_auto_t *object =
-        json_pack(MANIFEST_FIELDS(, *manifest, parts, dates, json_deep_copy(manifest->loads)));
+        json_pack(MANIFEST_FIELDS(, *manifest, parts, dates, json_incref(manifest->loads)));
     if (manifest->kept)
         json_object_set_new(object, "kept", json_integer(manifest->kept));
     g_autofree char *json = json_dumps(object, JSON_COMPACT);

@@ -66,9 +66,10 @@ MUST_USE bool storage_replace_part(struct storage *storage, const struct schema 
                                    const struct part_entry *entry, struct partition *rows,
                                    struct error *err);
 
-/* Merges the date's parts into the history. */
+/* Merges the date's parts into the history. `follows_another` is as in merge_request. */
 MUST_USE bool storage_close_date(struct storage *storage, const struct schema *schema, int32_t date,
-                                 struct merge_report *report, struct error *err);
+                                 bool follows_another, struct merge_report *report,
+                                 struct error *err);
 
 /* Runs hdb_maintain(). */
 MUST_USE bool storage_maintain(struct storage *storage, const json_t *request, struct error *err);

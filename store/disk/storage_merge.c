@@ -214,7 +214,8 @@ static int by_table_and_lateness(const void *left, const void *right)
 }
 
 static bool merge_sources(struct storage *storage, const struct schema *schema,
-                          struct sources *sources, struct merge_report *report, struct error *err)
+                          struct sources *sources, bool follows_another,
+                          struct merge_report *report, struct error *err)
 {
     g_autofree struct merge_input *inputs = g_new0(struct merge_input, schema->table_count);
     g_autofree struct partition **partitions = g_new(struct partition *, sources->parts->len);
@@ -228,8 +229,11 @@ static bool merge_sources(struct storage *storage, const struct schema *schema,
             input->partitions = &partitions[i];
         input->only_late &= entry->late || entry->loaded;
     }
-    struct closing closing = {
-        {.date = source_entry(sources, 0)->date, .schema = schema, .inputs = inputs}, report};
+    struct closing closing = {{.date = source_entry(sources, 0)->date,
+                               .schema = schema,
+                               .inputs = inputs,
+                               .follows_another = follows_another},
+                              report};
     return change_history(storage, merge, &closing, note_closed, sources, err);
 }
 
@@ -249,7 +253,7 @@ static bool merge_has_room(const struct storage *storage, const struct sources *
 }
 
 bool storage_close_date(struct storage *storage, const struct schema *schema, int32_t date,
-                        struct merge_report *report, struct error *err)
+                        bool follows_another, struct merge_report *report, struct error *err)
 {
     *report = (struct merge_report){0};
     if (!storage_settle(storage, err))
@@ -260,9 +264,10 @@ bool storage_close_date(struct storage *storage, const struct schema *schema, in
         if (manifest_part(manifest, i)->date == date)
             g_array_append_val(sources.entries, *manifest_part(manifest, i));
     g_array_sort(sources.entries, by_table_and_lateness);
-    bool ok = sources.entries->len == 0 || (merge_has_room(storage, &sources, err) &&
-                                            open_sources(storage, schema, &sources, err) &&
-                                            merge_sources(storage, schema, &sources, report, err));
+    bool ok =
+        sources.entries->len == 0 ||
+        (merge_has_room(storage, &sources, err) && open_sources(storage, schema, &sources, err) &&
+         merge_sources(storage, schema, &sources, follows_another, report, err));
     sources_free(&sources);
     return ok || error_prefix(err, "cannot close %s", date_format(date, '.').text);
 }
