@@ -4,6 +4,7 @@ foreach name : [
   'end_of_day',
   'ipc',
   'mqtt',
+  'packing',
 ]
   executable(name + '_bench', name + '_bench.c', dependencies: ctl, build_by_default: false)
 endforeach

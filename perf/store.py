@@ -128,11 +128,13 @@ def measure(millions: int) -> None:
     finally:
         plant.end(signal.SIGTERM)
 
-    written = state["position"] + state["storage"]["partBytes"]
+    journal = sum(path.stat().st_blocks * 512 for path in Path("db/journal").iterdir())
+    parts = state["storage"]["partBytes"]
     rate, half = rows / seconds, len(memory) // 2
     print(f"Ingest of {millions}M quotes  {rate / 1e6:.2f}M rows/s, {rate / peer:.1f} times DuckDB")
     print(f"DuckDB {duckdb.__version__:16} {peer / 1e6:.2f}M rows/s")
-    print(f"Journal and parts       {written / seconds / 1e6:.0f} MB/s")
+    print(f"Journal and parts       {(journal + parts) / seconds / 1e6:.0f} MB/s")
+    print(f"Bytes a row             {journal / rows:.0f} and {parts / state['storage']['partRows']:.0f}")
     print(f"The disk, by dd         {disk / 1e6:.0f} MB/s")
     print(
         f"Memory                  {max(memory):.0f} MB at most; medians of the two halves "

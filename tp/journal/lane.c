@@ -183,8 +183,9 @@ ALWAYS_INLINE void unpack(const uint8_t *from, struct lane_head head, uint8_t *r
                                                head.mask, true, uses_pext);
     for (size_t g = 0; head.decimals && g < groups; g++)
         values.groups[g] = FROM_DECIMAL(values.groups[g], scales[head.decimals]);
-#pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; head.width == 8 && i < count; i++)
+        store_u64(bytes + offsets[i], values.each[i]);
+    for (size_t i = 0; head.width < 8 && i < count; i++) {
         uint8_t *cell = bytes + offsets[i];
         store_u64(cell, (load_u64(cell) & ~own) | (values.each[i] & own));
     }

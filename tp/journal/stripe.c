@@ -6,6 +6,7 @@
 
 #define PACKED_MAX (STRIPE_SIZE / 8 * 7)
 #define PIECES_KEPT 4
+#define STRIPES_AHEAD 8
 
 struct unpacked {
     struct {
@@ -85,11 +86,27 @@ static const uint8_t *read_piece(struct stripe_reader *reader, const struct stri
     return unpacked->pieces[slot].bytes;
 }
 
+/* The kernel's own reading ahead would fill the page cache with the holes. */
+static void read_ahead(struct stripe_reader *reader, uint64_t stripe, size_t packed_size)
+{
+    uint64_t before = reader->fetched_from;
+    reader->fetched_from = packed_size ? stripe : 0;
+    if (!before != !packed_size)
+        posix_fadvise(reader->file.fd, 0, 0, packed_size ? POSIX_FADV_RANDOM : POSIX_FADV_NORMAL);
+    for (size_t i = 0; packed_size && stripe > before && i < STRIPES_AHEAD; i++)
+        if (i == 0 || i == STRIPES_AHEAD - 1 || stripe != before + STRIPE_SIZE)
+            posix_fadvise(reader->file.fd, segment_offset(reader->start, stripe + i * STRIPE_SIZE),
+                          packed_size, POSIX_FADV_WILLNEED);
+}
+
 /* Within one stripe. */
 static ssize_t read_some(struct stripe_reader *reader, uint8_t *to, size_t size, uint64_t position)
 {
     struct stripe_head head;
-    if (!is_packed(reader, align_down(position, STRIPE_SIZE), &head))
+    uint64_t stripe = align_down(position, STRIPE_SIZE);
+    bool is_plain = !is_packed(reader, stripe, &head);
+    read_ahead(reader, stripe, is_plain ? 0 : MIN(head.ends[STRIPE_PIECES - 1], PACKED_MAX));
+    if (is_plain)
         return read_plain(reader, to, size, position);
     for (size_t done = 0, count; done < size; done += count) {
         size_t skipped = (position + done) % PIECE_SIZE;

@@ -30,6 +30,7 @@ size_t stripe_pack(const struct ring *ring, const struct schema *schema, uint64_
 struct stripe_reader {
     struct file file;
     uint64_t start, plant_id;
+    uint64_t fetched_from; /* The packed stripe that is being read, or 0 among plain ones. */
     struct segment_header header;
     struct unpacked *unpacked; /* The last few pieces. */
 };
