@@ -100,7 +100,7 @@ static void merge(void)
     inputs[bbo - schema->tables] = (struct merge_input){rows, part_count, false};
     struct merge_report report;
     must(hdb_merge(&(struct hdb_settings){"hdb", .threads = threads_count()},
-                   &(struct merge_request){DATE, 1, schema, inputs}, &report, &error));
+                   &(struct merge_request){DATE, 1, schema, inputs, false}, &report, &error));
     assert(report.rows == part_count * PART_ROWS);
 }
 

@@ -36,23 +36,22 @@ static void mark_generation(struct storage *storage, const struct manifest *mani
     g_array_append_val(storage->generations, mark);
 }
 
-static GHashTable *paths_of_parts(const struct storage *storage, const struct manifest *manifest)
+/* Of its parts and its kept file, borrowed from it. */
+static GHashTable *serials_of(const struct manifest *manifest)
 {
-    GHashTable *paths = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    GHashTable *serials = g_hash_table_new(g_int64_hash, g_int64_equal);
     for (size_t i = 0; i < manifest->parts->len; i++)
-        g_hash_table_add(paths, part_entry_path(storage->directory, manifest_part(manifest, i)));
+        g_hash_table_add(serials, &manifest_part(manifest, i)->serial);
     if (manifest->kept)
-        g_hash_table_add(paths, manifest_kept_path(storage->directory, manifest));
-    return paths;
+        g_hash_table_add(serials, (void *)&manifest->kept);
+    return serials;
 }
 
-static void retire_unless_named(struct storage *storage, char *path, GHashTable *named)
+/* Takes `path`. */
+static void retire(struct storage *storage, char *path)
 {
-    struct retired_file file = {storage->current->generation, path};
-    if (g_hash_table_contains(named, path))
-        g_free(path);
-    else
-        g_array_append_val(storage->retired, file);
+    g_array_append_vals(storage->retired,
+                        &(struct retired_file){storage->current->generation, path}, 1);
 }
 
 static bool write_pending(struct storage *storage, struct error *err)
@@ -66,12 +65,12 @@ static bool write_pending(struct storage *storage, struct error *err)
     storage->current = g_steal_pointer(&storage->pending);
     pthread_mutex_unlock(&storage->current_lock);
     mark_generation(storage, storage->current);
-    g_autoptr(GHashTable) named = paths_of_parts(storage, storage->current);
+    g_autoptr(GHashTable) named = serials_of(storage->current);
     for (size_t i = 0; i < old->parts->len; i++)
-        retire_unless_named(storage, part_entry_path(storage->directory, manifest_part(old, i)),
-                            named);
-    if (old->kept)
-        retire_unless_named(storage, manifest_kept_path(storage->directory, old), named);
+        if (!g_hash_table_contains(named, &manifest_part(old, i)->serial))
+            retire(storage, part_entry_path(storage->directory, manifest_part(old, i)));
+    if (old->kept && old->kept != storage->current->kept)
+        retire(storage, manifest_kept_path(storage->directory, old));
     return true;
 }
 
@@ -296,7 +295,7 @@ int storage_lock_history(const char *directory, int how, struct error *err)
 /* A part that no manifest has named yet is a crash's leftover. Any other may still have readers. */
 static bool find_leftovers(struct storage *storage, struct error *err)
 {
-    g_autoptr(GHashTable) named = paths_of_parts(storage, storage->current);
+    g_autoptr(GHashTable) named = serials_of(storage->current);
     g_autoptr(GDir) listing = g_dir_open(storage->parts_directory, 0, NULL);
     if (!listing)
         return error_system(err, "cannot list %s", storage->parts_directory);
@@ -305,9 +304,11 @@ static bool find_leftovers(struct storage *storage, struct error *err)
         if (!is_kept && !g_pattern_match_simple("*.*.*-*.part", name))
             continue;
         g_autofree char *path = g_strconcat(storage->parts_directory, "/", name, NULL);
-        if (g_ascii_strtoull(is_kept ? name : strchr(name, '-') + 1, NULL, 10) <
-            storage->next_serial)
-            retire_unless_named(storage, g_steal_pointer(&path), named);
+        uint64_t serial = g_ascii_strtoull(is_kept ? name : strchr(name, '-') + 1, NULL, 10);
+        if (g_hash_table_contains(named, &serial))
+            continue;
+        if (serial < storage->next_serial)
+            retire(storage, g_steal_pointer(&path));
         else if (!fs_remove(path, err))
             return false;
     }
