@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "store/buffers.h"
+#include "store/cells.h"
 
 #define HEADER_SIZE align_up(sizeof(struct value), 16)
 #define DATA_MAX ((size_t)1 << 46)
@@ -29,9 +30,15 @@ struct value *value_retain(struct value *value)
 
 static void destroy(struct value *value)
 {
+    if (!value->size) { /* It lies within its owner. */
+        value_release(value->owner);
+        return;
+    }
     if (value->type == TYPE_ANY) {
-        for (int64_t i = 0; i < value->count; i++)
+        for (int64_t i = 0; i < value->count; i++) {
+            __builtin_prefetch(value->items[MIN(i + 16, value->count - 1)], 1);
             value_release(value->items[i]);
+        }
     } else if (value->type == VALUE_TABLE || value->type == VALUE_DICT) {
         value_release(value->keys);
     } else if (value->type == VALUE_HOLD) {
@@ -218,6 +225,35 @@ void list_set(struct value *list, int64_t index, struct value *item)
     struct value *before = list->items[index];
     list->items[index] = value_retain(item);
     value_release(before);
+}
+
+void list_set_cells(struct value *list, size_t at, const struct cell *cells, size_t count)
+{
+    size_t mark = pool_mark(), size = 0;
+    uint32_t sharers = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (cells[i].type > 0)
+            size += HEADER_SIZE + align_up(cell_size(cells[i]), 16);
+        else
+            list_set(list, at + i,
+                     cells[i].type ? atom_from(-cells[i].type, cells[i].items) : list_new(0));
+    }
+    struct value *block = vector_new(TYPE_BYTE, size);
+    for (size_t i = 0, used = 0; i < count; i++) {
+        if (cells[i].type <= 0)
+            continue;
+        struct value *vector = list->items[at + i] = (struct value *)(block->bytes + used);
+        *vector = (struct value){.references = 1,
+                                 .type = cells[i].type,
+                                 .count = cells[i].count,
+                                 .data = (char *)vector + HEADER_SIZE,
+                                 .owner = block};
+        memcpy(vector->data, cells[i].items, cell_size(cells[i]));
+        used += HEADER_SIZE + align_up(cell_size(cells[i]), 16);
+        sharers++;
+    }
+    atomic_fetch_add_explicit(&block->references, sharers, memory_order_relaxed);
+    pool_drain(mark);
 }
 
 struct value *list_from(struct value *const *items, int64_t count)
@@ -562,10 +598,13 @@ size_t value_size(const struct value *value, size_t limit)
         return size + value->count * type_width(item_type(value));
     if (value->type == VALUE_TABLE || value->type == VALUE_DICT)
         return size + value_size(value->keys, limit) + value_size(value->values, limit);
-    if (value->type == TYPE_ANY)
-        for (int64_t i = 0; i < value->count && size <= limit; i++)
+    if (value->type == TYPE_ANY) {
+        for (int64_t i = 0; i < value->count && size <= limit; i++) {
+            __builtin_prefetch(value->items[MIN(i + 16, value->count - 1)]);
             size += sizeof(struct value *) + value_size(value->items[i], limit - size);
-    else if (is_function(value) && value->parts)
+        }
+    } else if (is_function(value) && value->parts) {
         size += value_size(value->parts, limit);
+    }
     return size;
 }

@@ -6,6 +6,7 @@
 #include "store/formats/print.h"
 #include "store/query/casts.h"
 #include "store/query/index.h"
+#include "store/query/kernels/pattern.h"
 #include "store/query/lists.h"
 #include "store/query/run.h"
 
@@ -118,87 +119,6 @@ static struct value *call_trim(const struct builtin *self, struct value **x, siz
     return map_leaves(x[0], trim_string, self->code, self->name);
 }
 
-/* A pattern is a row of steps, each a set of bytes or a star. */
-struct step {
-    bool is_star;
-    uint64_t accepts[4];
-};
-
-struct pattern {
-    struct step *steps;
-    int64_t count;
-    bool has_star;
-};
-
-static void accept_bytes(struct step *step, uint8_t low, uint8_t high)
-{
-    for (unsigned c = low; c <= high; c++)
-        step->accepts[c / 64] |= UINT64_C(1) << c % 64;
-}
-
-static bool accepts(const struct step *step, uint8_t c)
-{
-    return step->accepts[c / 64] >> c % 64 & 1;
-}
-
-/* Reads what follows a [, and gives the place of its ]. */
-static const char *compile_set(struct step *step, const char *at, const char *end)
-{
-    bool is_negated = at < end && *at == '^';
-    const char *first = at += is_negated;
-    for (; at < end && (*at != ']' || at == first); at++) {
-        bool is_range = end - at > 2 && at[1] == '-' && at[2] != ']';
-        accept_bytes(step, at[0], at[is_range ? 2 : 0]);
-        at += is_range ? 2 : 0;
-    }
-    if (at == end)
-        raise_error("domain", "a [ in the pattern has no ]; write [[] for the bracket itself");
-    for (int word = 0; is_negated && word < 4; word++)
-        step->accepts[word] = ~step->accepts[word];
-    return at;
-}
-
-static struct pattern compile_pattern(const struct value *text)
-{
-    if (item_type(text) != TYPE_CHAR)
-        raise_error("type", "a pattern is a string, not a %s", value_kind(text));
-    struct pattern pattern = {.steps = scratch_zeroed(text->count, sizeof(struct step))};
-    for (const char *at = text->chars, *end = at + text->count; at < end; at++) {
-        struct step *step = &pattern.steps[pattern.count++];
-        if (*at == '*')
-            pattern.has_star = step->is_star = true;
-        else if (*at == '[')
-            at = compile_set(step, at + 1, end);
-        else
-            accept_bytes(step, *at == '?' ? 0 : *at, *at == '?' ? UINT8_MAX : *at);
-    }
-    return pattern;
-}
-
-static bool matches(const struct pattern *pattern, const char *text, int64_t length)
-{
-    int64_t step = 0, star = -1, resume = 0;
-    for (int64_t at = 0; at < length;) {
-        if (step < pattern->count && pattern->steps[step].is_star) {
-            star = step++;
-            resume = at;
-        } else if (step < pattern->count && accepts(&pattern->steps[step], text[at])) {
-            step++;
-            at++;
-        } else if (star >= 0) { /* The last star takes one more byte. */
-            step = star + 1;
-            at = ++resume;
-            if (resume % 64 == 0)
-                statement_check();
-        } else {
-            return false;
-        }
-    }
-    while (step < pattern->count && pattern->steps[step].is_star)
-        step++;
-    return step == pattern->count;
-}
-
 static struct value *symbols_like(const struct value *x, const struct pattern *pattern)
 {
     struct value *answers = is_atom(x) ? atom_boolean(false) : vector_new(TYPE_BOOLEAN, x->count);
@@ -208,7 +128,7 @@ static struct value *symbols_like(const struct value *x, const struct pattern *p
         symbol_id id = x->symbols[i];
         uint8_t answer = known ? known[id] : 0;
         if (!answer)
-            answer = 1 + matches(pattern, symbol_text(id), symbol_length(id));
+            answer = 1 + pattern_matches(pattern, symbol_text(id), symbol_length(id));
         if (known)
             known[id] = answer;
         answers->bytes[i] = answer - 1;
@@ -221,7 +141,7 @@ static struct value *like_pattern(struct value *x, const struct pattern *pattern
     if (item_type(x) == TYPE_SYMBOL)
         return symbols_like(x, pattern);
     if (item_type(x) == TYPE_CHAR)
-        return atom_boolean(matches(pattern, x->chars, x->count));
+        return atom_boolean(pattern_matches(pattern, x->chars, x->count));
     if (x->type == VALUE_DICT)
         return dict_new(x->keys, like_pattern(x->values, pattern));
     if (x->type != TYPE_ANY)
@@ -234,7 +154,7 @@ static struct value *like_pattern(struct value *x, const struct pattern *pattern
 
 static struct value *like(struct value *x, struct value *text)
 {
-    struct pattern pattern = compile_pattern(text);
+    struct pattern pattern = pattern_of(text);
     return like_pattern(x, &pattern);
 }
 
@@ -249,7 +169,7 @@ static struct value *search(const struct value *x, const struct pattern *pattern
     for (int64_t at = 0; at + pattern->count <= x->count; at++) {
         if (at % 64 == 0)
             statement_check();
-        if (matches(pattern, x->chars + at, pattern->count)) {
+        if (pattern_matches(pattern, x->chars + at, pattern->count)) {
             places->longs[places->count++] = at;
             at += pattern->count - 1;
         }
@@ -259,7 +179,7 @@ static struct value *search(const struct value *x, const struct pattern *pattern
 
 static struct value *ss(struct value *x, struct value *text)
 {
-    struct pattern pattern = compile_pattern(text);
+    struct pattern pattern = pattern_of(text);
     return copy_of(search(x, &pattern));
 }
 
@@ -267,7 +187,7 @@ static struct value *call_ssr(const struct builtin *self, struct value **argumen
 {
     (void)self, (void)count;
     struct value *x = arguments[0], *by = arguments[2];
-    struct pattern pattern = compile_pattern(arguments[1]);
+    struct pattern pattern = pattern_of(arguments[1]);
     struct value *places = search(x, &pattern), *pieces = list_new(2 * places->count + 1);
     int64_t done = 0;
     for (int64_t i = 0; i < places->count; done = places->longs[i++] + pattern.count) {

@@ -67,7 +67,18 @@ aj[`time;L;select time,r:id from T where sym=first S]
 aj[`sym`time;select sym,time,id from T where date=last date;select sym,time,r:id from T where date=last date]
 aj[`sym`time;L;select sym,time,r:id from T where slot>2,time<H]
 aj[`sym`time;L;select sym,time,r:id from T where differ slot]
-aj0[`sym`time;L;T]
+aj0[`date`sym`time;L;T]
 ajf[`sym`time;0#L;T]
 wj1[-9 9+\:L`time;`date`sym`time;L;(T;(sum;`id))] ==> update id:{exec sum id from M where date=x`date,sym=x`sym,time within -9 9+x`time}each L from L
 wj[-9 9+\:L`time;`sym`time;L;(select from T where slot>0;(::;`id);(max;`extra))]
+select id from T where note like "*b?d*",not note like "[b-c]*" ==> select id from M where {(x like "*b?d*")and not x like "[b-c]*"}each note
+select a:sum sym like "*1",b:sum venue like "?" from T ==> select a:sum{x like "*1"}each sym,b:sum{x like "?"}each venue from M
+select id from T where note in("ab";"";"bcd";"none") ==> select id from M where any note~\:/:("ab";"";"bcd";"none")
+select sum id,last time by note,sym,slot from T where slot>0
+select count i by note from T where id<0
+select med price,max deltas id,note by sym from T where slot<>1
+select id from T where date=min date,i<100,slot>0 ==> select id from 100#M where slot>0
+select[7;>price]id,price from T ==> 7#`price xdesc select id,price from M
+select[-7;>price]id from T ==> select id from -7#`price xdesc M
+select[5 9;<slot]from T where id>9 ==> 9#5_`slot xasc select from M where id>9
+select id from T where price>50,slot<3,id>5,price<=100 ==> select id from M where{(x>50)&(y<3)&(z>5)&x<=100}[price;slot;id]

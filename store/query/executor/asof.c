@@ -11,6 +11,12 @@
 /* With more left groups to a symbol, looking back through its run for each would cost too much. */
 #define GROUPS_IN_SYMBOL_MAX 32
 
+#define SEARCHES_AT_ONCE ((size_t)32)
+#define DENSE_STRIDE 32
+/* Fewer left rows than this have matches that stay in the cache, in whatever order they are read.
+ */
+#define REORDERED_MIN (32 * BLOCK)
+
 enum { TAKES_RIGHT_TIME = 1, FILLS = 2 };
 
 /* Right rows in order of time: a stored run, or one group's timeline. */
@@ -40,6 +46,9 @@ struct asof {
     struct timelines left, right;
     const int64_t *left_times;
     uint32_t *pieces, *rows; /* The match of each left row. */
+    /* If not NULL, where each left row's match is: they are then kept by group, as the right rows
+     * lie, and put in the left's order only once their columns have been read. */
+    uint32_t *places;
 };
 
 static struct value *key_of(const struct asof *job, int key)
@@ -129,18 +138,6 @@ static int64_t rank_of(const struct source *source, struct match match)
     return rank;
 }
 
-/* How many of the times are at most `limit`, given that `known` of them are. */
-ALWAYS_INLINE size_t advance(const int64_t *times, size_t count, size_t known, int64_t limit,
-                             size_t stride)
-{
-    for (; known + stride <= count && times[known + stride - 1] <= limit; stride *= 2)
-        known += stride;
-    size_t left = MIN(stride, count - known + 1);
-    for (; left > 1; left -= left / 2)
-        known += times[known + left / 2 - 1] <= limit ? left / 2 : 0;
-    return known;
-}
-
 /* Some left rows of one group, in order of time. */
 struct seekers {
     const struct asof *job;
@@ -149,48 +146,81 @@ struct seekers {
     struct match *matches;
 };
 
+/* How many of the right times are at most each of a few left ones, given that `known` are. The
+ * searches go in step, so that none waits for another's cache miss. */
+static void search_together(const struct stretch *stretch, size_t known, size_t stride,
+                            const int64_t *times, size_t count, uint32_t *restrict counts)
+{
+    const int64_t *right = stretch->times;
+    size_t end = advance(right, stretch->count, known, times[count - 1], stride);
+    if (end - known <=
+        count * DENSE_STRIDE) /* The next few will touch most lines of as much again. */
+        for (size_t at = end; at < MIN(stretch->count, 2 * end - known);
+             at += CACHE_LINE / sizeof *right)
+            __builtin_prefetch(right + at, 0, 2);
+    for (size_t i = 0; i < count; i++)
+        counts[i] = known;
+    for (uint32_t left = end - known + 1; left > 1; left -= left / 2)
+        for (size_t i = 0; i < count; i++)
+            counts[i] += left / 2 & -(uint32_t)(right[counts[i] + left / 2 - 1] <= times[i]);
+}
+
+/* The end of the last row before `end` that has the group's other key, or else `first`. */
+static size_t back_to_key(const struct seekers *seekers, const struct stretch *stretch,
+                          size_t first, size_t end)
+{
+    const struct value *keys = key_of(seekers->job, seekers->job->other_key);
+    if (type_width(keys->type) == 1) {
+        const uint8_t *found =
+            memrchr(stretch->other_keys + first, keys->bytes[seekers->group], end - first);
+        return found ? (size_t)(found + 1 - stretch->other_keys) : first;
+    }
+    size_t width = type_width(keys->type);
+    const uint8_t *key = keys->bytes + seekers->group * width;
+    while (end > first && (stretch->other_keys[(end - 1) * width] != *key ||
+                           memcmp(stretch->other_keys + (end - 1) * width, key, width) != 0))
+        end--;
+    return end;
+}
+
+ALWAYS_INLINE void offer_match(const struct asof *job, const struct stretch *stretch, size_t within,
+                               size_t *hint, struct match *best)
+{
+    struct match match = {.time = stretch->times[within]};
+    const struct span *span = stretch->run;
+    if (!span) {
+        *hint = rows_span_at(job->loose, stretch->positions[within], *hint);
+        span = &job->loose->spans[*hint];
+        within = stretch->positions[within] - job->loose->starts[*hint];
+    }
+    match.piece = span_piece(span, within);
+    match.row = span_row(span, within);
+    if (best->piece == NO_PIECE || match.time > best->time ||
+        (match.time == best->time && rank_of(job->source, match) > rank_of(job->source, *best)))
+        *best = match;
+}
+
 static void search_stretch(const struct seekers *seekers, const struct stretch *stretch)
 {
     const struct asof *job = seekers->job;
     const int64_t *times = seekers->times, *right = stretch->times;
+    int64_t latest = right[stretch->count - 1];
     struct match *matches = seekers->matches;
-    size_t group = seekers->group, count = seekers->count, known = 0, hint = 0, found = 0;
+    size_t count = seekers->count, known = 0, hint = 0, found = 0;
     size_t i = right[0] == INT64_MIN ? 0 : count_at_most(times, count, right[0] - 1);
-    size_t end = count_at_most(times, count, right[stretch->count - 1]);
-    const uint32_t *starts = job->left.members.starts + group;
-    size_t sharers =
-        count == starts[1] - starts[0] ? end - MIN(i, end) : (starts[1] - starts[0]) / 2;
-    size_t stride = MAX(2, 2 * (size_t)stretch->count / (sharers + 1));
-    const struct value *keys = stretch->other_keys ? key_of(job, job->other_key) : NULL;
-    size_t width = keys ? type_width(keys->type) : 0;
-    for (; i < count; i++) {
-        if (matches[i].piece != NO_PIECE && matches[i].time > right[stretch->count - 1])
-            break; /* Later left rows have later matches still. */
-        size_t before = known;
-        known = advance(right, stretch->count, known, times[i], stride);
-        for (size_t line = 0; line < MIN(stride, 64); line += CACHE_LINE / sizeof *right)
-            __builtin_prefetch(right + MIN(known + 3 * stride + line, stretch->count - 1));
-        size_t at = known;
-        while (keys && at > before &&
-               (stretch->other_keys[(at - 1) * width] != keys->bytes[group * width] ||
-                memcmp(stretch->other_keys + (at - 1) * width, keys->bytes + group * width, width)))
-            at--;
-        if (!(found = at > before ? at : found))
-            continue;
-        struct match match = {.time = right[found - 1]};
-        const struct span *span = stretch->run;
-        size_t within = found - 1;
-        if (!span) {
-            hint = rows_span_at(job->loose, stretch->positions[within], hint);
-            span = &job->loose->spans[hint];
-            within = stretch->positions[within] - job->loose->starts[hint];
+    for (size_t stride = stretch->count; i < count;) {
+        uint32_t counts[SEARCHES_AT_ONCE];
+        size_t size = MIN(SEARCHES_AT_ONCE, count - i), began = known;
+        search_together(stretch, known, stride, times + i, size, counts);
+        for (size_t s = 0; s < size; known = counts[s++], i++) {
+            if (matches[i].piece != NO_PIECE && matches[i].time > latest)
+                return; /* Later left rows have later matches still. */
+            size_t at =
+                stretch->other_keys ? back_to_key(seekers, stretch, known, counts[s]) : counts[s];
+            if ((found = at > known ? at : found))
+                offer_match(job, stretch, found - 1, &hint, &matches[i]);
         }
-        match.piece = span_piece(span, within);
-        match.row = span_row(span, within);
-        if (matches[i].piece == NO_PIECE || match.time > matches[i].time ||
-            (match.time == matches[i].time &&
-             rank_of(job->source, match) > rank_of(job->source, matches[i])))
-            matches[i] = match;
+        stride = (known - began) * 3 / 2 + 1;
     }
 }
 
@@ -225,6 +255,10 @@ static void match_range(void *context, size_t first, size_t count)
     }
     for (size_t i = 0; i < count; i++) {
         uint32_t row = job->left.members.rows[first + i];
+        if (job->places) {
+            job->places[row] = first + i;
+            row = first + i;
+        }
         job->pieces[row] = seekers.matches[i].piece;
         job->rows[row] = seekers.matches[i].row;
     }
@@ -256,8 +290,10 @@ static struct value *read_matches(struct asof *job, struct value *names, struct 
 {
     struct relation *right = job->join.right;
     size_t count = matched->count;
+    const uint32_t *pieces = job->pieces;
+    uint8_t *flags = matched->bytes;
     for (size_t i = 0; i < count; i++)
-        matched->bytes[i] = job->pieces[i] != NO_PIECE;
+        flags[i] = pieces[i] != NO_PIECE;
     struct value *unmatched = where(operate(OP_NOT, matched, matched));
     const uint8_t *any = memchr(matched->bytes, true, count);
     for (int64_t u = 0; any && u < unmatched->count; u++) {
@@ -280,6 +316,15 @@ static struct value *read_matches(struct asof *job, struct value *names, struct 
     return table;
 }
 
+static bool are_interleaved(const struct groups *groups)
+{
+    enum { SAMPLES = 64 };
+    size_t changes = 0, step = groups->rows / SAMPLES;
+    for (size_t s = 0; groups->rows >= REORDERED_MIN && s < SAMPLES; s++)
+        changes += groups->of_row[s * step] != groups->of_row[s * step + 1];
+    return changes > SAMPLES / 2;
+}
+
 static struct value *join_as_of(struct scope *scope, const struct builtin *self,
                                 struct value *names, const struct node *left,
                                 const struct node *right)
@@ -294,12 +339,19 @@ static struct value *join_as_of(struct scope *scope, const struct builtin *self,
         time_join_words(join, table_column(join->left, join->names->symbols[join->key_count]));
     job.pieces = scratch_new(count, sizeof *job.pieces);
     job.rows = scratch_new(count, sizeof *job.rows);
+    job.places =
+        job.runs && are_interleaved(&join->groups) ? scratch_new(count, sizeof *job.places) : NULL;
     for_groups(&job.left.members, join->groups.count, match_group, &job);
 
     int64_t kept = join->key_count + !(self->code & TAKES_RIGHT_TIME);
     struct value *taken = call2("except", join->right->names, value_slice(join->names, 0, kept));
     struct value *matched = vector_new(TYPE_BOOLEAN, count);
-    return merge_columns(join->left, read_matches(&job, taken, matched), matched,
+    struct value *found = read_matches(&job, taken, matched);
+    if (job.places) {
+        found = gather_rows(found, job.places, count);
+        matched = gather_rows(matched, job.places, count);
+    }
+    return merge_columns(join->left, found, matched,
                          self->code & FILLS ? MERGE_FILL : MERGE_REPLACE);
 }
 

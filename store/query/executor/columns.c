@@ -143,7 +143,7 @@ static const struct node *with_inputs(struct inputs *inputs, const struct node *
     return node;
 }
 
-static const struct node *read_inputs(struct inputs *inputs, struct relation *relation,
+static const struct node *find_inputs(struct inputs *inputs, struct relation *relation,
                                       const struct node *node)
 {
     *inputs = (struct inputs){relation, growable_new(), growable_new(), .is_plain = true};
@@ -151,10 +151,15 @@ static const struct node *read_inputs(struct inputs *inputs, struct relation *re
         node_any(node, note_input, inputs);
     else
         node = with_inputs(inputs, node);
-    inputs->vectors = inputs->count ? project(relation_rows(relation, ORDER_ANY),
-                                              &relation->program, inputs->steps.data, inputs->count)
-                                    : NULL;
     return node;
+}
+
+/* For these rows, or else all of the relation's. */
+static void read_inputs(struct inputs *inputs, const struct rows *rows)
+{
+    if (inputs->count)
+        inputs->vectors = project(rows ?: relation_rows(inputs->relation, ORDER_ANY),
+                                  &inputs->relation->program, inputs->steps.data, inputs->count);
 }
 
 struct input_scope {
@@ -192,7 +197,8 @@ static struct value *evaluate_with(const struct inputs *inputs, const struct nod
 struct value *evaluate_over(struct relation *relation, const struct node *node)
 {
     struct inputs inputs;
-    node = read_inputs(&inputs, relation, node);
+    node = find_inputs(&inputs, relation, node);
+    read_inputs(&inputs, NULL);
     return pool_adopt(value_retain(evaluate_with(&inputs, node, NULL, 0)));
 }
 
@@ -202,7 +208,21 @@ struct by_group {
     const struct members *members;
     struct value *results;
     size_t task_count;
+    const struct rows *rows; /* If the members are its spans. */
 };
+
+static struct value *evaluate_group(const struct by_group *job, const uint32_t *members,
+                                    size_t count)
+{
+    if (!job->rows)
+        return evaluate_with(&job->inputs, job->node, members, count);
+    struct span *spans = scratch_new(count, sizeof *spans);
+    for (size_t s = 0; s < count; s++)
+        spans[s] = job->rows->spans[members[s]];
+    struct inputs inputs = job->inputs;
+    read_inputs(&inputs, rows_new(job->rows->source, spans, count));
+    return evaluate_with(&inputs, job->node, NULL, 0);
+}
 
 static void evaluate_groups(void *context, size_t task, size_t lane)
 {
@@ -214,27 +234,43 @@ static void evaluate_groups(void *context, size_t task, size_t lane)
         const uint32_t *starts = job->members->starts + g;
         statement_check();
         list_set(job->results, g,
-                 evaluate_with(&job->inputs, job->node, job->members->rows + starts[0],
-                               starts[1] - starts[0]));
+                 evaluate_group(job, job->members->rows + starts[0], starts[1] - starts[0]));
         pool_drain(mark);
     }
+}
+
+static struct value *evaluate_each_group(struct by_group *job, size_t row_count, size_t group_count)
+{
+    job->results = list_new(group_count);
+    job->task_count = 1;
+    if (job->inputs.is_plain && row_count + group_count * 64 > 16 * BLOCK) {
+        job->task_count = MIN(group_count, 64);
+        evaluate_parallel(job->task_count, evaluate_groups, job);
+    } else {
+        evaluate_groups(job, 0, 0);
+    }
+    return job->results;
 }
 
 struct value *evaluate_by(struct relation *relation, const struct node *node,
                           const struct members *members, size_t group_count)
 {
-    struct by_group job = {.members = members, .results = list_new(group_count), .task_count = 1};
-    job.node = read_inputs(&job.inputs, relation, node);
-    if (job.inputs.is_plain && members->starts[group_count] + group_count * 64 > 16 * BLOCK) {
-        job.task_count = MIN(group_count, 64);
-        evaluate_parallel(job.task_count, evaluate_groups, &job);
-    } else {
-        evaluate_groups(&job, 0, 0);
-    }
+    struct by_group job = {.members = members};
+    job.node = find_inputs(&job.inputs, relation, node);
+    read_inputs(&job.inputs, NULL);
+    evaluate_each_group(&job, members->starts[group_count], group_count);
     if (job.inputs.vectors) /* Constants must stay in the pool, but these are large. */
         for (size_t i = 0; i < job.inputs.count; i++)
             list_set(job.inputs.vectors, i, &generic_null);
     return job.results;
+}
+
+struct value *evaluate_by_spans(struct relation *relation, const struct node *node,
+                                const struct members *members, size_t group_count)
+{
+    struct by_group job = {.members = members, .rows = relation->rows};
+    job.node = find_inputs(&job.inputs, relation, node);
+    return evaluate_each_group(&job, job.rows->count, group_count);
 }
 
 struct value *as_column(struct value *value, int64_t count, symbol_id name)

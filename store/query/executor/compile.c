@@ -1,5 +1,6 @@
 /* From trees to fused steps. */
 #include "store/query/executor/relation.h"
+#include "store/query/executor/texts.h"
 #include "store/query/kernels.h"
 #include "store/query/lists.h"
 
@@ -165,10 +166,29 @@ static const struct step *fuse_within(struct relation *relation, struct node *co
                         step_operate(program, OP_AT_MOST, x, bounds[1]));
 }
 
+/* A column whose rows may be any lists counts only where a list for an answer would be an error. */
+static bool is_of_strings(const struct relation *relation, const struct step *x)
+{
+    return is_stored_lists(&relation->program, x) &&
+           (relation->wants_flags ||
+            relation->source->stored->def->columns[x->column].type == TYPE_CHAR);
+}
+
+static const struct step *fuse_like(struct relation *relation, struct node *const *arguments)
+{
+    const struct step *x = fuse(relation, arguments[0]);
+    bool is_text = x && (x->type == TYPE_SYMBOL || is_of_strings(relation, x));
+    struct value *pattern = is_text ? constant_if(relation, arguments[1]) : NULL;
+    return pattern && item_type(pattern) == TYPE_CHAR ? step_like(&relation->program, x, pattern)
+                                                      : NULL;
+}
+
 static const struct step *fuse_in(struct relation *relation, struct node *const *arguments)
 {
-    const struct step *x = fuse_simple(relation, arguments[0]);
+    const struct step *x = fuse(relation, arguments[0]);
     struct value *list = x ? constant_if(relation, arguments[1]) : NULL;
+    if (list && x->type == TYPE_ANY)
+        return is_of_strings(relation, x) ? step_among_strings(&relation->program, x, list) : NULL;
     if (list && list->type == TYPE_ANY && !list->count)
         list = vector_new(x->type, 0);
     if (!list || !(is_atom(list) || is_vector(list)))
@@ -224,6 +244,7 @@ static const struct step *fuse(struct relation *relation, const struct node *nod
     return node_calls(node, "$", 2)        ? fuse_cast(relation, arguments)
            : node_calls(node, "within", 2) ? fuse_within(relation, arguments)
            : node_calls(node, "in", 2)     ? fuse_in(relation, arguments)
+           : node_calls(node, "like", 2)   ? fuse_like(relation, arguments)
            : node_calls(node, "bin", 2)    ? fuse_bin(relation, arguments)
            : node_calls(node, "?", 3)      ? fuse_choice(relation, arguments)
            : node_calls(node, "@", 2)      ? fuse_index(relation, arguments[0], arguments[1])

@@ -366,6 +366,7 @@ struct rows *index_rows(struct source *source, size_t partition, const struct fi
         *all = (struct span){.count = source->table->count, .symbol = SYMBOL_NONE};
         return rows_new(source, all, all->count != 0);
     }
+    shortcuts.head = filter->head ?: shortcuts.head;
     struct search search = {source, filter, shortcuts, .units = growable_new()};
     const struct value *symbols = filter->symbols;
     const struct finder *finder =

@@ -1,5 +1,6 @@
 #include "store/query/executor/program.h"
 
+#include "store/query/executor/texts.h"
 #include "store/query/kernels.h"
 
 /* How far back a repeat is looked for, which keeps a huge expression from taking square time. */
@@ -24,7 +25,7 @@ const struct step *program_add(struct program *program, struct step step)
     step.is_of_symbol = step.inputs[0] || is_column(&step, program->source->symbol_column);
     for (size_t i = 0; i < COUNT_OF(step.inputs) && step.inputs[i]; i++)
         step.is_of_symbol &= step.inputs[i]->is_of_symbol || step.inputs[i]->kind == STEP_CONSTANT;
-    program->has_steps_of_symbol |= step.is_of_symbol && step.inputs[0];
+    program->prefers_symbols |= step.is_of_symbol && step.inputs[0];
     step.number = program->count++;
     step.offset = program->buffer_size;
     step.previous = program->last;
@@ -129,6 +130,7 @@ struct runner *runners_new(const struct program *program, size_t count)
             (struct runner){.source = program->source,
                             .results = lanes_new(program->count + 4, sizeof(struct result)),
                             .buffers = memory + kept_size,
+                            .lexicon = program->numbers_lists ? lexicon_new() : NULL,
                             .kept = (uint32_t *)memory};
     }
     return runners;
@@ -205,6 +207,10 @@ static const void *compute(struct runner *runner, const struct step *step, void 
         alignas(ITEM_MAX) uint8_t one[ITEM_MAX];
         runner_pick(runner, step, &(uint32_t){0}, 1, one);
         fill_items(out, one, width, count);
+        return out;
+    }
+    if (step->kind >= STEP_LIKE) {
+        texts_compute(runner, step, out);
         return out;
     }
     const struct step *const *inputs = step->inputs;

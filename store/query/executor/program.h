@@ -20,6 +20,9 @@ enum step_kind {
     STEP_BIN,      /* The input's place among the words in `value`. */
     STEP_INDEX,    /* `value` at the input, a long. */
     STEP_BYTE_MAP, /* `value` at the input, which is one byte wide. */
+    STEP_LIKE,     /* This and the rest are in texts.h. */
+    STEP_LISTED,
+    STEP_NUMBERED,
 };
 
 struct step {
@@ -30,7 +33,11 @@ struct step {
     const struct step *inputs[3];
     operator_kernel *kernel;
     struct value *value;
-    const struct finder *finder;
+    union {
+        const struct finder *finder;
+        const struct likeness *likeness;
+        const struct lexicon *lexicon;
+    };
     bool is_of_symbol;     /* It depends on the column `sym` alone. */
     size_t number, offset; /* In the program, and of its buffer in a runner. */
     const struct step *previous;
@@ -40,7 +47,8 @@ struct program {
     struct source *source;
     const struct step *last;
     size_t count, buffer_size;
-    bool has_steps_of_symbol; /* Which are computed once for a block of one symbol. */
+    bool prefers_symbols; /* Blocks of one symbol, for which some work is done only once. */
+    bool numbers_lists;
 };
 
 /* Gives an equal step that the program has already, or else a copy that it now has. */
@@ -79,7 +87,8 @@ struct runner {
     } streams[STREAMS_MAX];
     size_t stream_count, stream;
 
-    uint32_t *kept; /* Two lists of rows, for filters to narrow the block into by turns. */
+    struct lexicon *lexicon; /* For STEP_NUMBERED. */
+    uint32_t *kept;          /* Two lists of rows, for filters to narrow the block into by turns. */
 };
 
 struct runner *runners_new(const struct program *program, size_t count);

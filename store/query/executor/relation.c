@@ -243,6 +243,11 @@ void relation_require(struct relation *relation, const struct step *test)
     struct value *symbols = symbols_of(test, relation->source->symbol_column);
     if (symbols)
         narrow_symbols(filter, symbols);
+    bool is_bound = code == OP_BELOW || code == OP_AT_LEAST;
+    const struct step *most = is_bound ? test->inputs[code == OP_BELOW] : NULL;
+    if (most && most->kind == STEP_CONSTANT &&
+        is_column(test->inputs[code != OP_BELOW], COLUMN_PLACE))
+        filter->head = MIN(MAX(integer_at(most->value, 0), 0), INT64_MAX - 1) + 1;
     bool is_time = (code == OP_EQUAL || code == OP_BELOW || code == OP_AT_LEAST) &&
                    narrow_times(filter, test, relation->source->time_column);
     add_clause(filter, test, symbols ? COVER_SYMBOL : is_time ? COVER_TIME : COVER_NONE);
@@ -330,7 +335,9 @@ void relation_where(struct relation *relation, const struct node *clause)
         relation_where(relation, clause->arguments[1]);
         return;
     }
+    relation->wants_flags = true;
     const struct step *test = compile(relation, clause);
+    relation->wants_flags = false;
     if (!test) {
         if (relation->filter.covers & COVER_NONE) /* Or it would be run twice. */
             relation_rows(relation, ORDER_ANY);
@@ -376,39 +383,28 @@ void relation_begin(struct relation *relation)
                                     symbol_view_symbols(source, &relation->filter)));
 }
 
-static struct rows *join_rows(struct source *source, struct rows *const *parts, size_t count)
-{
-    if (count == 1)
-        return parts[0];
-    size_t total = 0;
-    for (size_t p = 0; p < count; p++)
-        total += parts[p]->span_count;
-    struct span *spans = scratch_new(total, sizeof *spans);
-    for (size_t p = 0, at = 0; p < count; at += parts[p++]->span_count)
-        memcpy(spans + at, parts[p]->spans, parts[p]->span_count * sizeof *spans);
-    return rows_new(source, spans, total);
-}
-
 /* Stops opening partitions, from the front or the back, once `enough` rows have passed. */
 static struct rows *find_rows(struct relation *relation, size_t enough, bool from_back)
 {
     struct source *source = relation->source;
     struct shortcuts shortcuts = {0};
     relation_begin(relation);
-    shortcuts.splits = relation->program.has_steps_of_symbol;
+    shortcuts.splits = relation->program.prefers_symbols;
     if (enough != SIZE_MAX && !relation->filter.first && !relation->by_time.time)
         *(from_back ? &shortcuts.tail : &shortcuts.head) = enough;
     size_t count = source->chosen->count, done = 0;
     struct rows **parts = scratch_new(count, sizeof *parts);
     for (size_t found = 0; done < count && found < enough; done++) {
         size_t p = from_back ? count - 1 - done : done;
+        if (enough >= INT64_MAX && !from_back)
+            source_open_ahead(source, p);
         parts[p] = filter_rows(index_rows(source, p, &relation->filter, shortcuts),
                                &relation->program, &relation->filter);
         found += parts[p]->count;
         if (!parts[p]->count)
             source_close(source, p);
     }
-    return join_rows(source, parts + (from_back ? count - done : 0), done);
+    return rows_joined(source, parts + (from_back ? count - done : 0), done);
 }
 
 static void settle(struct relation *relation, struct rows *rows)

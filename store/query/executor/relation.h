@@ -26,6 +26,7 @@ struct relation {
     struct remembered *constants;
     struct clause *date_tests; /* For gap_watch.h, as the next is. */
     bool sees_all_dates, has_begun;
+    bool wants_flags;          /* What is being compiled must give one boolean for each row. */
     struct time_order by_time; /* Zeroed for the table's own order. */
 };
 
@@ -51,6 +52,9 @@ void relation_where(struct relation *relation, const struct node *clause);
 void relation_require(struct relation *relation, const struct step *test);
 /* A hint that rows in which the step is not among `values` are of no use. */
 void relation_prefer(struct relation *relation, const struct step *step, struct value *values);
+/* top.c: drops rows that cannot be among the `count` with the least keys, or the greatest. */
+void relation_keep_extremes(struct relation *relation, const struct step *key, size_t count,
+                            bool greatest);
 /* Keeps `count` rows from `first`, or the last -count. */
 void relation_limit(struct relation *relation, int64_t first, int64_t count);
 
@@ -81,6 +85,9 @@ struct value *evaluate_over(struct relation *relation, const struct node *node);
 /* A general list of its value for each group. */
 struct value *evaluate_by(struct relation *relation, const struct node *node,
                           const struct members *members, size_t group_count);
+/* The same where each group is some whole spans of the relation's rows: `members` lists spans. */
+struct value *evaluate_by_spans(struct relation *relation, const struct node *node,
+                                const struct members *members, size_t group_count);
 /* A list with an item for each of `count` rows: an atom is repeated. */
 struct value *as_column(struct value *value, int64_t count, symbol_id name);
 /* The columns that the rows are grouped by, as a table. */

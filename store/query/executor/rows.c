@@ -73,6 +73,19 @@ struct rows *rows_from_spans(struct source *source, const struct spans *spans, s
     return rows_new(source, all, end - all);
 }
 
+struct rows *rows_joined(struct source *source, struct rows *const *parts, size_t count)
+{
+    if (count == 1)
+        return parts[0];
+    size_t total = 0;
+    for (size_t p = 0; p < count; p++)
+        total += parts[p]->span_count;
+    struct span *spans = scratch_new(total, sizeof *spans);
+    for (size_t p = 0, at = 0; p < count; at += parts[p++]->span_count)
+        memcpy(spans + at, parts[p]->spans, parts[p]->span_count * sizeof *spans);
+    return rows_new(source, spans, total);
+}
+
 /* Cuts references into spans, which are of one piece wherever a whole block is. */
 static size_t cut_references(struct span *spans, const uint32_t *pieces, const uint32_t *rows,
                              size_t count)
@@ -106,6 +119,24 @@ struct rows *rows_from_references(struct source *source, const uint32_t *pieces,
 {
     struct span *spans = scratch_new(checked_rows(count) / BLOCK + 1, sizeof *spans);
     return ordered_rows(source, spans, cut_references(spans, pieces, rows, count));
+}
+
+const struct rows *rows_gathered(const struct rows *rows)
+{
+    if (rows->span_count < 16 || rows->count > 8 * rows->span_count || !rows->source->stored)
+        return rows;
+    uint32_t *pieces = scratch_new(2 * rows->count, sizeof *pieces), *listed = pieces + rows->count;
+    for (size_t s = 0, at = 0; s < rows->span_count; s++) {
+        const struct span *span = &rows->spans[s];
+        /* A mixed span opens whole columns, which for compressed history means expanding them. */
+        if (span->pieces || source_piece(rows->source, span->piece)->slice->tier == TIER_HDB)
+            return rows;
+        for (size_t i = 0; i < span->count; i++, at++) {
+            pieces[at] = span->piece;
+            listed[at] = span_row(span, i);
+        }
+    }
+    return rows_from_references(rows->source, pieces, listed, rows->count);
 }
 
 size_t rows_span_at(const struct rows *rows, size_t position, size_t hint)

@@ -28,9 +28,14 @@ void spans_add(struct spans *spans, struct span span);
 struct rows *rows_from_spans(struct source *source, const struct spans *spans, size_t count);
 /* Borrows the array. */
 struct rows *rows_new(struct source *source, struct span *spans, size_t count);
+/* End to end. */
+struct rows *rows_joined(struct source *source, struct rows *const *parts, size_t count);
 /* Borrows both arrays, and counts as ordered. */
 struct rows *rows_from_references(struct source *source, const uint32_t *pieces,
                                   const uint32_t *rows, size_t count);
+
+/* The same rows, in longer and mixed spans if theirs are very short. For reading columns only. */
+const struct rows *rows_gathered(const struct rows *rows);
 
 /* The span that holds a position. `hint` is tried first. */
 size_t rows_span_at(const struct rows *rows, size_t position, size_t hint);

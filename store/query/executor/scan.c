@@ -1,9 +1,13 @@
 #include "store/query/executor/scan.h"
 
+#include <emmintrin.h>
+
 #include "store/query/kernels.h"
 
 /* Shorter runs of a stored column are copied, so that a small result holds no partition open. */
 #define BORROW_MIN 256
+/* A result that is larger than this would not stay in the cache. */
+#define UNCACHED_BYTES (16 * MIB)
 
 static void keep_flagged(struct runner *runner, const uint8_t *flags)
 {
@@ -102,7 +106,28 @@ struct projection {
         struct value *list;
     } * outputs;
     struct runner *runners;
+    bool is_huge;
 };
+
+/* Writes past the cache, which spares reading each line that is about to be overwritten. */
+static void stream_bytes(uint8_t *out, const uint8_t *in, size_t size)
+{
+    size_t at = MIN(size, -(uintptr_t)out % CACHE_LINE);
+    memcpy(out, in, at);
+    for (; at + CACHE_LINE <= size; at += CACHE_LINE)
+        _Pragma("GCC unroll 4") for (size_t i = at; i < at + CACHE_LINE; i += sizeof(__m128i))
+            _mm_stream_si128((__m128i *)(out + i), _mm_loadu_si128((const __m128i *)(in + i)));
+    memcpy(out + at, in + at, size - at);
+}
+
+static void read_lists(const struct runner *runner, const struct step *step, struct value *list)
+{
+    struct cell cells[BLOCK];
+    size_t mark = pool_mark();
+    source_read_cells(runner->source, step->column, &runner->block, cells);
+    list_set_cells(list, runner->position, cells, runner->block.count);
+    pool_drain(mark);
+}
 
 static void project_task(void *context, size_t task, size_t lane)
 {
@@ -110,14 +135,18 @@ static void project_task(void *context, size_t task, size_t lane)
     const struct output *output = &job->outputs[task / job->range_count];
     const struct step *step = output->step;
     struct runner *runner = &job->runners[lane];
-    size_t first = task % job->range_count * job->range_size;
+    size_t first = task % job->range_count * job->range_size, width = type_width(step->type);
     for (struct block_cursor at = blocks_of(job->rows, first, job->range_size); blocks_next(&at);) {
         runner_follow(runner, &at);
         if (step->type == TYPE_ANY)
-            source_read_lists(runner->source, step->column, &at.block, output->list, at.position);
+            read_lists(runner, step, output->list);
+        else if (job->is_huge)
+            stream_bytes(output->list->bytes + at.position * width, runner_read(runner, step), at.block.count * width);
         else
-            runner_write(runner, step, output->list->bytes + at.position * type_width(step->type));
+            runner_write(runner, step, output->list->bytes + at.position * width);
     }
+    if (job->is_huge)
+        _mm_sfence();
 }
 
 /* The column, if it can be had without running the step. */
@@ -163,11 +192,16 @@ struct value *project(const struct rows *rows, const struct program *program,
         }
         list_set(columns, c, column);
     }
+    if (job.count > 1)
+        job.rows = rows = rows_gathered(rows);
     size_t work = rows->count * job.count;
     if (work) {
         job.range_size = MAX(task_size(work), MIN(work / 16, 512 * BLOCK) / BLOCK * BLOCK);
         job.range_count = (rows->count + job.range_size - 1) / job.range_size;
-        size_t tasks = job.range_count * job.count;
+        size_t tasks = job.range_count * job.count, row_size = 0;
+        for (size_t c = 0; c < job.count; c++)
+            row_size += type_width(job.outputs[c].step->type);
+        job.is_huge = rows->count * row_size > UNCACHED_BYTES;
         /* Each span costs as much to start as some tens of rows do to copy. */
         bool is_small = work + rows->span_count * job.count * 32 <= 48 * BLOCK;
         job.runners = runners_new(program, is_small ? 1 : lanes_for(tasks));

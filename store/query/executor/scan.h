@@ -20,6 +20,7 @@ struct filter {
     unsigned covers;
     struct value *symbols; /* Distinct. */
     struct bounds times;
+    int64_t head; /* If not 0, a clause on `i` passes no row after a partition's first so many. */
 };
 
 /* What the reader of a partition can do without. */

@@ -78,9 +78,21 @@ static struct named_nodes last_of_each(const struct relation *relation,
     return columns;
 }
 
-/* Any expressions at all, evaluated once for each group. */
+/* The symbol of each span, as a table of keys. NULL unless each has one, and they are long. */
+static struct value *keys_of_spans(const struct rows *rows, const struct named_nodes *by)
+{
+    if (!rows->count || rows->count / rows->span_count < 64)
+        return NULL;
+    struct value *symbols = vector_new(TYPE_SYMBOL, rows->span_count);
+    for (size_t s = 0; s < rows->span_count; s++)
+        if ((symbols->symbols[s] = rows->spans[s].symbol) == SYMBOL_NONE)
+            return NULL;
+    return table_new(names_of(by), list_of(symbols));
+}
+
+/* Any expressions at all, evaluated once for each group. There are keys for rows, or for spans. */
 static struct value *evaluate_groups(struct relation *relation, struct value **keys,
-                                     const struct named_nodes *columns)
+                                     const struct named_nodes *columns, bool are_of_spans)
 {
     struct groups groups = groups_of(*keys);
     struct members members = members_of(groups.of_row, groups.rows, groups.count);
@@ -89,8 +101,8 @@ static struct value *evaluate_groups(struct relation *relation, struct value **k
     for (size_t c = 0; c < columns->count; c++) {
         /* No group at all still gives a column, whose type an empty group shows. */
         struct members none = {(uint32_t[]){0, 0}, members.rows};
-        struct value *results = evaluate_by(relation, columns->nodes[c],
-                                            groups.count ? &members : &none, MAX(groups.count, 1));
+        struct value *results = (are_of_spans ? evaluate_by_spans : evaluate_by)(
+            relation, columns->nodes[c], groups.count ? &members : &none, MAX(groups.count, 1));
         list_set(values, c, gather(list_collapse(results), order));
     }
     *keys = gather(distinct, order);
@@ -107,7 +119,7 @@ static struct value *select_groups(struct relation *relation, const struct named
     for (size_t k = 0; k < by->count; k++) {
         steps[k] = compile(relation, by->nodes[k]);
         has_symbol_key |= is_column(steps[k], relation->source->symbol_column);
-        are_fused &= steps[k] && has_words(steps[k]->type);
+        are_fused &= can_be_key(relation, steps[k]);
     }
     struct value *key_columns, *values = NULL;
     if (are_fused && (values = totals_by(relation, steps, by->count, columns, &key_columns))) {
@@ -118,6 +130,8 @@ static struct value *select_groups(struct relation *relation, const struct named
         enum order order = order_needed(relation, by->nodes[k], false);
         key_order = MAX(key_order, order);
     }
+    bool is_by_symbol = has_symbol_key && by->count == 1;
+    relation->program.prefers_symbols |= is_by_symbol;
     relation_rows(relation, key_order);
     if (!are_fused) {
         *keys = evaluate_keys(relation, by);
@@ -136,9 +150,12 @@ static struct value *select_groups(struct relation *relation, const struct named
         if (order_needed(relation, columns->nodes[c], true) != ORDER_ANY)
             column_order = has_symbol_key ? ORDER_IN_SYMBOL : ORDER_TABLE;
     const struct rows *before = relation->rows;
-    if (relation_rows(relation, column_order) != before || are_fused)
+    const struct rows *rows = relation_rows(relation, column_order);
+    if (is_by_symbol && (*keys = keys_of_spans(rows, by)))
+        return evaluate_groups(relation, keys, columns, true);
+    if (rows != before || are_fused)
         *keys = evaluate_keys(relation, by);
-    return evaluate_groups(relation, keys, columns);
+    return evaluate_groups(relation, keys, columns, false);
 }
 
 static struct value *select_by(struct relation *relation, const struct select *select)
@@ -167,32 +184,55 @@ static struct value *exec_columns(struct relation *relation, const struct select
                                   : dict_new(names_of(&columns), list_collapse(values));
 }
 
-/* select[n;>c]. The order may name the result's columns, or else those that it came from. */
-static void order_and_limit(struct relation *relation, const struct select *select,
-                            struct value *sort_key)
+/* Of select[n]: `count` rows from `first`, or the last -count. */
+struct limit {
+    int64_t first, count;
+};
+
+static struct limit limit_of(struct relation *relation, const struct select *select)
 {
-    int64_t first = 0, count = INT64_MAX;
-    if (select->limit) {
-        struct value *limit = as_longs(evaluate(&relation->scope, select->limit), "select[n]");
-        first = limit->count == 2 ? limit->longs[0] : 0;
-        if (limit->count < 1 || limit->count > 2 || first < 0 ||
-            (count = limit->longs[limit->count - 1]) == NULL_LONG || (first && count < 0))
-            raise_error("domain", "select[n] takes a count, or a first row and a count");
-    }
-    if (!sort_key) {
-        relation_limit(relation, first, count);
-        return;
-    }
-    struct value *order = sort_order(sort_key, select->is_descending);
-    first = count < 0 ? MAX(0, order->count + count) : MIN(first, order->count);
+    if (!select->limit)
+        return (struct limit){0, INT64_MAX};
+    struct value *given = as_longs(evaluate(&relation->scope, select->limit), "select[n]");
+    struct limit limit = {given->count == 2 ? given->longs[0] : 0,
+                          given->count ? given->longs[given->count - 1] : NULL_LONG};
+    if (given->count > 2 || limit.first < 0 || limit.count == NULL_LONG ||
+        (limit.first && limit.count < 0))
+        raise_error("domain", "select[n] takes a count, or a first row and a count");
+    return limit;
+}
+
+static void order_and_limit(struct relation *relation, struct limit limit, struct value *sort_key,
+                            bool is_descending)
+{
+    struct value *order = sort_order(sort_key, is_descending);
+    int64_t count = limit.count;
+    int64_t first = count < 0 ? MAX(0, order->count + count) : MIN(limit.first, order->count);
     count = count < 0 ? order->count - first : MIN(count, order->count - first);
     relation->rows = rows_take(relation->rows, value_slice(order, first, count));
 }
 
-static struct value *sort_key_of(struct relation *relation, const struct node *order)
+/* Drops first, if `may_drop`, the rows that are sure to fall outside the limit. */
+static struct value *sort_key_of(struct relation *relation, const struct select *select,
+                                 struct limit limit, bool may_drop)
 {
+    const struct step *key = may_drop && select->limit ? compile(relation, select->order) : NULL;
+    if (key)
+        relation_keep_extremes(relation, key,
+                               (size_t)limit.first +
+                                   (size_t)(limit.count < 0 ? -limit.count : limit.count),
+                               select->is_descending == (limit.count >= 0));
     int64_t count = relation_rows(relation, ORDER_TABLE)->count;
-    return as_column(evaluate_over(relation, order), count, node_column_name(order));
+    return as_column(evaluate_over(relation, select->order), count,
+                     node_column_name(select->order));
+}
+
+static bool all_compile(struct relation *relation, const struct named_nodes *columns)
+{
+    for (size_t c = 0; c < columns->count; c++)
+        if (!mentions_column(relation, columns->nodes[c]) || !compile(relation, columns->nodes[c]))
+            return false;
+    return true;
 }
 
 static bool names_result(const struct node *node, void *columns)
@@ -200,12 +240,14 @@ static bool names_result(const struct node *node, void *columns)
     return node->kind == NODE_NAME && is_among(columns, node->name);
 }
 
+/* The order of select[n;>c] may name the result's columns, or else those that it came from. */
 static struct value *select_rows(struct relation *relation, const struct select *select)
 {
     struct value *sort_key = NULL, *result = NULL;
+    struct limit limit = limit_of(relation, select);
     if (select->order && select->columns.count && !select->by.count && !select->is_distinct &&
         !node_any(select->order, names_result, (void *)&select->columns))
-        sort_key = sort_key_of(relation, select->order);
+        sort_key = sort_key_of(relation, select, limit, all_compile(relation, &select->columns));
     if (select->by.count) {
         result = select_by(relation, select);
     } else if (!relation_rename(relation, &select->columns)) {
@@ -225,9 +267,11 @@ static struct value *select_rows(struct relation *relation, const struct select 
     if (sort_key)
         as_column(sort_key, relation_rows(relation, ORDER_TABLE)->count, SYMBOL_NULL);
     else if (select->order)
-        sort_key = sort_key_of(relation, select->order);
-    if (select->limit || select->order)
-        order_and_limit(relation, select, sort_key);
+        sort_key = sort_key_of(relation, select, limit, true);
+    if (sort_key)
+        order_and_limit(relation, limit, sort_key, select->is_descending);
+    else if (select->limit)
+        relation_limit(relation, limit.first, limit.count);
     return table_key(relation_table(relation), relation->key_count);
 }
 

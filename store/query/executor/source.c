@@ -120,25 +120,57 @@ static bool keeps_symbols_in_order(const struct piece *pieces, size_t count)
     return true;
 }
 
+static struct partition *open_held(struct source *source, size_t index, struct error *err)
+{
+    struct partition *partition =
+        source->stored->open(source->stored, source->chosen->longs[index], err);
+    size_t mark = pool_mark();
+    if (partition)
+        list_set(source->holds, index, hold_new(release_partition, partition, source->table));
+    pool_drain(mark);
+    return partition;
+}
+
+#define AHEAD_MIN 16
+#define AHEAD_MAX ((size_t)128)
+
+struct opening {
+    struct source *source;
+    size_t first;
+};
+
+static void open_task(void *context, size_t task, size_t lane)
+{
+    (void)lane;
+    const struct opening *job = context;
+    struct opened *opened = &job->source->opened[job->first + task];
+    struct error ignored; /* It comes again when the partition is asked for. */
+    if (!opened->partition && !opened->ahead)
+        opened->ahead = open_held(job->source, job->first + task, &ignored);
+}
+
+void source_open_ahead(struct source *source, size_t partition)
+{
+    size_t count = MIN(AHEAD_MAX, source->chosen->count - partition);
+    if (count >= AHEAD_MIN && !source->opened[partition].ahead)
+        statement_parallel(count, open_task, &(struct opening){source, partition});
+}
+
 const struct opened *source_open(struct source *source, size_t index)
 {
     struct opened *opened = &source->opened[index];
     if (opened->partition || (opened->has_pieces && !source->stored))
         return opened;
-    struct partition *partition = NULL;
-    if (source->stored) {
-        struct error err;
-        statement_check();
-        if (!(partition = source->stored->open(source->stored, source->chosen->longs[index], &err)))
-            raise_failure("read", &err);
-        size_t mark = pool_mark();
-        list_set(source->holds, index, hold_new(release_partition, partition, source->table));
-        pool_drain(mark);
-    }
+    struct partition *partition = opened->ahead;
+    struct error err;
+    opened->ahead = NULL;
+    statement_check();
+    if (source->stored && !partition && !(partition = open_held(source, index, &err)))
+        raise_failure("read", &err);
     size_t count = partition ? partition->slice_count : 1;
     if (!opened->has_pieces) {
         growable_reserve(&source->pieces, (source->piece_count + count + 1) * sizeof(struct piece));
-        *opened = (struct opened){NULL, source->piece_count, count, true, true};
+        *opened = (struct opened){NULL, NULL, source->piece_count, count, true, true};
         source->piece_count += count;
     }
     assert(count == opened->piece_count);
@@ -162,7 +194,7 @@ const struct opened *source_open(struct source *source, size_t index)
 
 void source_close(struct source *source, size_t partition)
 {
-    source->opened[partition].partition = NULL;
+    source->opened[partition].partition = source->opened[partition].ahead = NULL;
     list_set(source->holds, partition, &generic_null);
 }
 
@@ -224,6 +256,13 @@ ALWAYS_INLINE struct column column_of(const struct source *source, uint32_t numb
     if (!piece->slice)
         return (struct column){.form = FORM_PLAIN,
                                .data = source->table->columns->items[index]->data};
+    if (!piece->slice->ops->column_rows) {
+        struct column column;
+        struct error err;
+        if (!piece->slice->ops->column(piece->slice, index, &column, &err))
+            raise_failure("read", &err);
+        return column;
+    }
     struct known_column *known = &known_columns[(piece->serial * 29 + index) % KNOWN_COLUMNS];
     bool is_known = known->serial == piece->serial && known->index == index;
     if (is_known && known->column.is_whole)
@@ -255,18 +294,40 @@ const struct symbol_run *slice_runs(struct slice *slice, size_t *count)
     return runs;
 }
 
-/* The index gives the symbols without their column being read. */
-static void read_runs(struct slice *slice, const struct span *span, symbol_id *out)
+static const struct symbol_run *run_at(const struct symbol_run *runs, size_t count, uint32_t row)
 {
+    for (; count > 1; count -= count / 2)
+        runs += runs[count / 2].first <= row ? count / 2 : 0;
+    return runs;
+}
+
+KERNEL static bool rows_rise(const uint32_t *rows, size_t count)
+{
+    uint32_t falls = 0;
+    for (size_t i = 1; i < count; i++)
+        falls |= rows[i] < rows[i - 1];
+    return !falls;
+}
+
+/* The index gives the symbols without their column being read. False for rows that are scattered.
+ */
+static bool read_runs(struct slice *slice, const struct span *span, symbol_id *out)
+{
+    const uint32_t *rows = span->rows;
+    if (rows && (span->count < 64 || rows[span->count - 1] - rows[0] > span->count * 16 ||
+                 !rows_rise(rows, span->count)))
+        return false;
     size_t count;
     const struct symbol_run *run = slice_runs(slice, &count);
-    for (; count > 1; count -= count / 2)
-        run += run[count / 2].first <= span->first ? count / 2 : 0;
-    for (uint32_t row = span->first, end = row + span->count; row < end; run++) {
-        uint32_t stop = MIN(end, run->first + run->count);
-        fill_items(out + (row - span->first), &run->symbol, sizeof *out, stop - row);
-        row = stop;
+    run = run_at(run, count, span_row(span, 0));
+    for (size_t at = 0, end; at < span->count; at = end, run++) {
+        uint32_t stop = run->first + run->count;
+        end = rows ? at : MIN(span->count, stop - span->first);
+        for (size_t left = rows ? span->count - at + 1 : 0; left > 1; left -= left / 2)
+            end += rows[end + left / 2 - 1] < stop ? left / 2 : 0;
+        fill_items(out + at, &run->symbol, sizeof *out, end - at);
     }
+    return true;
 }
 
 static symbol_id symbol_at(const struct column *column, uint32_t row)
@@ -367,9 +428,8 @@ const void *source_read(const struct source *source, int index, const struct spa
         fill_items(buffer, &span->symbol, sizeof span->symbol, span->count);
     } else if (span->pieces) {
         read_mixed(source, index, span, buffer);
-    } else if (index == source->symbol_column && slice->index == INDEX_PARTED && !span->rows) {
-        read_runs(slice, span, buffer);
-    } else {
+    } else if (index != source->symbol_column || slice->index != INDEX_PARTED ||
+               !read_runs(slice, span, buffer)) {
         struct column column = column_of(source, span->piece, index, span);
         enum type type = source_type(source, index);
         if (column.form == FORM_ABSENT)
@@ -394,35 +454,31 @@ const void *source_in_place(const struct source *source, int index, const struct
                                      : NULL;
 }
 
-static struct value *list_at(const struct column *column, uint32_t row)
+static struct cell cell_at(const struct column *column, uint32_t row)
 {
-    const struct list_cell *cell = (const struct list_cell *)column->data + row;
-    enum type type = abs(cell->type);
-    if (type == TYPE_ANY)
-        return list_new(0);
-    assert(type != TYPE_SYMBOL || column->domain);
-    const uint8_t *items = column->items + cell->offset;
-    struct value *list = cell->type < 0 ? atom_from(type, items)
-                         : cell->count  ? vector_from(type, items, cell->count)
-                                        : vector_new(type, 0);
-    for (int64_t i = 0; type == TYPE_SYMBOL && i < list->count; i++)
-        list->symbols[i] = column->domain->ids[list->symbols[i]];
-    return list;
+    struct list_cell stored = ((const struct list_cell *)column->data)[row];
+    struct cell cell = {stored.count ? column->items + stored.offset : (const void *)"",
+                        stored.count, stored.type};
+    if (LIKELY(abs(cell.type) != TYPE_SYMBOL))
+        return cell;
+    assert(column->domain);
+    symbol_id *symbols = scratch_new(cell.count, sizeof *symbols);
+    for (size_t i = 0; i < cell.count; i++)
+        symbols[i] = column->domain->ids[load_u32((const char *)cell.items + i * sizeof *symbols)];
+    cell.items = symbols;
+    return cell;
 }
 
-void source_read_lists(const struct source *source, int index, const struct span *span,
-                       struct value *list, size_t at)
+void source_read_cells(const struct source *source, int index, const struct span *span,
+                       struct cell *cells)
 {
-    size_t mark = pool_mark();
-    struct value *empty = vector_new(source->stored->def->columns[index].type, 0);
+    struct cell empty = {"", 0, source->stored->def->columns[index].type};
     struct column column = {0};
     for (size_t i = 0; i < span->count; i++) {
         if (!i || span_piece(span, i) != span_piece(span, i - 1))
             column = column_of(source, span_piece(span, i), index, span->pieces ? NULL : span);
-        list_set(list, at + i,
-                 column.form == FORM_ABSENT ? empty : list_at(&column, span_row(span, i)));
+        cells[i] = column.form == FORM_ABSENT ? empty : cell_at(&column, span_row(span, i));
     }
-    pool_drain(mark);
 }
 
 bool span_rises(const struct source *source, const struct span *span)

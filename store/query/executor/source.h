@@ -4,6 +4,7 @@
  * in the pool. Only the statement's thread opens and closes, and any thread reads. */
 #pragma once
 
+#include "store/cells.h"
 #include "store/query/kernels/blocks.h"
 #include "store/snapshot.h"
 
@@ -19,6 +20,7 @@ struct piece {
 
 struct opened {
     struct partition *partition; /* NULL while closed. */
+    struct partition *ahead;     /* Held by source_open_ahead(), and not yet asked for. */
     uint32_t first_piece, piece_count;
     bool has_pieces;
     bool symbols_in_order; /* Taking the pieces in turn meets each symbol's rows in order. */
@@ -80,6 +82,9 @@ struct value *source_partition_values(const struct source *source);
 void source_choose(struct source *source, struct value *places);
 /* A partition's pieces keep their numbers when it is closed and opened again. */
 const struct opened *source_open(struct source *source, size_t partition);
+/* A hint that partitions are being opened in order and this is next: with many, threads open some.
+ */
+void source_open_ahead(struct source *source, size_t partition);
 void source_close(struct source *source, size_t partition);
 /* Lets the kernel drop the column's pages from the process, so that a long scan stays small. */
 void source_forget(const struct source *source, size_t partition, int column);
@@ -89,9 +94,9 @@ const void *source_read(const struct source *source, int column, const struct sp
                         void *buffer);
 /* A span of any length where it lies, or NULL if it would have to be copied. */
 const void *source_in_place(const struct source *source, int column, const struct span *span);
-/* Sets items of `list`, from `at` on, to the rows of a stored column of lists. */
-void source_read_lists(const struct source *source, int column, const struct span *span,
-                       struct value *list, size_t at);
+/* Up to BLOCK rows of a stored column of lists. Those of symbols are left in the pool. */
+void source_read_cells(const struct source *source, int column, const struct span *span,
+                       struct cell *cells);
 /* Numbers that rise in the table's order, across partitions too. Up to BLOCK rows of one piece. */
 void source_read_ranks(const struct source *source, const struct span *span, int64_t *ranks);
 /* Whether the span, which an index or a filter gave, is in the table's order. */

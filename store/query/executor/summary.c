@@ -2,6 +2,7 @@
 
 #include "base/threads.h"
 #include "store/query/executor/changes.h"
+#include "store/query/executor/texts.h"
 #include "store/query/kernels.h"
 #include "store/query/lists.h"
 
@@ -9,6 +10,10 @@
 #define RUN_MIN 6
 /* Past this many rows, a scan gives back the pages of each partition as it leaves it. */
 #define RESIDENT_ROWS_MAX (32 * MIB)
+
+/* Small partitions are read together, up to these, so that there is work for every thread. */
+#define BATCH_ROWS (256 * KIB)
+#define BATCH_PARTITIONS 64
 
 /* The first or last row of a group. */
 struct end {
@@ -35,7 +40,7 @@ struct pass {
     struct summary *summary;
     bool wants_count, wants_end[2], has_symbol_key;
     /* Keys that seldom come back need no hashing: merge_repeats() deals with those that do. */
-    bool keys_rise, keys_rise_by_symbol;
+    bool keys_rise, keys_rise_by_symbol, is_by_symbol_alone;
     const struct step *time;    /* If the ends go by it. */
     const struct step **stairs; /* For each key: see stairs_of(). */
     int byte_key;               /* A key that is one byte wide, or -1. */
@@ -115,6 +120,16 @@ static size_t find_runs(const struct pass *pass, struct lane *lane, uint32_t *he
     return runs;
 }
 
+static bool keys_seldom_return(const struct pass *pass, const struct runner *runner)
+{
+    const struct piece *piece = source_piece(runner->source, runner->block.piece);
+    if (pass->is_by_symbol_alone && !pass->rows->is_ordered)
+        return piece->slice->index == INDEX_PARTED &&
+               runner->source->opened[piece->partition].piece_count <= 2;
+    return pass->keys_rise || (pass->keys_rise_by_symbol && runner->block.symbol != SYMBOL_NONE &&
+                               piece->slice->times_rise_by_symbol);
+}
+
 static int64_t level_word(struct runner *runner, const struct step *key)
 {
     int64_t item, word;
@@ -171,10 +186,7 @@ static void find_groups(const struct pass *pass, struct lane *lane, const uint32
                 items_to_words(buffer, key->type, runner_read(lane->runner, key), count);
         }
     }
-    if (pass->keys_rise ||
-        (pass->keys_rise_by_symbol && lane->runner->block.symbol != SYMBOL_NONE &&
-         source_piece(lane->runner->source, lane->runner->block.piece)
-             ->slice->times_rise_by_symbol))
+    if (keys_seldom_return(pass, lane->runner))
         grouper_append(&lane->grouper, lane->words, count, groups);
     else
         grouper_add(&lane->grouper, lane->words, count, groups);
@@ -338,7 +350,7 @@ static struct shortcuts shortcuts_of(const struct pass *pass)
                                   .last = pass->wants_end[1] || !pass->wants_end[0],
                                   .splits = pass->has_symbol_key || pass->wants_end[0] ||
                                             pass->wants_end[1] ||
-                                            pass->relation->program.has_steps_of_symbol};
+                                            pass->relation->program.prefers_symbols};
     for (size_t m = 0; m < summary->measure_count; m++)
         shortcuts.wants_ends &= summary->measures[m].kind != MEASURE_REDUCE;
     for (size_t k = 0; k < summary->key_count; k++)
@@ -353,20 +365,31 @@ static void pass_over_partitions(struct pass *pass)
     struct source *source = relation->source;
     struct shortcuts shortcuts = shortcuts_of(pass);
     size_t rows_read = 0;
-    for (int64_t p = 0; p < source->chosen->count; p++) {
+    for (int64_t first = 0, end; first < source->chosen->count; first = end) {
         if (source->chosen->count > 1)
             add_lanes(pass, threads_count()); /* They must outlast the drain below. */
-        size_t mark = pool_mark();
-        const struct rows *rows = index_rows(source, p, &relation->filter, shortcuts);
-        pass_over(pass, rows);
+        size_t mark = pool_mark(), count = 0;
+        struct rows *parts[BATCH_PARTITIONS];
+        for (end = first;
+             end < MIN(source->chosen->count, first + BATCH_PARTITIONS) && count < BATCH_ROWS;
+             end++) {
+            source_open_ahead(source, end);
+            count +=
+                (parts[end - first] = index_rows(source, end, &relation->filter, shortcuts))->count;
+        }
+        pass_over(pass, rows_joined(source, parts, end - first));
         if (source->chosen->count == 1)
             return;
-        if ((rows_read += rows->count) > RESIDENT_ROWS_MAX && rows->count)
-            for (const struct step *step = relation->program.last; step; step = step->previous)
+        rows_read += count;
+        for (int64_t p = first; p < end; p++) {
+            for (const struct step *step = relation->program.last;
+                 step && rows_read > RESIDENT_ROWS_MAX && parts[p - first]->count;
+                 step = step->previous)
                 if (step->kind == STEP_COLUMN && step->column >= 0)
                     source_forget(source, p, step->column);
+            source_close(source, p);
+        }
         pool_drain(mark);
-        source_close(source, p);
     }
 }
 
@@ -419,6 +442,22 @@ static void merge_group(const struct pass *pass, size_t into, size_t from)
     }
 }
 
+ALWAYS_INLINE void fetch_group(const struct pass *pass, size_t group)
+{
+    const struct lane *lane = pass->lanes;
+    __builtin_prefetch((const int64_t *)lane->grouper.words.data +
+                       group * pass->summary->key_count);
+    if (pass->wants_count)
+        __builtin_prefetch((const int64_t *)lane->counts.data + group);
+    for (size_t is_last = 0; is_last < 2; is_last++)
+        if (pass->wants_end[is_last])
+            __builtin_prefetch((const struct end *)lane->ends[is_last].data + group);
+    for (size_t m = 0; m < pass->summary->measure_count; m++)
+        if (pass->summary->measures[m].kind == MEASURE_REDUCE)
+            __builtin_prefetch((const char *)lane->states[m].data +
+                               group * pass->summary->measures[m].aggregate.reducer->size);
+}
+
 struct merging {
     const struct pass *pass;
     const struct value *order;
@@ -433,7 +472,8 @@ static void merge_range(void *context, size_t first, size_t count)
     size_t width = job->pass->summary->key_count, end = first + count, total = job->order->count;
     int64_t into = -1;
     for (size_t i = first; i < total; i++) {
-        __builtin_prefetch(words + order[MIN(i + 16, total - 1)] * width);
+        if (total > 64 * BLOCK && i + 8 < total)
+            fetch_group(job->pass, order[i + 8]);
         bool is_first = !i;
         for (size_t k = 0; i && k < width; k++)
             is_first |= words[order[i] * width + k] != words[order[i - 1] * width + k];
@@ -506,6 +546,23 @@ static struct value *order_of_groups(const struct pass *pass, struct value *keys
     return gather(order, sort_order(ranks, false));
 }
 
+/* Each lane numbered a key's lists in its own way. Gives them ranks instead, and the list of each.
+ */
+static struct value *rank_lists(const struct pass *pass, size_t key, size_t count)
+{
+    size_t width = pass->summary->key_count, at = 0;
+    int64_t *words = pass->lanes->grouper.words.data;
+    struct value *lists = list_new(count), *ranked = list_new(count);
+    if (!count)
+        return lists;
+    for (const struct lane *lane = pass->lanes; at < count; at += lane++->started)
+        numbered_lists(lane->runner, words + at * width + key, width, lane->started, lists, at);
+    const int64_t *ranks = ordered_words(lists)->longs;
+    for (size_t g = 0; g < count; g++)
+        list_set(ranked, words[g * width + key] = ranks[g], lists->items[g]);
+    return ranked;
+}
+
 static struct value *finish(const struct pass *pass)
 {
     struct summary *summary = pass->summary;
@@ -515,8 +572,10 @@ static struct value *finish(const struct pass *pass)
         count = lane->grouper.count = 1;
         start_groups(pass, lane);
     }
-    struct value *keys = list_new(summary->key_count);
+    struct value *keys = list_new(summary->key_count), *ranked = list_new(summary->key_count);
     for (size_t k = 0; k < summary->key_count; k++) {
+        if (summary->keys[k]->kind == STEP_NUMBERED)
+            list_set(ranked, k, rank_lists(pass, k, count));
         list_set(keys, k, vector_new(summary->keys[k]->type, count));
         if (count)
             words_to_items(keys->items[k]->data, summary->keys[k]->type,
@@ -524,8 +583,10 @@ static struct value *finish(const struct pass *pass)
                            count);
     }
     struct value *order = order_of_groups(pass, keys, count), *sorted = list_new(keys->count);
-    for (size_t k = 0; k < summary->key_count; k++)
-        list_set(sorted, k, gather(keys->items[k], order));
+    for (size_t k = 0; k < summary->key_count; k++) {
+        struct value *key = gather(keys->items[k], order);
+        list_set(sorted, k, is_list(ranked->items[k]) ? gather(ranked->items[k], key) : key);
+    }
     for (size_t m = 0; m < summary->measure_count; m++) {
         struct measure *measure = &summary->measures[m];
         if (measure->kind == MEASURE_REDUCE)
@@ -562,6 +623,7 @@ static void study_keys(struct pass *pass)
             pass->byte_key = k;
     }
     const struct value *symbols = pass->relation->filter.symbols;
+    pass->is_by_symbol_alone = pass->has_symbol_key && !stair_count && !others && is_by_partition;
     pass->keys_rise_by_symbol = stair_count && !others && is_by_partition &&
                                 (pass->has_symbol_key || (symbols && symbols->count == 1));
     if (summary->key_count == 1 && summary->keys[0]->kind == STEP_VECTOR) {
@@ -571,8 +633,19 @@ static void study_keys(struct pass *pass)
     }
 }
 
+bool can_be_key(const struct relation *relation, const struct step *step)
+{
+    return step && (has_words(step->type) || is_stored_lists(&relation->program, step));
+}
+
 struct value *summarize(struct relation *relation, struct summary *summary)
 {
+    const struct step **keys = scratch_new(summary->key_count, sizeof *keys);
+    for (size_t k = 0; k < summary->key_count; k++)
+        keys[k] = has_words(summary->keys[k]->type)
+                      ? summary->keys[k]
+                      : step_numbered(&relation->program, summary->keys[k]);
+    summary->keys = keys;
     struct pass pass = {.relation = relation,
                         .summary = summary,
                         .byte_key = -1,

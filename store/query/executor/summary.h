@@ -18,11 +18,12 @@ struct measure {
 
 struct summary {
     size_t key_count, measure_count;
-    const struct step *const *keys; /* Of types that have words. */
+    const struct step *const *keys; /* For which can_be_key() holds. */
     struct measure *measures;
     bool by_appearance; /* Otherwise groups are sorted by their keys. */
 };
 
+bool can_be_key(const struct relation *relation, const struct step *step);
 /* Gives a general list of the key columns. With no keys there is one group, even of no rows. */
 struct value *summarize(struct relation *relation, struct summary *summary);
 
@@ -36,6 +37,6 @@ const struct node **with_totals(struct relation *relation, const struct node *co
 struct value *totals_by(struct relation *relation, const struct step *const *keys, size_t key_count,
                         const struct named_nodes *columns, struct value **key_columns);
 /* A general list of the distinct rows' columns, in order of first appearance. NULL unless all the
- * steps have words. */
+ * steps can be keys. */
 struct value *distinct_rows(struct relation *relation, const struct step *const *steps,
                             size_t count);

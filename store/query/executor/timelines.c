@@ -123,12 +123,15 @@ struct timelines right_timelines(const struct time_join *join, const struct rows
 {
     size_t count = checked_rows(rows->count);
     struct value *columns = project(rows, &join->right->program, join->steps, join->key_count + 1);
-    uint32_t *of_row = scratch_zeroed(count, sizeof *of_row);
-    if (join->keys) {
+    uint32_t *of_row =
+        join->keys ? scratch_new(count, sizeof *of_row) : scratch_zeroed(count, sizeof *of_row);
+    if (join->keys && count) {
+        size_t mark = pool_mark();
         struct value *keys = list_from(columns->items, join->key_count);
         const int64_t *groups = find(join->keys, table_new(join->keys->names, keys))->longs;
         for (size_t i = 0; i < count; i++)
             of_row[i] = groups[i] < join->groups.count ? groups[i] : NO_GROUP;
+        pool_drain(mark);
     }
     struct sorting job = {timelines_new(of_row, count, join->groups.count),
                           time_join_words(join, columns->items[join->key_count])};

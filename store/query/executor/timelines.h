@@ -34,6 +34,18 @@ void timeline_sort(const struct timelines *timelines, size_t group, const int64_
 void for_groups(const struct members *members, size_t group_count,
                 void (*work)(void *context, size_t group), void *context);
 
+/* How many of the times are at most `limit`, given that `known` of them are. */
+ALWAYS_INLINE size_t advance(const int64_t *times, size_t count, size_t known, int64_t limit,
+                             size_t stride)
+{
+    for (; known + stride <= count && times[known + stride - 1] <= limit; stride *= 2)
+        known += stride;
+    size_t left = MIN(stride, count - known + 1);
+    for (; left > 1; left -= left / 2)
+        known += times[known + left / 2 - 1] <= limit ? left / 2 : 0;
+    return known;
+}
+
 /* joins.c */
 
 enum merge_rule {

@@ -156,7 +156,7 @@ struct value *distinct_rows(struct relation *relation, const struct step *const 
                             size_t count)
 {
     for (size_t k = 0; k < count; k++)
-        if (!has_words(steps[k]->type))
+        if (!can_be_key(relation, steps[k]))
             return NULL;
     return summarize(relation,
                      &(struct summary){.key_count = count, .keys = steps, .by_appearance = true});

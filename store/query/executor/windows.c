@@ -14,18 +14,31 @@ struct windows {
     char *states;
 };
 
+/* count_at_most(), starting from the answer for the row before if that is not past it. */
+static size_t count_from(const int64_t *times, size_t size, size_t before, int64_t limit)
+{
+    return before && times[before - 1] <= limit ? advance(times, size, before, limit, 2)
+                                                : count_at_most(times, size, limit);
+}
+
 static void find_windows(void *context, size_t first, size_t count)
 {
     const struct windows *job = context;
-    for (size_t i = first; i < first + count; i++) {
-        const uint32_t *starts = job->right.members.starts + job->join->groups.of_row[i];
+    const uint32_t *of_row = job->join->groups.of_row;
+    for (size_t i = first, from = 0, to = 0; i < first + count; i++) {
+        const uint32_t *starts = job->right.members.starts + of_row[i];
         const int64_t *times = job->right.times + starts[0];
-        size_t size = starts[1] - starts[0], from = 0;
-        if (job->takes_prevailing)
-            from = MAX(count_at_most(times, size, job->opens[i]), 1) - 1;
-        else if (job->opens[i] != INT64_MIN)
-            from = count_at_most(times, size, job->opens[i] - 1);
-        size_t to = count_at_most(times, size, job->closes[i]);
+        size_t size = starts[1] - starts[0];
+        if (i > first && of_row[i] != of_row[i - 1])
+            from = to = 0;
+        if (job->takes_prevailing) {
+            from = count_from(times, size, from, job->opens[i]);
+            from -= from != 0;
+        } else {
+            from =
+                job->opens[i] == INT64_MIN ? 0 : count_from(times, size, from, job->opens[i] - 1);
+        }
+        to = count_from(times, size, to, job->closes[i]);
         job->firsts[i] = starts[0] + from;
         job->counts[i] = MAX(to, from) - from;
     }
@@ -86,7 +99,11 @@ static struct value *join_windows(struct scope *scope, const struct builtin *sel
 {
     struct time_join join =
         time_join_new(scope, self->name, arguments[1], node_constant(arguments[2]), right);
-    const struct rows *rows = relation_rows(join.right, ORDER_TABLE);
+    enum order order = ORDER_TABLE;
+    for (size_t k = 0; k < join.key_count; k++)
+        if (is_column(join.steps[k], join.right->source->symbol_column))
+            order = ORDER_IN_SYMBOL;
+    const struct rows *rows = relation_rows(join.right, order);
     size_t count = join.left->count;
     struct windows job = {.join = &join,
                           .right = right_timelines(&join, rows),

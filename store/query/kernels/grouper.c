@@ -125,6 +125,9 @@ static NEVER_INLINE void grow_slots(struct grouper *grouper)
     memset(slots, 0xff, size * sizeof *slots);
     grouper->mask = size - 1;
     for (uint32_t group = 0; group < grouper->count; group++) {
+        size_t later = MIN(group + 16, grouper->count - 1);
+        __builtin_prefetch(
+            &slots[hash_row(words + later * grouper->width, grouper->width) & grouper->mask]);
         uint32_t at = hash_row(words + group * grouper->width, grouper->width);
         while (slots[at & grouper->mask] != NO_GROUP)
             at++;
@@ -162,9 +165,10 @@ static uint32_t add_across(struct grouper *grouper, const int64_t *const *words,
 
 #define FETCHES_AT_ONCE ((size_t)64)
 
-/* Fetches the slots of some rows, and then the groups in them, so that the cache misses overlap. */
-static void fetch_groups(const struct grouper *grouper, const int64_t *const *words, size_t first,
-                         size_t count)
+/* Fetches the slots of some rows, and then the groups in them, so that the cache misses overlap.
+ * As a function of its own it would seem to do nothing, and GCC would drop the call. */
+ALWAYS_INLINE void fetch_groups(const struct grouper *grouper, const int64_t *const *words,
+                                size_t first, const uint32_t *picks, size_t count)
 {
     if (grouper->mask < SLOTS_CACHED)
         return;
@@ -173,7 +177,7 @@ static void fetch_groups(const struct grouper *grouper, const int64_t *const *wo
     for (size_t i = 0; i < count; i++) {
         uint64_t hash = 0;
         for (size_t k = 0; k < width; k++)
-            hash = hash_word(hash, words[k][first + i]);
+            hash = hash_word(hash, words[k][picks ? picks[i] : first + i]);
         __builtin_prefetch(homes[i] = &slots[hash_end(hash) & grouper->mask]);
     }
     for (size_t i = 0; i < count; i++) {
@@ -250,20 +254,35 @@ void grouper_add(struct grouper *grouper, const int64_t *const *words, size_t co
     if (!is_boxed) {
         for (size_t at = 0; at < count; at += FETCHES_AT_ONCE) {
             size_t end = MIN(count, at + FETCHES_AT_ONCE);
-            fetch_groups(grouper, words, at, end - at);
+            fetch_groups(grouper, words, at, NULL, end - at);
             for (size_t i = at; i < end; i++)
                 groups[i] =
                     width == 1 ? add_row(grouper, &words[0][i], 1) : add_across(grouper, words, i);
         }
         return;
     }
-    uint32_t *cells = grouper->cells.data;
-    for (size_t i = 0; i < count; i++) {
-        uint32_t group = cells[groups[i]];
-        if (UNLIKELY(group == NO_GROUP))
-            group = cells[groups[i]] = add_across(grouper, words, i);
-        groups[i] = group;
+    uint32_t *cells = grouper->cells.data, misses[BLOCK];
+    if (grouper->cell_count < SLOTS_CACHED) {
+        for (size_t i = 0; i < count; i++) {
+            uint32_t group = cells[groups[i]];
+            if (UNLIKELY(group == NO_GROUP))
+                group = cells[groups[i]] = add_across(grouper, words, i);
+            groups[i] = group;
+        }
+        return;
     }
+    size_t missed = 0;
+    for (size_t i = 0; i < count; i++) {
+        misses[missed] = i;
+        missed += cells[groups[i]] == NO_GROUP;
+    }
+    for (size_t m = 0; m < missed; m++) {
+        if (m % FETCHES_AT_ONCE == 0)
+            fetch_groups(grouper, words, 0, misses + m, MIN(FETCHES_AT_ONCE, missed - m));
+        cells[groups[misses[m]]] = add_across(grouper, words, misses[m]);
+    }
+    for (size_t i = 0; i < count; i++)
+        groups[i] = cells[groups[i]];
 }
 
 void grouper_append(struct grouper *grouper, const int64_t *const *words, size_t count,
@@ -291,7 +310,7 @@ void grouper_find(const struct grouper *grouper, const int64_t *const *words, si
     int64_t row[KEYS_MAX];
     for (size_t i = 0; i < count; i++) {
         if (i % FETCHES_AT_ONCE == 0)
-            fetch_groups(grouper, words, i, MIN(FETCHES_AT_ONCE, count - i));
+            fetch_groups(grouper, words, i, NULL, MIN(FETCHES_AT_ONCE, count - i));
         if (grouper->width == 1 && grouper->count) {
             groups[i] = *slot_of(grouper, &words[0][i], 1);
             continue;

@@ -30,34 +30,59 @@ static uint64_t hash_value(const struct value *value, uint64_t seed)
     return seed;
 }
 
+static struct value *row_numbers_of(struct value *table);
+
+struct numbering {
+    struct value *list, *hashes, *firsts;
+};
+
+static void hash_range(void *context, size_t first, size_t count)
+{
+    const struct numbering *job = context;
+    const struct value *list = job->list;
+    for (size_t i = first; i < first + count; i++)
+        job->hashes->longs[i] =
+            (int64_t)(list->type == TYPE_GUID ? XXH3_64bits(list->bytes + i * 16, 16)
+                                              : hash_value(list->items[i], 0));
+}
+
+static bool items_match(const struct value *list, size_t a, size_t b)
+{
+    return a == b ||
+           (list->type == TYPE_GUID ? memcmp(list->bytes + a * 16, list->bytes + b * 16, 16) == 0
+                                    : value_match(list->items[a], list->items[b]));
+}
+
+static void check_range(void *context, size_t first, size_t count)
+{
+    const struct numbering *job = context;
+    for (size_t i = first; i < first + count; i++)
+        if (!items_match(job->list, i, job->firsts->longs[i]))
+            job->firsts->longs[i] = -1;
+}
+
 /* Words for GUIDs and general items: the place of the first equal item. */
 static struct value *number_items(struct value *list)
 {
-    struct value *firsts = vector_new(TYPE_LONG, list->count);
-    size_t mark = pool_mark();
-    int64_t *first_of_group = scratch_new(list->count, sizeof *first_of_group);
-    struct grouper grouper = grouper_new(2);
-    for (int64_t i = 0; i < list->count; i++) {
-        int64_t row[2] = {0};
-        if (list->type == TYPE_GUID)
-            memcpy(row, list->bytes + i * sizeof row, sizeof row);
-        else
-            row[0] = hash_value(list->items[i], 0);
-        if (i % BLOCK == 0)
-            statement_check();
-        /* The second word tells apart the items that share a hash. */
-        for (;; row[1]++) {
-            uint32_t known = grouper.count, group = grouper_add_row(&grouper, row);
-            if (group == known)
-                first_of_group[group] = i;
-            firsts->longs[i] = first_of_group[group];
-            if (list->type == TYPE_GUID ||
-                value_match(list->items[i], list->items[firsts->longs[i]]))
-                break;
-        }
+    size_t mark = pool_mark(), odd_count = 0;
+    struct numbering job = {list, vector_new(TYPE_LONG, list->count), NULL};
+    for_ranges(list->count, hash_range, &job);
+    job.firsts = row_numbers_of(job.hashes);
+    for_ranges(list->count, check_range, &job);
+    /* The items that share a hash with an earlier and different one. */
+    struct growable odd = growable_new();
+    for (int64_t i = 0, *firsts = job.firsts->longs; i < list->count; i++) {
+        if (LIKELY(firsts[i] >= 0))
+            continue;
+        int64_t *others = growable_reserve(&odd, (odd_count + 1) * sizeof *others), *same = others;
+        statement_check();
+        others[odd_count] = i;
+        while (job.hashes->longs[*same] != job.hashes->longs[i] || !items_match(list, *same, i))
+            same++;
+        odd_count += same == others + odd_count;
+        firsts[i] = *same;
     }
-    pool_drain(mark);
-    return firsts;
+    return pool_keep(mark, job.firsts);
 }
 
 static struct value *row_numbers_of(struct value *table)
@@ -166,36 +191,69 @@ ALWAYS_INLINE bool starts_run(const uint32_t *of_row, size_t left)
     return left >= RUN && memcmp(of_row, of_row + 1, (RUN - 1) * sizeof *of_row) == 0;
 }
 
-struct members members_of(const uint32_t *of_row, uint32_t rows, uint32_t group_count)
+/* Each thread counts, and then places, one share of the rows. */
+struct dealing {
+    const uint32_t *of_row;
+    size_t rows, share, stride;
+    uint32_t *cursors; /* For each share, `stride` of them: that of NO_GROUP, then each group's. */
+    uint32_t *members;
+};
+
+static void count_share(void *context, size_t task, size_t lane)
 {
-    /* Shifted by one, so that NO_GROUP is counted at 0 and each cursor ends as the next start. */
-    uint32_t *next = scratch_zeroed((size_t)group_count + 1, sizeof *next);
-    for (size_t at = 0; at < rows; at += RUN)
-        if (starts_run(of_row + at, rows - at))
-            next[of_row[at] + 1] += RUN;
+    (void)lane;
+    const struct dealing *job = context;
+    const uint32_t *of_row = job->of_row;
+    uint32_t *counts = job->cursors + task * job->stride;
+    for (size_t at = task * job->share, end = MIN(job->rows, at + job->share); at < end; at += RUN)
+        if (starts_run(of_row + at, end - at))
+            counts[of_row[at] + 1] += RUN;
         else
-            for (size_t row = at; row < MIN(rows, at + RUN); row++)
-                next[of_row[row] + 1]++;
-    uint32_t total = 0;
-    for (size_t g = 1; g <= group_count; g++) {
-        uint32_t count = next[g];
-        next[g] = total;
-        total += count;
-    }
-    next[0] = total;
-    statement_check();
-    uint32_t *members = scratch_new(rows, sizeof *members);
-    for (size_t at = 0; at < rows; at += RUN)
-        if (starts_run(of_row + at, rows - at)) {
+            for (size_t row = at; row < MIN(end, at + RUN); row++)
+                counts[of_row[row] + 1]++;
+}
+
+static void place_share(void *context, size_t task, size_t lane)
+{
+    (void)lane;
+    const struct dealing *job = context;
+    const uint32_t *of_row = job->of_row;
+    uint32_t *next = job->cursors + task * job->stride, *members = job->members;
+    for (size_t at = task * job->share, end = MIN(job->rows, at + job->share); at < end; at += RUN)
+        if (starts_run(of_row + at, end - at)) {
             uint32_t *run = members + (next[of_row[at] + 1] += RUN) - RUN;
             for (size_t i = 0; i < RUN; i++)
                 run[i] = at + i;
         } else {
-            for (size_t row = at; row < MIN(rows, at + RUN); row++)
+            for (size_t row = at; row < MIN(end, at + RUN); row++)
                 members[next[of_row[row] + 1]++] = row;
         }
-    next[0] = 0;
-    return (struct members){next, members};
+}
+
+struct members members_of(const uint32_t *of_row, uint32_t rows, uint32_t group_count)
+{
+    size_t stride = (size_t)group_count + 1 + 2 * CACHE_LINE / sizeof(uint32_t);
+    size_t shares = lanes_for(rows / MAX(32 * BLOCK, 2 * stride));
+    struct dealing job = {of_row,
+                          rows,
+                          rows / shares + 1,
+                          stride,
+                          scratch_zeroed(shares * stride, sizeof(uint32_t)),
+                          scratch_new(rows, sizeof(uint32_t))};
+    statement_parallel(shares, count_share, &job);
+    uint32_t total = 0;
+    for (size_t g = 1; g <= (size_t)group_count + 1; g++) /* NO_GROUP goes last. */
+        for (size_t s = 0; s < shares; s++) {
+            uint32_t *cursor = &job.cursors[s * stride + (g <= group_count ? g : 0)],
+                     count = *cursor;
+            *cursor = total;
+            total += count;
+        }
+    statement_parallel(shares, place_share, &job);
+    /* Each cursor of the last share has ended as the next group's start. */
+    uint32_t *starts = job.cursors + (shares - 1) * stride;
+    starts[0] = 0;
+    return (struct members){starts, job.members};
 }
 
 struct finder *finder_new(struct value *haystack)
@@ -297,6 +355,27 @@ static void make_comparable(struct value **haystack, struct value **needles)
     *needles = value_slice(words, x->count, y->count);
 }
 
+struct row_search {
+    const struct grouper *grouper;
+    const int64_t *firsts;
+    int64_t absent;
+    struct value *sought, *places;
+};
+
+static void find_row_range(void *context, size_t first, size_t count)
+{
+    const struct row_search *job = context;
+    struct word_reader reader = word_reader_new(job->sought, count);
+    for (size_t at = first, end = first + count; at < end; at += BLOCK) {
+        uint32_t groups[BLOCK];
+        size_t size = MIN(BLOCK, end - at);
+        grouper_find(job->grouper, read_words(&reader, at, size), size, groups);
+        for (size_t i = 0; i < size; i++)
+            job->places->longs[at + i] =
+                groups[i] == NO_GROUP ? job->absent : job->firsts[groups[i]];
+    }
+}
+
 static void find_rows(struct value *haystack, struct value *needles, struct value *places)
 {
     int64_t width = haystack->columns->count;
@@ -309,14 +388,8 @@ static void find_rows(struct value *haystack, struct value *needles, struct valu
     }
     struct grouper grouper = grouper_new(width);
     const int64_t *firsts = add_columns(&grouper, known, haystack->count).first_rows->longs;
-    struct word_reader reader = word_reader_new(sought, needles->count);
-    for (size_t at = 0; at < (size_t)needles->count; at += BLOCK) {
-        uint32_t groups[BLOCK];
-        size_t count = MIN(BLOCK, needles->count - at);
-        grouper_find(&grouper, read_words(&reader, at, count), count, groups);
-        for (size_t i = 0; i < count; i++)
-            places->longs[at + i] = groups[i] == NO_GROUP ? haystack->count : firsts[groups[i]];
-    }
+    for_ranges(needles->count, find_row_range,
+               &(struct row_search){&grouper, firsts, haystack->count, sought, places});
 }
 
 struct value *find(struct value *haystack, struct value *needles)

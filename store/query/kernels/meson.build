@@ -7,6 +7,7 @@ store_sources += files(
   'groups.c',
   'operator_loops.c',
   'operators.c',
+  'pattern.c',
   'running.c',
   'search.c',
   'sort.c',

@@ -24,9 +24,18 @@ static void gather_range(void *context, size_t first, size_t count)
     const struct gathering *job = context;
     const struct value *list = job->list;
     if (list->type == TYPE_ANY) {
-        for (size_t i = first; i < first + count; i++) {
-            uint64_t at = job->indexes ? (uint64_t)job->indexes[i] : job->rows[i];
-            list_set(job->out, i, at < (uint64_t)list->count ? list->items[at] : job->null);
+        /* The items are fetched first, as counting a reference waits for each in turn. */
+        for (size_t done = 0; done < count; done += 64) {
+            struct value *items[64];
+            size_t size = MIN(64, count - done);
+            for (size_t i = first + done; i < first + done + size; i++) {
+                uint64_t at = job->indexes ? (uint64_t)job->indexes[i] : job->rows[i];
+                __builtin_prefetch(items[i - first - done] =
+                                       at < (uint64_t)list->count ? list->items[at] : job->null,
+                                   1);
+            }
+            for (size_t i = 0; i < size; i++)
+                list_set(job->out, first + done + i, items[i]);
         }
         return;
     }
@@ -248,6 +257,36 @@ static struct value *group(struct value *x)
     return dict_new(gather(items, groups.first_rows), lists);
 }
 
+struct spreading {
+    const struct value *results;
+    const struct members *members;
+    struct value *out;
+};
+
+/* Of positions among the members. */
+static void spread_range(void *context, size_t first, size_t count)
+{
+    const struct spreading *job = context;
+    const uint32_t *starts = job->members->starts, *to = job->members->rows;
+    size_t g = 0, mark = pool_mark();
+    for (size_t left = job->results->count; left > 1; left -= left / 2)
+        g += starts[g + left / 2] <= first ? left / 2 : 0;
+    for (size_t at = first, end; at < first + count; at = end, g++) {
+        struct value *result = job->results->items[g];
+        size_t start = starts[g], step = !is_atom(result);
+        end = MIN(first + count, starts[g + 1]);
+        if (job->out->type != TYPE_ANY) {
+            WITH_ITEM(type_width(job->out->type), item *out = job->out->data;
+                      const item *in = result->data;
+                      for (size_t i = at; i < end; i++) out[to[i]] = in[(i - start) * step])
+        } else {
+            for (size_t i = at; i < end; i++)
+                list_set(job->out, to[i], value_item(result, i - start));
+        }
+        pool_drain(mark);
+    }
+}
+
 struct value *spread_over_groups(struct value *results, const struct members *members, size_t rows)
 {
     int type = results->count ? results->items[0]->type : TYPE_ANY;
@@ -261,21 +300,8 @@ struct value *spread_over_groups(struct value *results, const struct members *me
         is_simple &= (int)item_type(result) == abs(type);
     }
     struct value *out = vector_new(is_simple ? abs(type) : TYPE_ANY, rows);
-    for (int64_t g = 0; g < results->count; g++) {
-        struct value *result = results->items[g];
-        const uint32_t *to = members->rows + members->starts[g];
-        size_t size = members->starts[g + 1] - members->starts[g], step = !is_atom(result);
-        size_t mark = pool_mark();
-        if (is_simple) {
-            WITH_ITEM(type_width(out->type),
-                      for (size_t i = 0; i < size; i++)((item *)out->data)[to[i]] =
-                          ((const item *)result->data)[i * step])
-        } else {
-            for (size_t i = 0; i < size; i++)
-                list_set(out, to[i], value_item(result, i));
-        }
-        pool_drain(mark);
-    }
+    struct spreading job = {results, members, out};
+    for_ranges(members->starts[results->count], spread_range, &job);
     return list_collapse(out);
 }
 

@@ -2,6 +2,8 @@
  * so few distinct values, or values close together, take few passes. */
 #include <stdlib.h>
 
+#include "base/threads.h"
+#include "store/cells.h"
 #include "store/query/evaluate.h"
 #include "store/query/kernels.h"
 #include "store/query/kernels/keys.h"
@@ -57,41 +59,116 @@ static void finish_buckets(void *context, size_t task, size_t lane)
             sort_part(s, buckets->first + starts[b], starts[b + 1] - starts[b]);
 }
 
+/* Deals words into the spare arrays by one digit. Each thread takes a share of them. */
+struct dealing {
+    const struct sorter *sorter;
+    size_t first, count, share, stride;
+    uint64_t min;
+    int shift;
+    uint32_t *cursors; /* For each share, one for each bucket. */
+};
+
+static void count_share(void *context, size_t task, size_t lane)
+{
+    (void)lane;
+    const struct dealing job = *(struct dealing *)context;
+    const int64_t *words = job.sorter->words + job.first;
+    uint32_t *counts = memset(job.cursors + task * job.stride, 0, job.stride * sizeof *counts);
+    for (size_t i = task * job.share, end = MIN(job.count, i + job.share); i < end; i++)
+        counts[(words[i] - job.min) >> job.shift]++;
+}
+
+static void deal_share(void *context, size_t task, size_t lane)
+{
+    (void)lane;
+    const struct dealing job = *(struct dealing *)context;
+    const struct sorter s = *job.sorter;
+    uint32_t *next = job.cursors + task * job.stride;
+    for (size_t i = task * job.share, end = MIN(job.count, i + job.share); i < end; i++) {
+        int64_t word = s.words[job.first + i];
+        size_t to = job.first + next[(word - job.min) >> job.shift]++;
+        s.spare_words[to] = word;
+        s.spare_rows[to] = s.rows[job.first + i];
+    }
+}
+
+static void run_shares(size_t shares, void (*task)(void *context, size_t task, size_t lane),
+                       void *job)
+{
+    if (shares > 1)
+        statement_parallel(shares, task, job);
+    else
+        task(job, 0, 0);
+}
+
+struct measuring {
+    const int64_t *words;
+    size_t count, share;
+    struct bounds bounds[THREADS_MAX];
+};
+
+static void measure_share(void *context, size_t task, size_t lane)
+{
+    (void)lane;
+    struct measuring *job = context;
+    size_t first = task * job->share;
+    job->bounds[task] = bounds_of(job->words + first, MIN(job->share, job->count - first));
+}
+
+static struct bounds bounds_of_many(const int64_t *words, size_t count)
+{
+    size_t shares = count < 2 * PARALLEL_MIN ? 1 : lanes_for(count / PARALLEL_MIN);
+    if (shares == 1)
+        return bounds_of(words, count);
+    struct measuring job = {words, count, count / shares + 1, {{0}}};
+    statement_parallel(shares, measure_share, &job);
+    struct bounds all = job.bounds[0];
+    for (size_t s = 1; s < shares; s++)
+        all = (struct bounds){MIN(all.min, job.bounds[s].min), MAX(all.max, job.bounds[s].max)};
+    return all;
+}
+
 static void sort_part(struct sorter *sorter, size_t first, size_t count)
 {
-    int64_t *restrict words = sorter->words + first;
-    uint32_t *restrict rows = sorter->rows + first;
+    int64_t *words = sorter->words + first;
     if (count <= INSERTION_MAX) {
-        insertion_sort(words, rows, count);
+        insertion_sort(words, sorter->rows + first, count);
         return;
     }
     if (longs_rise(words, count))
         return;
-    struct bounds bounds = bounds_of(words, count);
-    uint64_t min = bounds.min;
-    int range_bits = 64 - __builtin_clzll(bounds.max - min);
+    struct bounds bounds = bounds_of_many(words, count);
+    int range_bits = 64 - __builtin_clzll((uint64_t)bounds.max - bounds.min);
     int bits = MIN(MIN(range_bits, DIGIT_BITS), 63 - __builtin_clzll(count));
-    int shift = range_bits - bits;
 
     struct buckets buckets;
     buckets.sorter = sorter;
     buckets.first = first;
     buckets.count = (size_t)1 << bits;
-    buckets.are_sorted = shift == 0;
-    uint32_t *restrict next = buckets.starts + 1, total = 0;
-    memset(buckets.starts, 0, (buckets.count + 1) * sizeof *next);
-    for (size_t i = 0; i < count; i++)
-        next[(words[i] - min) >> shift]++;
-    for (size_t b = 0; b < buckets.count; b++) {
-        uint32_t size = next[b];
-        next[b] = total;
-        total += size;
-    }
-    for (size_t i = 0; i < count; i++) {
-        size_t to = first + next[(words[i] - min) >> shift]++;
-        sorter->spare_words[to] = words[i];
-        sorter->spare_rows[to] = rows[i];
-    }
+    buckets.are_sorted = range_bits == bits;
+    size_t shares = count < 2 * PARALLEL_MIN ? 1 : lanes_for(count / PARALLEL_MIN);
+    size_t stride = buckets.count + (shares > 1) * 2 * CACHE_LINE / sizeof(uint32_t);
+    struct dealing job = {sorter,
+                          first,
+                          count,
+                          count / shares + 1,
+                          stride,
+                          bounds.min,
+                          range_bits - bits,
+                          shares > 1 ? scratch_new(shares * stride, sizeof(uint32_t))
+                                     : buckets.starts + 1};
+    run_shares(shares, count_share, &job);
+    uint32_t total = buckets.starts[0] = 0;
+    for (size_t b = 0; b < buckets.count; b++)
+        for (uint32_t *cursor = job.cursors + b, s = 0; s < shares; s++) {
+            uint32_t size = cursor[s * stride];
+            cursor[s * stride] = total;
+            total += size;
+        }
+    run_shares(shares, deal_share, &job);
+    if (shares > 1) /* Each cursor of the last share has ended as the next bucket's start. */
+        memcpy(buckets.starts + 1, job.cursors + (shares - 1) * stride,
+               buckets.count * sizeof total);
     buckets.per_task = count < PARALLEL_MIN ? buckets.count : MAX(1, buckets.count / 64);
     if (count < PARALLEL_MIN)
         finish_buckets(&buckets, 0, 0);
@@ -101,7 +178,9 @@ static void sort_part(struct sorter *sorter, size_t first, size_t count)
 
 void sort_words(int64_t *words, uint32_t *rows, size_t count)
 {
-    if (longs_rise(words, count))
+    if (count <= INSERTION_MAX)
+        insertion_sort(words, rows, count);
+    if (count <= INSERTION_MAX || longs_rise(words, count))
         return;
     size_t mark = pool_mark();
     sort_part(&(struct sorter){words, scratch_new(count, sizeof *words), rows,
@@ -118,32 +197,61 @@ static uint32_t *row_numbers(size_t count)
     return rows;
 }
 
-static int compare_symbols(const void *x, const void *y, void *symbols)
+#define WORD_BYTES 7
+/* Texts that agree for longer than this are compared pair by pair. */
+#define PREFIX_MAX 256
+
+static int compare_texts(const void *x, const void *y, void *texts)
 {
-    const symbol_id *ids = symbols;
-    return strcmp(symbol_text(ids[*(const uint32_t *)x]), symbol_text(ids[*(const uint32_t *)y]));
+    struct cell a = ((struct cell *)texts)[*(const uint32_t *)x];
+    struct cell b = ((struct cell *)texts)[*(const uint32_t *)y];
+    return memcmp(a.items, b.items, MIN(a.count, b.count))
+               ?: (a.count > b.count) - (a.count < b.count);
 }
 
-/* The order of distinct symbols: by their first bytes as a number, and ties by the rest. */
-static uint32_t *order_of_symbols(struct value *symbols)
+/* Sorts texts that share `known` bytes by a word of their next few and of how many remain. */
+static void sort_texts(struct cell *texts, uint32_t *order, int64_t *words, size_t count,
+                       size_t known)
 {
-    size_t count = symbols->count;
-    uint32_t *order = row_numbers(count);
-    int64_t *words = scratch_new(count, sizeof *words);
+    statement_check();
+    if (known > PREFIX_MAX) {
+        qsort_r(order, count, sizeof *order, compare_texts, texts);
+        return;
+    }
     for (size_t i = 0; i < count; i++) {
-        const char *text = symbol_text(symbols->symbols[i]);
-        uint64_t prefix = 0;
-        for (int shift = 56; shift >= 0 && *text; shift -= 8)
-            prefix |= (uint64_t)(uint8_t)*text++ << shift;
-        words[i] = (int64_t)(prefix ^ (uint64_t)INT64_MIN);
+        const uint8_t *text = (const uint8_t *)texts[order[i]].items + known;
+        uint64_t word = MIN(texts[order[i]].count - known, WORD_BYTES + 1);
+        for (size_t at = 0, size = MIN(word, WORD_BYTES); at < size; at++)
+            word |= (uint64_t)text[at] << (56 - 8 * at);
+        words[i] = (int64_t)(word ^ (uint64_t)INT64_MIN);
     }
     sort_words(words, order, count);
     for (size_t first = 0, end; first < count; first = end) {
         for (end = first + 1; end < count && words[end] == words[first];)
             end++;
-        if (end - first > 1)
-            qsort_r(order + first, end - first, sizeof *order, compare_symbols, symbols->symbols);
+        if (end - first > 1 && (words[first] & 0xff) > WORD_BYTES)
+            sort_texts(texts, order + first, words + first, end - first, known + WORD_BYTES);
     }
+}
+
+/* The order of symbols or of strings. NULL for any other list. */
+static uint32_t *order_of_texts(struct value *list)
+{
+    if (list->type != TYPE_SYMBOL && list->type != TYPE_ANY)
+        return NULL;
+    struct cell *texts = scratch_new(list->count, sizeof *texts);
+    for (int64_t i = 0; i < list->count; i++) {
+        if (list->type == TYPE_SYMBOL)
+            texts[i] = (struct cell){symbol_text(list->symbols[i]), symbol_length(list->symbols[i]),
+                                     TYPE_CHAR};
+        else if (list->items[i]->type == TYPE_CHAR)
+            texts[i] = (struct cell){list->items[i]->chars, checked_rows(list->items[i]->count),
+                                     TYPE_CHAR};
+        else
+            return NULL;
+    }
+    uint32_t *order = row_numbers(list->count);
+    sort_texts(texts, order, scratch_new(list->count, sizeof(int64_t)), list->count, 0);
     return order;
 }
 
@@ -197,13 +305,11 @@ static struct value *ranks_of(struct value *list)
 {
     struct groups groups = groups_of(list);
     struct value *distinct = gather(list, groups.first_rows);
-    uint32_t *order;
-    if (distinct->type == TYPE_SYMBOL) {
-        order = order_of_symbols(distinct);
-    } else if (distinct->type == TYPE_ANY || distinct->type == TYPE_GUID) {
+    uint32_t *order = order_of_texts(distinct);
+    if (!order && (distinct->type == TYPE_ANY || distinct->type == TYPE_GUID)) {
         order = row_numbers(groups.count);
         qsort_r(order, groups.count, sizeof *order, compare_places, distinct);
-    } else {
+    } else if (!order) {
         order = order_of_rows(distinct, false);
     }
     struct value *ranks = vector_new(TYPE_LONG, groups.count);
@@ -232,6 +338,30 @@ struct value *ordered_words(struct value *list)
     return pair[0];
 }
 
+/* Puts a column's words, less `base`, above the `used` bits that are packed already. */
+struct packing {
+    int64_t *packed;
+    const int64_t *words;
+    const uint32_t *rows; /* NULL while they are in their first order. */
+    int64_t flip;
+    uint64_t base;
+    int used;
+};
+
+static void pack_range(void *context, size_t first, size_t count)
+{
+    const struct packing job = *(struct packing *)context;
+    if (!job.used && !job.rows)
+        for (size_t i = first; i < first + count; i++)
+            job.packed[i] = (int64_t)((job.words[i] ^ job.flip) - job.base);
+    else
+        for (size_t i = first; i < first + count; i++)
+            job.packed[i] =
+                (job.used ? job.packed[i] : 0) |
+                (int64_t)(((job.words[job.rows ? job.rows[i] : i] ^ job.flip) - job.base)
+                          << job.used);
+}
+
 /* Sorts by the last columns first, packing as many into one word as will fit. */
 static uint32_t *order_of_rows(struct value *list, bool descending)
 {
@@ -239,29 +369,38 @@ static uint32_t *order_of_rows(struct value *list, bool descending)
     uint32_t *rows = row_numbers(count);
     struct value *columns = list->type == VALUE_TABLE ? list->columns : list_of(list);
     size_t mark = pool_mark();
-    int64_t *packed = scratch_zeroed(count, sizeof *packed);
-    int used = 0;
+    struct packing job = {.packed = scratch_new(count, sizeof(int64_t)),
+                          .flip = descending ? -1 : 0};
     for (int64_t c = columns->count; count > 1 && c-- > 0;) {
         size_t column_mark = pool_mark();
-        const int64_t *words = ordered_words(columns->items[c])->longs;
-        struct bounds bounds = bounds_of(words, count);
+        job.words = ordered_words(columns->items[c])->longs;
+        struct bounds bounds = bounds_of_many(job.words, count);
         uint64_t range = (uint64_t)bounds.max - bounds.min;
         int bits = range ? 64 - __builtin_clzll(range) : 0;
-        if (used && used + bits > 63) {
-            sort_words(packed, rows, count);
-            memset(packed, 0, count * sizeof *packed);
-            used = 0;
+        if (job.used && job.used + bits > 63) {
+            sort_words(job.packed, rows, count);
+            job.rows = rows;
+            job.used = 0;
         }
-        int64_t flip = descending ? -1 : 0;
-        uint64_t base = bits == 64 ? 0 : descending ? ~bounds.max : bounds.min;
-        for (size_t i = 0; bits && i < count; i++)
-            packed[i] |= (int64_t)(((words[rows[i]] ^ flip) - base) << used);
-        used += bits;
+        job.base = bits == 64 ? 0 : descending ? ~bounds.max : bounds.min;
+        if (bits)
+            for_ranges(count, pack_range, &job);
+        job.used += bits;
         pool_drain(column_mark);
     }
-    sort_words(packed, rows, count);
+    if (job.used)
+        sort_words(job.packed, rows, count);
     pool_drain(mark);
     return rows;
+}
+
+static void widen_range(void *context, size_t first, size_t count)
+{
+    void **pair = context;
+    int64_t *longs = pair[0];
+    const uint32_t *rows = pair[1];
+    for (size_t i = first; i < first + count; i++)
+        longs[i] = rows[i];
 }
 
 struct value *sort_order(struct value *list, bool descending)
@@ -270,9 +409,8 @@ struct value *sort_order(struct value *list, bool descending)
         raise_error("type", "only a list or a table can be sorted, not a %s", value_kind(list));
     struct value *order = vector_new(TYPE_LONG, list->count);
     size_t mark = pool_mark();
-    const uint32_t *rows = order_of_rows(list, descending);
-    for (int64_t i = 0; i < order->count; i++)
-        order->longs[i] = rows[i];
+    for_ranges(order->count, widen_range,
+               (void *[]){order->longs, order_of_rows(list, descending)});
     pool_drain(mark);
     return order;
 }

@@ -1,5 +1,6 @@
 /* The aggregates as builtins. */
 #include <math.h>
+#include <stdatomic.h>
 
 #include "base/threads.h"
 #include "store/query/evaluate.h"
@@ -144,6 +145,75 @@ static struct bounds middle_words(const int64_t *words, size_t count, size_t ran
     }
 }
 
+#define SAMPLES ((size_t)1024)
+#define SAMPLE_MARGIN 64 /* Four standard deviations of the median's place among the samples. */
+
+/* Counts the words on either side of two that the middle should lie between, and keeps those
+ * within. */
+struct sifting {
+    const struct value *x;
+    struct bounds edges;
+    int64_t *within;
+    _Atomic size_t below_min, up_to_min, up_to_max, within_count;
+};
+
+KERNEL static void sift_range(void *context, size_t first, size_t count)
+{
+    struct sifting *job = context;
+    enum type type = job->x->type;
+    int64_t min = job->edges.min, max = job->edges.max;
+    size_t below_min = 0, up_to_min = 0, up_to_max = 0;
+    for (size_t at = first; at < first + count; at += BLOCK) {
+        int64_t buffer[BLOCK];
+        uint8_t flags[BLOCK];
+        uint32_t places[BLOCK + SELECT_SLACK];
+        size_t size = MIN(BLOCK, first + count - at);
+        const int64_t *words =
+            items_to_words(buffer, type, job->x->bytes + at * type_width(type), size);
+        for (size_t i = 0; i < size; i++) {
+            below_min += words[i] < min;
+            up_to_min += words[i] <= min;
+            up_to_max += words[i] <= max;
+        }
+        for (size_t i = 0; i < size; i++)
+            flags[i] = (words[i] > min) & (words[i] < max);
+        size = select_flagged(places, flags, 0, size);
+        gather_items(job->within + atomic_fetch_add(&job->within_count, size), words, places,
+                     sizeof *words, size);
+    }
+    job->below_min += below_min;
+    job->up_to_min += up_to_min;
+    job->up_to_max += up_to_max;
+}
+
+/* As middle_words(), in one pass over a long vector. False if the sample was misleading. */
+static bool middle_by_sample(const struct value *x, size_t rank, struct bounds *middle)
+{
+    int64_t samples[SAMPLES], items[SAMPLES];
+    uint32_t rows[SAMPLES];
+    size_t step = checked_rows(x->count) / SAMPLES;
+    for (size_t s = 0; s < SAMPLES; s++) /* Unevenly, or a period in the data could mislead. */
+        rows[s] = s * step + s * s * 40503 % step;
+    gather_items(items, x->data, rows, type_width(x->type), SAMPLES);
+    memmove(samples, items_to_words(samples, x->type, items, SAMPLES), sizeof samples);
+    sort_words(samples, rows, SAMPLES);
+    struct sifting job = {
+        .x = x,
+        .edges = {samples[SAMPLES / 2 - SAMPLE_MARGIN], samples[SAMPLES / 2 + SAMPLE_MARGIN]},
+        .within = scratch_new(x->count, sizeof(int64_t))};
+    for_ranges(x->count, sift_range, &job);
+    if (rank < job.below_min || rank + 1 >= job.up_to_max)
+        return false;
+    size_t count = job.within_count;
+    job.within[count] = job.edges.min;
+    job.within[count + 1] = job.edges.max;
+    *middle = rank + 1 < job.up_to_min ? (struct bounds){job.edges.min, job.edges.min}
+              : rank >= job.up_to_min + count
+                  ? (struct bounds){job.edges.max, job.edges.max}
+                  : middle_words(job.within, count + 2, rank + 1 - job.up_to_min);
+    return true;
+}
+
 /* As in q, nulls take part, as the lowest values. */
 static struct value *med(struct value *x)
 {
@@ -152,7 +222,11 @@ static struct value *med(struct value *x)
         raise_error("type", "med does not take a %s", value_kind(x));
     if (is_atom(x) || !x->count)
         return x->count ? convert(TYPE_FLOAT, x) : atom_null(TYPE_FLOAT);
-    struct bounds middle = middle_words(ordered_words(x)->longs, x->count, (x->count - 1) / 2);
+    struct bounds middle;
+    size_t rank = (x->count - 1) / 2;
+    if ((size_t)x->count < 32 * SAMPLES || x->count >= UINT32_MAX ||
+        !middle_by_sample(x, rank, &middle))
+        middle = middle_words(ordered_words(x)->longs, x->count, rank);
     struct value *two = vector_new(type, 2);
     words_to_items(two->data, type, (int64_t[]){middle.min, x->count % 2 ? middle.min : middle.max},
                    1, 2);
