@@ -76,7 +76,7 @@ select a:sum sym like "*1",b:sum venue like "?" from T ==> select a:sum{x like "
 select id from T where note in("ab";"";"bcd";"none") ==> select id from M where any note~\:/:("ab";"";"bcd";"none")
 select sum id,last time by note,sym,slot from T where slot>0
 select count i by note from T where id<0
-select med price,max deltas id,note by sym from T where slot<>1
+select med slot,max deltas id,note by sym from T where slot<>1
 select id from T where date=min date,i<100,slot>0 ==> select id from 100#M where slot>0
 select[7;>price]id,price from T ==> 7#`price xdesc select id,price from M
 select[-7;>price]id from T ==> select id from -7#`price xdesc M
