@@ -17,7 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -79,20 +79,22 @@ def fastest(runs: list[Callable[[], object]]) -> float:
 
 
 class Peers:
-    def __init__(self, tickd: Tickd) -> None:
-        tables = {name: tickd.answer(f"select from {name}") for name in ("bbo", "trade")}
+    """A plan is given the tables in the order of `names`. Strings among `texts` are not symbols."""
+
+    def __init__(self, tickd: Tickd, names: Sequence[str], texts: Sequence[str] = ()) -> None:
+        tables = {name: tickd.answer(f"select from {name}") for name in names}
         symbols = sorted({symbol for table in tables.values() for symbol in table["sym"].unique()})
         self.duckdb = duckdb.connect()
         self.duckdb.execute(f"set threads = {len(os.sched_getaffinity(0))}")
         self.duckdb.execute(f"create type symbol as enum ({', '.join(map(repr, symbols))})")
         self.frames: dict[str, list[pl.LazyFrame]] = {"by_time": [], "by_sym": []}
         for name, table in tables.items():
-            narrow = table.cast({"sym": pl.Enum(symbols)}).cast(
-                {pl.Int16: pl.UInt8, pl.String: pl.Categorical}
+            narrow = table.cast({"sym": pl.Enum(symbols)}).with_columns(
+                pl.col(pl.Int16).cast(pl.UInt8), pl.col(pl.String).exclude(texts).cast(pl.Categorical)
             )
-            for layout, frames in self.frames.items():
-                frame = narrow.sort(layout[3:], maintain_order=True).rechunk()
-                frames.append(frame.lazy())
+            for layout, order in ("by_time", ["date", "time"]), ("by_sym", ["sym"]):
+                frame = narrow.sort(order, maintain_order=True).rechunk()
+                self.frames[layout].append(frame.lazy())
                 self.duckdb.register("frame", frame.to_arrow())
                 self.duckdb.execute(
                     f"create schema if not exists {layout}; create table {layout}.{name} as "
@@ -218,7 +220,7 @@ def compare(db: Path, options: argparse.Namespace) -> None:
     with live_day(db, options.quotes, options.symbols) as tickd:
         chosen = [q for q in queries(rank_symbols(tickd)) if re.search(options.only, q.name)]
         print("Timing Polars and DuckDB", file=sys.stderr)
-        peers = Peers(tickd)
+        peers = Peers(tickd, ("bbo", "trade"))
         answers = [peers.answer(query) for query in chosen]
         results = [Result(query, *peers.microseconds(query)) for query in chosen]
         del peers

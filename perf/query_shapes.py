@@ -10,7 +10,7 @@ import polars as pl
 from polars import LazyFrame, col
 
 MINUTE = 60 * 10**9
-Plan = Callable[[LazyFrame, LazyFrame], LazyFrame]  # From quotes and trades.
+Plan = Callable[..., LazyFrame]  # From each table: here, quotes and trades.
 
 
 @dataclass(frozen=True)

@@ -77,8 +77,8 @@ select id from T where note in("ab";"";"bcd";"none") ==> select id from M where 
 select sum id,last time by note,sym,slot from T where slot>0
 select count i by note from T where id<0
 select med slot,max deltas id,note by sym from T where slot<>1
-select id from T where date=min date,i<100,slot>0 ==> select id from 100#M where slot>0
-select[7;>price]id,price from T ==> 7#`price xdesc select id,price from M
-select[-7;>price]id from T ==> select id from -7#`price xdesc M
+select id from T where date=min date,i<100,slot>0 ==> select id from(100 sublist select from M where date=min date)where slot>0
+select[7;>time%3]id,time from T ==> 7#`time xdesc select id,time from M
+select[-7;>time]id from T ==> select id from -7#`time xdesc M
 select[5 9;<slot]from T where id>9 ==> 9#5_`slot xasc select from M where id>9
-select id from T where price>50,slot<3,id>5,price<=100 ==> select id from M where{(x>50)&(y<3)&(z>5)&x<=100}[price;slot;id]
+select id from T where(id%10)>0.3,slot<3,id>1,(id%10)<=99.9 ==> select id from M where{(x>0.3)&(y<3)&(z>1)&x<=99.9}[id%10;slot;id]

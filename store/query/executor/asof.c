@@ -12,7 +12,7 @@
 #define GROUPS_IN_SYMBOL_MAX 32
 
 #define SEARCHES_AT_ONCE ((size_t)32)
-#define DENSE_STRIDE 32
+#define DENSE_STRIDE ((size_t)64)
 /* Fewer left rows than this have matches that stay in the cache, in whatever order they are read.
  */
 #define REORDERED_MIN (32 * BLOCK)
@@ -152,12 +152,14 @@ static void search_together(const struct stretch *stretch, size_t known, size_t 
                             const int64_t *times, size_t count, uint32_t *restrict counts)
 {
     const int64_t *right = stretch->times;
-    size_t end = advance(right, stretch->count, known, times[count - 1], stride);
-    if (end - known <=
-        count * DENSE_STRIDE) /* The next few will touch most lines of as much again. */
-        for (size_t at = end; at < MIN(stretch->count, 2 * end - known);
-             at += CACHE_LINE / sizeof *right)
-            __builtin_prefetch(right + at, 0, 2);
+    size_t end = known, total = stretch->count;
+    /* Where most lines will be touched, it is quickest to have them all arrive in order. */
+    size_t most = stride > DENSE_STRIDE * count ? 0 : MIN(total, known + 4 * DENSE_STRIDE * count);
+    for (; end + DENSE_STRIDE <= most && right[end] <= times[count - 1]; end += DENSE_STRIDE)
+        for (size_t at = 0; at < DENSE_STRIDE; at += CACHE_LINE / sizeof *right)
+            __builtin_prefetch(right + MIN(end + at + 4 * DENSE_STRIDE, total - 1));
+    if (end < total && right[end] <= times[count - 1])
+        end = advance(right, total, end, times[count - 1], most ? DENSE_STRIDE : stride);
     for (size_t i = 0; i < count; i++)
         counts[i] = known;
     for (uint32_t left = end - known + 1; left > 1; left -= left / 2)
@@ -208,7 +210,9 @@ static void search_stretch(const struct seekers *seekers, const struct stretch *
     struct match *matches = seekers->matches;
     size_t count = seekers->count, known = 0, hint = 0, found = 0;
     size_t i = right[0] == INT64_MIN ? 0 : count_at_most(times, count, right[0] - 1);
-    for (size_t stride = stretch->count; i < count;) {
+    size_t sharers = count_at_most(times + i, count - i, latest) + 1;
+    for (size_t stride = stretch->count * MIN(sharers, SEARCHES_AT_ONCE) / sharers + 1;
+         i < count;) {
         uint32_t counts[SEARCHES_AT_ONCE];
         size_t size = MIN(SEARCHES_AT_ONCE, count - i), began = known;
         search_together(stretch, known, stride, times + i, size, counts);
@@ -220,7 +224,7 @@ static void search_stretch(const struct seekers *seekers, const struct stretch *
             if ((found = at > known ? at : found))
                 offer_match(job, stretch, found - 1, &hint, &matches[i]);
         }
-        stride = (known - began) * 3 / 2 + 1;
+        stride = known - began + 1;
     }
 }
 

@@ -147,8 +147,7 @@ static void map_bytes(void *restrict out, const struct value *map, const uint8_t
 #define AHEAD_LINES 16
 #define AHEAD_ROWS ((size_t)512)
 
-/* Asks for a little of the next block, to arrive during the computing that follows. */
-static void look_ahead(struct runner *runner)
+void runner_look_ahead(struct runner *runner)
 {
     if (!runner->stream_count)
         return;
@@ -184,11 +183,21 @@ static const void *read_column(struct runner *runner, const struct step *step, v
 
 void runner_follow(struct runner *runner, const struct block_cursor *cursor)
 {
-    struct block_cursor next = *cursor;
+    const struct rows *rows = cursor->rows;
+    const struct span *span = &rows->spans[cursor->span];
+    size_t next = cursor->position + cursor->block.count,
+           within = next - rows->starts[cursor->span];
     runner_move(runner, cursor->block, cursor->position);
-    bool is_near =
-        blocks_next(&next) && !next.block.rows && next.block.piece == cursor->block.piece;
-    runner->ahead = is_near ? next.block : (struct span){0};
+    runner->ahead.count = 0;
+    if (next >= cursor->end)
+        return;
+    if (within == span->count) {
+        span++;
+        within = 0;
+    }
+    runner->ahead.first = span->first + within;
+    if (!span->rows && span->piece == cursor->block.piece)
+        runner->ahead.count = MIN(BLOCK, span->count - within);
 }
 
 /* Gives the items where they already lie, or else `out`. */
@@ -221,7 +230,7 @@ static const void *compute(struct runner *runner, const struct step *step, void 
         if (converts_freely(step->type, inputs[0]->type))
             return x;
         for (size_t at = 0; at < count; at += AHEAD_ROWS) {
-            look_ahead(runner);
+            runner_look_ahead(runner);
             convert_items(step->type, inputs[0]->type, (char *)out + at * width,
                           (const char *)x + at * type_width(inputs[0]->type),
                           MIN(AHEAD_ROWS, count - at));
@@ -230,7 +239,7 @@ static const void *compute(struct runner *runner, const struct step *step, void 
     case STEP_OPERATE:
         for (size_t at = 0, skip = 0; at < count;
              at += AHEAD_ROWS, skip = at * type_width(inputs[0]->type)) {
-            look_ahead(runner);
+            runner_look_ahead(runner);
             step->kernel((char *)out + at * width, (const char *)x + skip, (const char *)y + skip,
                          MIN(AHEAD_ROWS, count - at));
         }

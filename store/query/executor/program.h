@@ -103,6 +103,9 @@ static inline void runner_move(struct runner *runner, struct span block, size_t 
 /* Moves to the cursor's block, and notes which comes after it. */
 void runner_follow(struct runner *runner, const struct block_cursor *cursor);
 
+/* Asks for a little of the next block, to arrive during the computing that follows. */
+void runner_look_ahead(struct runner *runner);
+
 /* The step's items for the block, valid until the runner moves. */
 const void *runner_read(struct runner *runner, const struct step *step);
 void runner_write(struct runner *runner, const struct step *step, void *out);

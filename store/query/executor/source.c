@@ -358,6 +358,29 @@ void source_read_ranks(const struct source *source, const struct span *span, int
 
 #define RECENT 32
 
+/* False, having read nothing, unless the pieces come in long stretches. */
+static bool read_stretches(const struct source *source, int index, const struct span *span,
+                           char *out)
+{
+    const uint32_t *pieces = span->pieces;
+    uint32_t changes = 0;
+    for (size_t i = 1; i < span->count; i++)
+        changes += pieces[i] != pieces[i - 1];
+    if (changes > span->count / 32)
+        return false;
+    for (size_t at = 0, end; at < span->count; at = end) {
+        for (end = at + 1; end < span->count && pieces[end] == pieces[at];)
+            end++;
+        source_read(source, index,
+                    &(struct span){.count = end - at,
+                                   .piece = pieces[at],
+                                   .symbol = SYMBOL_NONE,
+                                   .rows = span->rows + at},
+                    out + at * type_width(source_type(source, index)));
+    }
+    return true;
+}
+
 /* Rows of interleaved pieces, of which few are in play at a time. */
 static NEVER_INLINE void read_mixed(const struct source *source, int index, const struct span *span,
                                     void *restrict out)
@@ -427,7 +450,8 @@ const void *source_read(const struct source *source, int index, const struct spa
     } else if (index == source->symbol_column && span->symbol != SYMBOL_NONE) {
         fill_items(buffer, &span->symbol, sizeof span->symbol, span->count);
     } else if (span->pieces) {
-        read_mixed(source, index, span, buffer);
+        if (!read_stretches(source, index, span, buffer))
+            read_mixed(source, index, span, buffer);
     } else if (index != source->symbol_column || slice->index != INDEX_PARTED ||
                !read_runs(slice, span, buffer)) {
         struct column column = column_of(source, span->piece, index, span);

@@ -8,6 +8,8 @@
 
 /* Runs of equal keys that are shorter than this, on average, go row by row. */
 #define RUN_MIN 6
+/* Between two requests for the next block. */
+#define SCATTER_ROWS ((size_t)128)
 /* Past this many rows, a scan gives back the pages of each partition as it leaves it. */
 #define RESIDENT_ROWS_MAX (32 * MIB)
 
@@ -264,6 +266,7 @@ static void fold_runs(const struct pass *pass, struct lane *lane, const uint32_t
         const struct reducer *reducer = measure->aggregate.reducer;
         const int64_t *x = runner_read(lane->runner, measure->x);
         const int64_t *y = runner_read(lane->runner, measure->y);
+        runner_look_ahead(lane->runner);
         for (size_t r = 0; r < runs; r++)
             reducer->fold((char *)lane->states[m].data + groups[r] * reducer->size, x + heads[r],
                           y + heads[r], heads[r + 1] - heads[r]);
@@ -284,10 +287,15 @@ static void scatter_rows(const struct pass *pass, struct lane *lane)
             offer_ends(pass, lane, is_last, NULL, count, groups);
     for (size_t m = 0; m < pass->summary->measure_count; m++) {
         const struct measure *measure = &pass->summary->measures[m];
-        if (measure->kind == MEASURE_REDUCE)
-            measure->aggregate.reducer->scatter(lane->states[m].data, groups,
-                                                runner_read(lane->runner, measure->x),
-                                                runner_read(lane->runner, measure->y), count);
+        if (measure->kind != MEASURE_REDUCE)
+            continue;
+        const int64_t *x = runner_read(lane->runner, measure->x);
+        const int64_t *y = runner_read(lane->runner, measure->y);
+        for (size_t at = 0; at < count; at += SCATTER_ROWS) {
+            runner_look_ahead(lane->runner);
+            measure->aggregate.reducer->scatter(lane->states[m].data, groups + at, x + at, y + at,
+                                                MIN(SCATTER_ROWS, count - at));
+        }
     }
 }
 

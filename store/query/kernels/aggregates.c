@@ -107,11 +107,7 @@ ALWAYS_INLINE void add_row(enum shape shape, double *state, double x, double y)
         ADD_TERMS(pair, 0, (shape == TOTAL ? (pair){1, x} : (pair){x, x * y}), );
         return;
     }
-    floats ones = {1, 1, 1, 1}, xs = {x, x, x, x}, ys = {y, y, y, y};
-    floats left = __builtin_shufflevector(ones, xs, 0, 5, 6, 3);
-    floats right = __builtin_shufflevector(ones, ys, 0, 1, 6, 7);
-    floats terms = left * right, less = -terms;
-    ADD_TERMS(floats, SUM_ONE, terms, +LANE_FMA(left, right, less));
+    ADD_TERMS(floats, SUM_ONE, ((floats){1, x, x * y, y}), +(floats){0, 0, fma(x, y, -(x * y)), 0});
     if (shape == PAIRED)
         ADD_TERMS(pair, SUM_XX, ((pair){x * x, y * y}),
                   +(pair){fma(x, x, -(x * x)), fma(y, y, -(y * y))});

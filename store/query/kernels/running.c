@@ -107,15 +107,29 @@ ALWAYS_INLINE void slide(const struct sliding *job, enum moving kind, size_t fir
 
 #define NARROW 32
 
+/* Adds to each sum, in order, the `width - 1` items after its own. */
+ALWAYS_INLINE void add_following(double *restrict sums, const double *restrict items, size_t width,
+                                 size_t count)
+{
+    const double *x = items + 1;
+    for (; x + 4 <= items + width; x += 4)
+        for (size_t i = 0; i < count; i++)
+            sums[i] = sums[i] + x[i] + x[i + 1] + x[i + 2] + x[i + 3];
+    for (; x < items + width; x++)
+        for (size_t i = 0; i < count; i++)
+            sums[i] += x[i];
+}
+
 /* A narrow window is quicker summed afresh, several at once, than kept up to date. */
 KERNEL static void sum_windows(const struct sliding *job, size_t first, size_t count)
 {
-    double items[BLOCK + NARROW] = {0}, known[BLOCK + NARROW] = {0}, counts[BLOCK];
+    double items[BLOCK + NARROW], known[BLOCK + NARROW], counts[BLOCK];
     size_t width = job->width, lead = MIN(first, width - 1), pad = width - 1 - lead;
     const double *restrict x = job->x + first - lead;
     double *restrict out = job->out + first;
     int64_t nulls = pad;
-
+    memset(items, 0, pad * sizeof *items);
+    memset(known, 0, pad * sizeof *known);
     for (size_t i = 0; i < lead + count; i++) {
         bool is_null = isunordered(x[i], x[i]);
         items[pad + i] = is_null ? 0 : x[i];
@@ -126,12 +140,9 @@ KERNEL static void sum_windows(const struct sliding *job, size_t first, size_t c
         out[i] = items[i];
         counts[i] = nulls ? known[i] : (double)width;
     }
-    for (size_t back = 1; back < width; back++)
-        for (size_t i = 0; i < count; i++)
-            out[i] += items[i + back];
-    for (size_t back = 1; nulls && back < width; back++)
-        for (size_t i = 0; i < count; i++)
-            counts[i] += known[i + back];
+    add_following(out, items, width, count);
+    if (nulls)
+        add_following(counts, known, width, count);
     if (job->kind == MOVING_AVG)
         for (size_t i = 0; i < count; i++)
             out[i] /= counts[i];
