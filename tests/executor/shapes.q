@@ -82,3 +82,8 @@ select[7;>time%3]id,time from T ==> 7#`time xdesc select id,time from M
 select[-7;>time]id from T ==> select id from -7#`time xdesc M
 select[5 9;<slot]from T where id>9 ==> 9#5_`slot xasc select from M where id>9
 select id from T where(id%10)>0.3,slot<3,id>1,(id%10)<=99.9 ==> select id from M where{(x>0.3)&(y<3)&(z>1)&x<=99.9}[id%10;slot;id]
+{med each(x;x mod 2;x mod 3;1_x%7;0N,-1_x)}(7919*til 40000)mod 30011 ==> {{avg asc[x]floor .5*count[x]-1 0}each(x;x mod 2;x mod 3;1_x%7;-1,-1_x)}(7919*til 40000)mod 30011
+{o:iasc x;(all 0<=1_deltas o+1000000*x o;count distinct o;raze[value group x mod 5]~iasc(distinct x mod 5)?x mod 5)}(7919*til 150000)mod 100003 ==> (1b;150000;1b)
+asc{(x#"a"),/:("";"b";"ab")}[300],("aaaaaaa";"aaaaaaaa";"aaaaaaab";"";enlist"b") ==> ("";"aaaaaaa";"aaaaaaaa";300#"a";(301#"a"),"b";(300#"a"),"b";"aaaaaaab";enlist"b")
+count distinct((1 2;(3 4;5 6;7 8));((1 2;3 4);(5 6;7 8));sum;avg;sum;avg) ==> 4
+{(count x;sum x`n;max x`n)}0!select n:count i by k from([]k:7919*(til 140000)mod 70000) ==> 70000 140000 2
