@@ -243,16 +243,23 @@ int64_t day_next_cut(const struct day *day)
                : INT64_MIN;
 }
 
+static void publish_new(void *day, struct value *rows)
+{
+    day_publish(day, rows, ((struct day *)day)->published);
+}
+
 static void close_before(struct day *day, int64_t cut)
 {
-    struct value *published = day->published, *closed = published;
+    struct value *published = day->published;
     if (published->count) {
         struct value *times = published->columns->items[COLUMN_TIME];
         struct value *is_closed = operate(OP_BELOW, times, atom_integer(times->type, cut));
-        closed = gather(published, where(is_closed));
+        struct value *closed = gather(published, where(is_closed));
         day_keep(&day->published, gather(published, where(operate(OP_NOT, is_closed, is_closed))));
+        day_publish(day, working_close(day->working, cut), closed);
+    } else {
+        working_close_in_pieces(day->working, cut, publish_new, day);
     }
-    day_publish(day, working_close(day->working, cut), closed);
     day->cut = cut;
     day->has_news &= cut <= day->time_max;
 }

@@ -421,19 +421,25 @@ struct value *fold_groups_before(const struct fold *fold, int64_t time)
     return groups;
 }
 
-static struct value *key_column(const struct fold *fold, size_t key)
+static struct value *key_column(const struct fold *fold, size_t key, const struct value *groups)
 {
-    struct value *column = vector_new(fold->plan->key_types[key], fold->grouper.count);
-    if (column->count)
-        words_to_items(column->data, column->type, (const int64_t *)fold->grouper.words.data + key,
-                       fold->grouper.width, column->count);
+    const int64_t *all = (const int64_t *)fold->grouper.words.data;
+    struct value *column = vector_new(fold->plan->key_types[key], groups->count);
+    int64_t words[BLOCK];
+    for (size_t at = 0; at < (size_t)groups->count; at += BLOCK) {
+        size_t count = MIN(BLOCK, groups->count - at);
+        for (size_t i = 0; i < count; i++)
+            words[i] = all[groups->longs[at + i] * fold->grouper.width + key];
+        words_to_items(column->bytes + at * type_width(column->type), column->type, words, 1,
+                       count);
+    }
     return column;
 }
 
 struct value *fold_groups_of(const struct fold *fold, struct value *symbols)
 {
     size_t key = find(fold->plan->key_names, enlist(atom_symbol(symbol_of("sym"))))->longs[0];
-    return where(call2("in", key_column(fold, key), symbols));
+    return where(call2("in", key_column(fold, key, range(0, fold->grouper.count)), symbols));
 }
 
 static struct value *measure_answers(const struct measure *measure, const uint8_t *states,
@@ -466,7 +472,7 @@ struct value *fold_answer(const struct fold *fold, struct value *groups)
     size_t mark = pool_mark();
     struct value *keys = list_new(plan->key_names->count), *values = list_new(plan->columns.count);
     for (int64_t k = 0; k < keys->count; k++)
-        list_set(keys, k, gather(key_column(fold, k), groups));
+        list_set(keys, k, key_column(fold, k, groups));
     for (size_t m = 0; m < plan->measure_count; m++)
         if (plan->measures[m].call)
             plan->measures[m].answer->value =

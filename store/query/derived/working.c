@@ -8,6 +8,8 @@
 #include "store/query/lists.h"
 #include "store/query/tables.h"
 
+#define PIECE_GROUPS 512
+
 struct held {
     struct fold *fold;
     GPtrArray *tables; /* A buffer's rows, as they came. */
@@ -280,6 +282,25 @@ struct value *working_close(struct working *working, int64_t cut)
     struct value *rows = answer(working, cut);
     working->from = cut == INT64_MAX ? working->from : MAX(working->from, cut);
     return pool_keep(mark, rows);
+}
+
+void working_close_in_pieces(struct working *working, int64_t cut,
+                             void (*send)(void *context, struct value *rows), void *context)
+{
+    const struct plan *plan = working->plan;
+    struct fold *fold = working->held[0].fold;
+    /* Several bars have to be sorted by time. */
+    if (plan->input_count > 1 || !fold || plan->sorts ||
+        (uint64_t)cut - working->from > (uint64_t)plan->width)
+        return send(context, working_close(working, cut));
+    struct value *groups = fold_groups_before(fold, cut);
+    for (size_t at = 0, mark = pool_mark(); at < (size_t)groups->count;
+         at += PIECE_GROUPS, pool_drain(mark)) {
+        offer_groups(working, 0, value_slice(groups, at, MIN(PIECE_GROUPS, groups->count - at)));
+        send(context, answer(working, cut));
+    }
+    fold_drop(fold, groups);
+    working->from = MAX(working->from, cut);
 }
 
 struct value *working_peek(struct working *working, int64_t now)

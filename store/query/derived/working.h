@@ -25,6 +25,10 @@ void working_forget(struct working *working, struct value *symbols);
 
 /* The answer for all before `cut`, which lies between bars. That is then no longer held. */
 struct value *working_close(struct working *working, int64_t cut);
+/* The same in pieces, where the plan allows, so that the first is on its way while the rest are
+ * worked out. */
+void working_close_in_pieces(struct working *working, int64_t cut,
+                             void (*send)(void *context, struct value *rows), void *context);
 /* The answer for all the groups. `now` is the `time` of a query that gives none. */
 struct value *working_peek(struct working *working, int64_t now);
 
