@@ -281,8 +281,13 @@ size_t function_rank(struct value *function)
 
 static struct value *apply_data(struct value *data, struct value **arguments, size_t count)
 {
-    if (data->type == -TYPE_SYMBOL)
+    bool is_name = data->type == -TYPE_SYMBOL;
+    if (is_name)
         data = global_get(data->symbols[0]);
+    if (is_name && data->type == VALUE_DICT && is_atom(arguments[0])) { /* `. `trade */
+        data = stored_attach(index_at(data, arguments[0]));
+        return count == 1 ? data : index_at_depth(data, arguments + 1, count - 1);
+    }
     const struct session_options *options = evaluation.run ? &evaluation.run->session->options : 0;
     if (is_atom(data) && is_whole(data) && count == 1 && options && options->write_to_handle) {
         need_own_thread("a handle");

@@ -74,12 +74,15 @@ static struct value *stored_table_call(struct value *name, struct value *unused)
     return global_get(as_symbols(name, "a table's name")->count ? name->symbols[0] : SYMBOL_NULL);
 }
 
+static struct value *detached(symbol_id name)
+{
+    return value_wrap(VALUE_PROJECTION, NULL,
+                      list_of(builtin_named(".Q.stored"), atom_symbol(name)));
+}
+
 struct value *stored_detach(struct value *value)
 {
-    if (value->type != VALUE_STORED)
-        return value;
-    struct value *name = atom_symbol(symbol_of(value->stored->def->name));
-    return value_wrap(VALUE_PROJECTION, NULL, list_of(builtin_named(".Q.stored"), name));
+    return value->type == VALUE_STORED ? detached(symbol_of(value->stored->def->name)) : value;
 }
 
 struct value *stored_attach(struct value *value)
@@ -104,6 +107,14 @@ struct value *stored_names(void)
         if (may_read(snapshot->table_names[t]))
             names->symbols[names->count++] = symbol_of(snapshot->table_names[t]);
     return names;
+}
+
+struct value *stored_by_name(void)
+{
+    struct value *names = stored_names(), *tables = list_new(names->count);
+    for (int64_t t = 0; t < names->count; t++)
+        list_set(tables, t, detached(names->symbols[t]));
+    return dict_new(names, tables);
 }
 
 /* NULL unless it is a stored table that has partitions. */

@@ -408,7 +408,7 @@ static struct value *call_dot(const struct builtin *self, struct value **argumen
     struct value *items = as_general_list(path);
     struct value **indexes = scratch_new(items->count, sizeof *indexes);
     for (int64_t i = 0; i < items->count; i++)
-        indexes[i] = items->items[i];
+        indexes[i] = count == 2 ? stored_attach(items->items[i]) : items->items[i];
     return amend_or_trap(arguments, count, indexes, items->count);
 }
 

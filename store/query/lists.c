@@ -114,8 +114,13 @@ struct value *null_item(struct value *list)
 
 struct value *find_items(struct value *list, struct value *items)
 {
-    if (list->type == VALUE_TABLE && items->type == VALUE_TABLE)
-        return find(list, table_in_order(items, list->names));
+    if (list->type == VALUE_TABLE && items->type == VALUE_TABLE) {
+        items = table_in_order(items, list->names);
+        struct value *places = list->names->count == 1
+                                   ? find_again(list->columns->items[0], items->columns->items[0])
+                                   : NULL;
+        return places ? places : find(list, items);
+    }
     if (!list->count || !items->count)
         return take(items->count, atom_long(list->count));
     struct value *places = find_again(list, items);

@@ -190,6 +190,8 @@ struct value *global_find(symbol_id name, symbol_id context)
         return value;
     if ((value = shadowable_named(name)))
         return value->builtin->flags & NILADIC ? apply1(value, &generic_null) : value;
+    if (strcmp(text, ".") == 0)
+        return join(stored_by_name(), namespace_named(text));
     if (text[0] == '.' || !text[0])
         return strcmp(text, ".z.s") == 0 ? NULL : namespace_named(text);
     bool is_partition = strcmp(text, "date") == 0 || strcmp(text, "month") == 0;

@@ -81,6 +81,8 @@ _Noreturn void raise_unknown_name(const struct scope *scope, symbol_id name);
 
 /* Symbols: the stored tables that the session may read. */
 struct value *stored_names(void);
+/* A dictionary of them, detached. */
+struct value *stored_by_name(void);
 /* Every partition of the tables that are partitioned by `column`, or by anything if it is NULL.
  * NULL if there is no such table. */
 struct value *stored_partitions(const char *column);

@@ -38,3 +38,7 @@ select from trades ==> 'trades did you mean trade?
 selectFunc["trade";2024.01.02;2024.01.02;("AAA";"BBB")] ==> select from trade where date=2024.01.02,sym<>`CCC
 aj[`sym`time;select from trade where date=2024.01.01;bbo] ==> aj[`sym`date`time;select from trade where date=2024.01.01;bbo]
 aj[`sym`time;trade;`bbo] ==> aj[`sym`date`time;trade;bbo]
+/ As tools list a server's contents
+(`h in key`.;count`. `h;`.[`h;`z]) ==> (1b;3;1 2 9)
+.'[{(y;type x;.Q.qp x;sum .Q.pn y)};flip(`.[`gaps`h];`gaps`h)] ==> ((`gaps;98h;1b;2);(`h;98h;1b;3))
+(`h in system"v";`h in system"f";`pn in key`.Q) ==> 101b
