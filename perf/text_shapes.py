@@ -116,7 +116,7 @@ def by_duckdb(session: duckdb.DuckDBPyConnection, source: str, out: Path, kind: 
 def time_shape(shape: Shape, folder: Path) -> None:
     files, db, out = write_files(shape, folder), folder / "db", folder / "out"
     is_dated = shape.rows["time"].dt.date().n_unique() > 1
-    session, source = duckdb.connect(), f"'{folder}/*.csv*'"
+    session, source = duckdb.connect(), f"read_csv('{folder}/*.csv*')"
     load = ["load", "--schema", folder / "sym.q", *files, "--db"]
     compare(
         f"{shape.name}: load",

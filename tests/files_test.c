@@ -157,6 +157,37 @@ static void exported_csv_is_data_and_loads_back_to_the_same_rows(void **state)
     assert_string_equal(read_file("out/t/t-2026-07-13.csv"), text);
 }
 
+static void a_query_s_csv_loads_back_in_every_type(void **state)
+{
+    write_file("sym.q", "t:flip `time`sym`b`g`x`h`y`j`e`f`c`p`m`d`z`n`u`v`ms`note!"
+                        "\"psbgxhijefcpmdznuvt*\"$\\:()");
+    const char *text =
+        "date,time,sym,b,g,x,h,y,j,e,f,c,p,m,d,z,n,u,v,ms,note\n"
+        "2026-07-13,2026-07-13T14:00:00.000000001,NA,1,00000000-0000-0000-0000-000000000001,0e,"
+        "32767,"
+        "-7,9223372036854775807,3.4028235e+38,5e-324,\"\"\"\",inf,0001-01,-inf,"
+        "9999-12-31T23:59:59.999,-106751D23:00:00.000000000,-999:59,100:00:00,-00:00:00.001,NaN\n"
+        "2026-07-13,2026-07-13T14:00:00.000000002,END,0,,00,,,,-0,-0.30000000000000004,,,,,,,,,,\n";
+    write_file("t.csv", text);
+    run_ok("tickctl load --db db --schema sym.q t.csv");
+    assert_string_equal(query("db", "select from t"), text);
+    assert_contains(run_ok("tickctl diff db db"), "the same: 2 rows");
+}
+
+/* More than are synced one by one. */
+static void many_dates_are_loaded_and_exported_whole(void **state)
+{
+    write_file("sym.q", "t:([] time:`timespan$(); sym:`symbol$(); n:`long$())");
+    run_ok("(echo date,time,sym,n; for d in $(seq 10 30); do "
+           "echo 2026-07-$d,0D09:30:00.000000000,A,$d; done) >t.csv");
+    run_ok("tickctl load --db db --schema sym.q t.csv && tickctl eod --db db --date 2026-07-11");
+    run_ok("for f in csv tplog parquet; do tickctl export --db db --format $f --out $f; done");
+    assert_string_equal(run_ok("find csv tplog parquet -type f -not -name '.*' | wc -l"), "63\n");
+    assert_string_equal(run_ok("tail -qn1 csv/t/*"), strchr(read_file("t.csv"), '\n') + 1);
+    run_ok("tickctl load --db back --schema sym.q tplog/*");
+    assert_string_equal(query("back", "select from t"), read_file("t.csv"));
+}
+
 static void a_stored_date_column_is_exported_once(void **state)
 {
     const char *text = "time,sym,date\n0D09:30:00.000000000,A,2026-07-13\n";
@@ -261,6 +292,8 @@ int main(void)
         scratch_test(files_that_overlap_add_only_what_is_missing),
         scratch_test(equal_rows_are_kept_within_a_file_and_questioned_among_different_ones),
         scratch_test(exported_csv_is_data_and_loads_back_to_the_same_rows),
+        scratch_test(a_query_s_csv_loads_back_in_every_type),
+        scratch_test(many_dates_are_loaded_and_exported_whole),
         scratch_test(a_stored_date_column_is_exported_once),
         scratch_test(every_tier_exports_the_rows_that_a_query_sees),
         scratch_test(a_stored_day_replays_in_time_order_and_only_once),

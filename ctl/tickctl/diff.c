@@ -202,16 +202,20 @@ static struct value *count_symbols(struct diff *diff, struct side *side)
 {
     if (!side->columns)
         return compute(diff, "{([]sym:0#`;n:0#0)}", &generic_null);
-    return side->is_dated ? ask(side, "{0!select n:count i by sym from x where date=y}",
-                                diff->table, diff->date)
-                          : ask(side, "{0!select n:count i by sym from x}", diff->table);
+    /* A column would hide a parameter of the same name, such as y. */
+    return side->is_dated
+               ? ask(side, "{[t;day__] 0!select n:count i by sym from t where date=day__}",
+                     diff->table, diff->date)
+               : ask(side, "{0!select n:count i by sym from x}", diff->table);
 }
 
 static struct value *fetch(struct diff *diff, struct side *side, struct value *symbols)
 {
-    return side->is_dated ? ask(side, "{select from x where date=y,sym in z}", diff->table,
-                                diff->date, symbols)
-                          : ask(side, "{0!select from x where sym in y}", diff->table, symbols);
+    return side->is_dated
+               ? ask(side, "{[t;day__;syms__] select from t where date=day__,sym in syms__}",
+                     diff->table, diff->date, symbols)
+               : ask(side, "{[t;syms__] 0!select from t where sym in syms__}", diff->table,
+                     symbols);
 }
 
 static void compare_symbols(struct diff *diff, struct value *symbols)
@@ -253,7 +257,9 @@ static struct value *list_dates(struct diff *diff)
         if (side->is_dated)
             dates = compute(
                 diff, "{asc distinct x,`date$y}", dates,
-                ask(side, "{(0!select n:count i by date from x where date within y)`date}",
+                ask(side,
+                    "{[t;days__] (0!select n:count i by date from t where date within "
+                    "days__)`date}",
                     diff->table,
                     vector_from(TYPE_DATE, (int32_t[]){diff->first_date, diff->last_date}, 2)));
     }
