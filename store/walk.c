@@ -232,6 +232,7 @@ static bool deal_batch(struct walk *w, struct batch *batch, struct error *err)
     return true;
 }
 
+/* Lists of symbols go to `items` now. The others keep their address for gather_items(). */
 static void gather_lists(const struct column *from, struct span span, struct list_cell *cells,
                          GString *items)
 {
@@ -239,12 +240,36 @@ static void gather_lists(const struct column *from, struct span span, struct lis
         struct list_cell cell = {.type = TYPE_CHAR};
         if (from->form != FORM_ABSENT)
             cell = ((const struct list_cell *)from->data)[span.first + i];
-        size_t start = items->len, size = cell.count * type_width(abs(cell.type));
+        bool has_symbols = abs(cell.type) == TYPE_SYMBOL;
+        cells[i] = (struct list_cell){
+            has_symbols ? items->len : (uintptr_t)from->items + cell.offset, cell.count, cell.type};
+        for (size_t k = 0; has_symbols && k < cell.count; k++) {
+            symbol_id id = column_symbol(from, load_u32(from->items + cell.offset + k * sizeof id));
+            g_string_append_len(items, (const char *)&id, sizeof id);
+        }
+    }
+}
+
+static size_t bytes_to_gather(struct list_cell cell)
+{
+    return abs(cell.type) == TYPE_SYMBOL ? 0 : cell.count * type_width(abs(cell.type));
+}
+
+/* Each list is a cache miss, so later ones are fetched ahead. */
+static void gather_items(struct list_cell *cells, size_t count, GString *items)
+{
+    size_t at = items->len, total = at;
+    for (size_t i = 0; i < count; i++)
+        total += bytes_to_gather(cells[i]);
+    g_string_set_size(items, total);
+    for (size_t i = 0; i < count; i++) {
+        __builtin_prefetch((const void *)cells[MIN(i + 16, count - 1)].offset);
+        size_t size = bytes_to_gather(cells[i]);
         if (size)
-            g_string_append_len(items, (const char *)from->items + cell.offset, size);
-        for (size_t at = start; abs(cell.type) == TYPE_SYMBOL && at < items->len; at += 4)
-            store_u32(items->str + at, column_symbol(from, load_u32(items->str + at)));
-        cells[i] = (struct list_cell){start, cell.count, cell.type};
+            memcpy(items->str + at, (const void *)cells[i].offset, size);
+        if (abs(cells[i].type) != TYPE_SYMBOL)
+            cells[i].offset = at;
+        at += size;
     }
 }
 
@@ -323,6 +348,8 @@ static bool gather_column(void *context, size_t index, size_t lane)
         }
         to += span.count * width;
     }
+    if (def->is_list)
+        gather_items(g->data, (to - (uint8_t *)g->data) / width, g->items);
     w->columns[index] = (struct column){
         .form = def->is_list               ? FORM_LISTS
                 : def->type == TYPE_SYMBOL ? FORM_CODES32

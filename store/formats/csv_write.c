@@ -1,18 +1,23 @@
 #include "store/formats/csv_write.h"
 
+#include <errno.h>
+
 #include "base/threads.h"
 #include "store/formats/csv_field.h"
 #include "store/formats/list_text.h"
 
-enum { TASK_ROWS = 4096, TASKS = THREADS_MAX };
+enum { TASK_CELLS = 16384, TASKS_PER_THREAD = 8, TASKS = TASKS_PER_THREAD * THREADS_MAX };
 
 struct csv_writer {
     const struct table_def *table;
     char *prefix;
     FILE *out;
     const struct batch *batch;
-    size_t done; /* Rows of the batch. */
-    GString *texts[TASKS];
+    size_t done, task_rows; /* Rows of the batch. */
+    /* One round of texts is written while the next is spelled. */
+    GString *texts[2][TASKS];
+    size_t round, unwritten;
+    int failure; /* An errno. */
 };
 
 static void append_text(GString *out, const char *text, size_t length)
@@ -30,10 +35,9 @@ struct csv_writer *csv_writer_new(const struct table_def *table, const struct ta
         .table = table,
         .prefix = prefix_name ? g_strconcat(prefix_value, ",", NULL) : g_strdup(""),
         .out = out,
+        .task_rows = TASK_CELLS / table->column_count + 1,
     };
-    for (size_t i = 0; i < TASKS; i++)
-        w->texts[i] = g_string_new(NULL);
-    GString *header = w->texts[0];
+    g_autoptr(GString) header = g_string_new(NULL);
     if (prefix_name)
         g_string_printf(header, "%s,", prefix_name);
     for (size_t i = 0; i < table->column_count; i++) {
@@ -53,8 +57,9 @@ void csv_writer_free(struct csv_writer *w)
 {
     if (!w)
         return;
-    for (size_t i = 0; i < TASKS; i++)
-        g_string_free(w->texts[i], true);
+    for (size_t i = 0; i < 2 * TASKS; i++)
+        if (w->texts[i % 2][i / 2])
+            g_string_free(w->texts[i % 2][i / 2], true);
     g_free(w->prefix);
     g_free(w);
 }
@@ -68,15 +73,12 @@ ALWAYS_INLINE char *room(GString *out, char *at, size_t size)
     return out->str + used;
 }
 
-static bool spell_rows(void *context, size_t task, size_t lane)
+static void spell_rows(const struct csv_writer *w, size_t task, GString *out)
 {
-    (void)lane;
-    const struct csv_writer *w = context;
-    size_t first = w->done + task * TASK_ROWS, end = MIN(first + TASK_ROWS, w->batch->rows);
+    size_t first = w->done + task * w->task_rows, end = MIN(first + w->task_rows, w->batch->rows);
     size_t prefix_length = strlen(w->prefix), count = w->table->column_count;
     size_t atoms_room = prefix_length + (count + 1) * (ATOM_TEXT_MAX + 1);
     g_autoptr(GString) list = g_string_new(NULL);
-    GString *out = w->texts[task];
     char *at = out->str;
     for (size_t row = w->batch->first + first; row < w->batch->first + end; row++) {
         at = mempcpy(room(out, at, atoms_room), w->prefix, prefix_length);
@@ -109,18 +111,41 @@ static bool spell_rows(void *context, size_t task, size_t lane)
         at[-1] = '\n';
     }
     g_string_truncate(out, at - out->str);
+}
+
+static bool write_last_round(struct csv_writer *w)
+{
+    GString **texts = w->texts[(w->round + 1) % 2];
+    for (size_t i = 0; !w->failure && i < w->unwritten; i++)
+        if (fwrite(texts[i]->str, 1, texts[i]->len, w->out) != texts[i]->len)
+            w->failure = errno ?: EIO;
+    return !w->failure;
+}
+
+static bool write_or_spell(void *context, size_t task, size_t lane)
+{
+    (void)lane;
+    struct csv_writer *w = context;
+    if (task == 0)
+        return write_last_round(w);
+    GString **text = &w->texts[w->round % 2][task - 1];
+    spell_rows(w, task - 1, *text = *text ?: g_string_new(NULL));
     return true;
 }
 
 bool csv_writer_add(struct csv_writer *w, const struct batch *batch, struct error *err)
 {
     w->batch = batch;
-    for (w->done = 0; w->done < batch->rows; w->done += TASKS * TASK_ROWS) {
-        size_t tasks = MIN((batch->rows - w->done + TASK_ROWS - 1) / TASK_ROWS, TASKS);
-        threads_run(tasks, spell_rows, w);
-        for (size_t i = 0; i < tasks; i++)
-            if (fwrite(w->texts[i]->str, 1, w->texts[i]->len, w->out) != w->texts[i]->len)
-                return error_system(err, "cannot write CSV");
+    w->unwritten = 0;
+    for (w->done = 0; !w->failure && w->done < batch->rows; w->round++) {
+        size_t tasks = MIN((batch->rows - w->done + w->task_rows - 1) / w->task_rows,
+                           TASKS_PER_THREAD * threads_count());
+        threads_run(1 + tasks, write_or_spell, w);
+        w->unwritten = tasks;
+        w->done += tasks * w->task_rows;
     }
-    return true;
+    if (write_last_round(w))
+        return true;
+    errno = w->failure;
+    return error_system(err, "cannot write CSV");
 }

@@ -114,10 +114,12 @@ void parquet_extract(struct parquet_encoder *e, const uint8_t *data, size_t coun
 
 static bool is_plain_ascii(const char *text, size_t length)
 {
-    uint8_t any = 0;
-    for (size_t i = 0; i < length; i++)
-        any |= text[i];
-    return any < 0x80;
+    uint64_t any = length < 8 ? 0 : load_u64(text + length - 8);
+    for (size_t i = 0; i + 8 < length; i += 8)
+        any |= load_u64(text + i);
+    for (size_t i = 0; length < 8 && i < length; i++)
+        any |= (uint8_t)text[i];
+    return !(any & UINT64_C(0x8080808080808080));
 }
 
 /* Readers refuse a file with a string that is not UTF-8. */
@@ -158,9 +160,36 @@ static void append_value(struct parquet_encoder *e, GString *out, int64_t key)
     }
 }
 
+/* The usual strings, all at once. False, with nothing added, if any is not ASCII text. */
+static bool append_ascii_cells(struct parquet_encoder *e, const int64_t *keys, size_t count)
+{
+    size_t start = e->page->len, size = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct list_cell *cell = (void *)keys[i];
+        if (cell->count && cell->type != TYPE_CHAR)
+            return false;
+        size += sizeof cell->count + cell->count;
+    }
+    char *to = g_string_set_size(e->page, start + size)->str + start;
+    bool is_ascii = true;
+    for (size_t i = 0; is_ascii && i < count; i++) {
+        const struct list_cell *cell = (void *)keys[i];
+        to = mempcpy(to, &cell->count, sizeof cell->count);
+        if (!cell->count)
+            continue;
+        const char *text = (const char *)e->column->items + cell->offset;
+        to = mempcpy(to, text, cell->count);
+        is_ascii = is_plain_ascii(text, cell->count);
+    }
+    g_string_truncate(e->page, is_ascii ? start + size : start);
+    return is_ascii;
+}
+
 void parquet_append_plain(struct parquet_encoder *e, const int64_t *keys, size_t count)
 {
     GString *out = e->page;
+    if (e->def->is_list && !parquet_is_nested(e->def) && append_ascii_cells(e, keys, count))
+        return;
     if (e->physical == PARQUET_INT64 || e->physical == PARQUET_DOUBLE) {
         g_string_append_len(out, (const char *)keys, count * sizeof *keys);
     } else if (e->physical == PARQUET_BOOLEAN) {
@@ -172,6 +201,8 @@ void parquet_append_plain(struct parquet_encoder *e, const int64_t *keys, size_t
         }
     } else if (e->physical == PARQUET_BYTE_ARRAY) {
         for (size_t i = 0; i < count; i++) {
+            if (e->def->type == TYPE_SYMBOL)
+                __builtin_prefetch(symbol_text(keys[MIN(i + 16, count - 1)]));
             size_t start = begin_length(out);
             append_value(e, out, keys[i]);
             end_length(out, start);

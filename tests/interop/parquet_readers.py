@@ -143,12 +143,38 @@ def by_pyspark(path):
     return rows, table.filter("sym >= 'a' and e < -1").count()
 
 
+def check_edges(tickctl, folder):
+    """Statistics with NaNs, zeros and infinities, text that is not UTF-8, and no rows."""
+    import duckdb
+    import polars as pl
+    import pyarrow.parquet as pq
+
+    def result(query):
+        command = [tickctl, "query", "--db", f"{folder}/db", "--format", "parquet", query]
+        with open(path := f"{folder}/result.parquet", "wb") as file:
+            subprocess.run(command, stdout=file, stderr=subprocess.DEVNULL, check=True)
+        rows = pq.read_table(path).to_pylist()
+        assert rows == pl.read_parquet(path).to_dicts()
+        assert rows == duckdb.sql(f"from '{path}'").to_arrow_table().to_pylist()
+        return rows, pq.read_metadata(path)
+
+    rows, footer = result('([] zero:0 0n; wide:-0w 0w; none:2#0n; s:("caf\\351"; "a\\000b"))')
+    assert [row["s"] for row in rows] == ["caf\ufffd", "a\0b"]
+    zero, wide, none = (footer.row_group(0).column(i).statistics for i in range(3))
+    assert repr((zero.min, zero.max, zero.null_count, wide.min, wide.max)) == "(-0.0, 0.0, 1, -inf, inf)"
+    assert not none.has_min_max and none.null_count == 2
+    rows, footer = result("select time, sym from every where i < 0")
+    assert rows == [] and footer.num_columns == 2
+
+
 def main(tickctl):
     readers = [by_duckdb, by_polars, by_pyarrow]
     if importlib.util.find_spec("pyspark"):
         readers = [r for r in [*readers, by_pyspark] if importlib.util.find_spec(r.__name__[3:])]
     with tempfile.TemporaryDirectory() as folder:
         wanted = export(tickctl, folder)
+        if importlib.util.find_spec("pyarrow") and by_polars in readers and by_duckdb in readers:
+            check_edges(tickctl, folder)
         passing = sum((row["sym"] or "") >= "a" and (row["e"] or 0) < -1 for row in wanted)
         for reader in readers:
             rows, filtered = reader(f"{folder}/out/every")
