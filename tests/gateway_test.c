@@ -291,7 +291,8 @@ static void heavy_queries_hold_up_neither_capture_nor_others_and_stop_when_told(
     run_ok("%s --date 2026-07-13 --seconds 1", gen);
     int heavy[8];
     for (size_t i = 0; i < COUNT_OF(heavy); i++)
-        send_value(heavy[i] = join(), IPC_SYNC, string_from(ENDLESS_SCAN));
+        send_value(heavy[i] = join(), i == 2 ? IPC_ASYNC : IPC_SYNC,
+                   string_from(i == 2 ? "neg[.z.w]" ENDLESS_SCAN : ENDLESS_SCAN));
     wait_until(clients_in("running") == 8);
     assert_contains(run_ok("tickctl clients --db db"), ENDLESS_SCAN);
 

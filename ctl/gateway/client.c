@@ -13,7 +13,7 @@
 
 #define INPUT_MIN (64 * KIB)
 /* A client may send its last requests and hang up without waiting. Quick ones still run, and so do
- * all async ones, since those may be a feed's last rows. */
+ * async ones, which may be a feed's last rows, unless they are to answer through .z.w. */
 #define ABANDONED_NS (250 * NS_PER_MS)
 
 void client_note_stall(struct client *client, bool stalled)
@@ -216,6 +216,7 @@ void client_check(struct client *client, int64_t now_ns)
             stall_max = client->has_logged_in ? limits->stall_time_ns : limits->handshake_time_ns;
     if (client->cancelled) /* Again, in case it came just before the statement began. */
         session_cancel(client->session);
+    bool is_deferred = running_ns && !client->cancelled && strstr(client->request, ".z.w");
     pthread_mutex_unlock(&client->lock);
 
     int64_t stalled_ns = client->stalled_ns;
@@ -224,10 +225,13 @@ void client_check(struct client *client, int64_t now_ns)
     } else if (client->lingering_ns) {
         if (now_ns - client->lingering_ns > limits->handshake_time_ns)
             client_disconnect(client);
-    } else if (running_ns && !client->is_async && now_ns - running_ns > ABANDONED_NS &&
-               has_hung_up(client)) {
+    } else if (running_ns && (!client->is_async || is_deferred) &&
+               now_ns - running_ns > ABANDONED_NS && has_hung_up(client)) {
         log_info(CLIENT ": has gone, so its query is stopped", CLIENT_OF(client));
-        client_disconnect(client);
+        if (client->is_async)
+            client_cancel(client);
+        else
+            client_disconnect(client);
     } else if (stalled_ns && now_ns - stalled_ns > stall_max) {
         log_warning(CLIENT ": disconnected: it %s for %g s", CLIENT_OF(client),
                     client->is_paused     ? "waited for its password to be checked"
