@@ -37,7 +37,7 @@ struct subscriptions {
     struct cursor *cursor;
     _Atomic uint64_t position; /* Of the first frame in `round`. */
     uint8_t *round;            /* Frames that are read and not yet published. */
-    size_t round_size, round_rows;
+    size_t round_size, round_rows, round_limit;
     int64_t due_ns;
     bool was_pumped;
 };

@@ -6,7 +6,11 @@
 #include "base/log.h"
 #include "tp/subscribe/subscription_private.h"
 
-#define ROUND_BYTES MIB
+/* A round costs a send to each subscriber, so an edge that is behind takes longer ones while
+ * nobody gets much of them. */
+#define ROUND_MIN MIB
+#define ROUND_MAX (8 * MIB)
+#define SMALL_SHARE (32 * KIB)
 #define NEAR_EDGE (256 * KIB)
 #define EDGE_NAP_MIN_NS (20 * NS_PER_US)
 #define EDGE_NAP_PUMPED_NS (250 * NS_PER_US) /* While publishers take the edge's turns. */
@@ -104,18 +108,23 @@ static void publish_round(struct subscriptions *hub, bool is_all)
     uint64_t to = cursor_position(hub->cursor);
     sieve_run(hub->sieve, hub->round, hub->round_size, hub->position, to, is_all);
     hub->position = to;
+    size_t largest = 0;
     hub->round_size = hub->round_rows = 0;
     for (guint a = 0; a < hub->audiences->len; a++) {
         struct audience *audience = hub->audiences->pdata[a];
         struct output *out = &audience->tap.out;
         if (!output_held(out))
             continue;
+        largest = MAX(largest, output_held(out));
         struct parcel parcel = {out->start, .size = output_held(out)};
         for (guint m = 0; m < audience->members->len; m++)
             subscription_deliver_parcel(audience->members->pdata[m], &parcel);
         output_free(&parcel.reworded);
         output_clear(out);
     }
+    hub->round_limit = is_all || largest > 4 * SMALL_SHARE ? ROUND_MIN
+                       : largest < SMALL_SHARE             ? MIN(2 * hub->round_limit, ROUND_MAX)
+                                                           : hub->round_limit;
     drop_from_edge(hub, cannot_stay);
 }
 
@@ -132,7 +141,7 @@ static size_t count_rows(const struct frames *frames)
 static bool is_due(struct subscriptions *hub)
 {
     const struct publish_options *options = &hub->options;
-    if (!options->every_ns || hub->round_size >= ROUND_BYTES ||
+    if (!options->every_ns || hub->round_size >= hub->round_limit ||
         (options->rows && hub->round_rows >= options->rows))
         return true;
     int64_t now = clock_steady_ns();
@@ -151,7 +160,7 @@ static bool advance_edge(struct subscriptions *hub)
     enum cursor_result result = hub->ring == link_ring(hub->link) ? CURSOR_FRAMES : CURSOR_FAILED;
     struct error ignored;
     size_t before = hub->round_size;
-    for (struct frames frames; result == CURSOR_FRAMES && hub->round_size < ROUND_BYTES;) {
+    for (struct frames frames; result == CURSOR_FRAMES && hub->round_size < hub->round_limit;) {
         if ((result = cursor_read(hub->cursor, &frames, &ignored)) != CURSOR_FRAMES)
             break;
         memcpy(hub->round + hub->round_size, frames.bytes, frames.to - frames.from);
@@ -361,7 +370,8 @@ struct subscriptions *subscriptions_open(struct link *link, struct publish_optio
     hub->roster = g_ptr_array_new();
     hub->audiences = g_ptr_array_new();
     hub->sieve = sieve_new(link, options.every_ns);
-    hub->round = g_aligned_alloc(1, ROUND_BYTES + 2 * FRAME_MAX, CACHE_LINE);
+    hub->round_limit = ROUND_MIN;
+    hub->round = g_aligned_alloc(1, ROUND_MAX + 2 * FRAME_MAX, CACHE_LINE);
     hub->edge = g_thread_new("edge", run_edge, hub);
     hub->tender = g_thread_new("behind", run_tender, hub);
     return hub;
