@@ -12,9 +12,10 @@ struct __attribute__((packed)) level_update {
 enum { EVENT_COMPLETE = 0x01 };
 
 /* Gives the book, or NULL if there is no room for it. */
-ALWAYS_INLINE struct book *apply(struct decoder *decoder, const struct level_update *update)
+ALWAYS_INLINE struct book *apply(struct decoder *decoder, const struct level_update *update,
+                                 uint64_t symbol)
 {
-    uint32_t number = keeper_book(decoder, padded_symbol(update->head.symbol));
+    uint32_t number = keeper_book(decoder, symbol);
     if (UNLIKELY(!number))
         return keeper_no_room(decoder), NULL;
     struct book *book = &((struct keeper *)decoder->memory)->current->venue.books[number];
@@ -29,7 +30,8 @@ ALWAYS_INLINE struct book *apply(struct decoder *decoder, const struct level_upd
 
 static void replay(struct decoder *decoder, const uint8_t *message)
 {
-    apply(decoder, (const struct level_update *)message);
+    const struct level_update *update = (const struct level_update *)message;
+    apply(decoder, update, padded_symbol(update->head.symbol));
 }
 
 static const struct book_rules rules = {IEX_DEEP_RUNG_BITS, false, IEX_ON_THE_TAPE, replay};
@@ -55,8 +57,8 @@ void iex_deep_look_ahead(const struct decoder *decoder, const struct envelope *e
     }
 }
 
-static enum count add_depth(struct decoder *decoder, const struct level_update *update,
-                            uint64_t symbol)
+ALWAYS_INLINE enum count add_depth(struct decoder *decoder, const struct level_update *update,
+                                   uint64_t symbol)
 {
     struct row row;
     enum count fate =
@@ -93,7 +95,7 @@ ALWAYS_INLINE enum count decode(struct decoder *decoder, const uint8_t *message,
      */
     if (keeper_is_mending(((struct keeper *)decoder->memory)->current))
         keeper_park(decoder, message, size);
-    struct book *book = LIKELY(turn == TURN_DUE) ? apply(decoder, update) : NULL;
+    struct book *book = LIKELY(turn == TURN_DUE) ? apply(decoder, update, symbol) : NULL;
     if (book && !book->in_event)
         fate = both_fates(decoder, fate, keeper_quote(decoder, book));
     return fate == COUNT_NO_ROW ? COUNT_STORED : fate;
