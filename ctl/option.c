@@ -72,7 +72,7 @@ unsigned option_tables(struct argp_state *state, const char *text)
     return set;
 }
 
-enum { KEY_SYMBOLS = 0x300, KEY_SYMBOL_MAP, KEY_IGNORE, KEY_RAW };
+enum { KEY_SYMBOLS = 0x300, KEY_SYMBOL_MAP, KEY_IGNORE, KEY_RAW, KEY_EXCHANGE };
 
 static error_t parse_selection(int key, char *text, struct argp_state *state)
 {
@@ -87,6 +87,8 @@ static error_t parse_selection(int key, char *text, struct argp_state *state)
         options->ignored[options->ignored_count++] = text;
     else if (key == KEY_RAW)
         options->keeps_raw = true;
+    else if (key == KEY_EXCHANGE)
+        options->exchange = text;
     else
         return ARGP_ERR_UNKNOWN;
     return 0;
@@ -97,6 +99,7 @@ static const struct argp_option selection_flags[] = {
     {"symbol-map", KEY_SYMBOL_MAP, "FILE", 0, "Rename symbols: each line is SENT,STORED", 0},
     {"ignore", KEY_IGNORE, "X,...", 0, "Make no rows of these tables or message types", 0},
     {"raw", KEY_RAW, NULL, 0, "Keep every packet in the journal too", 0},
+    {"exchange", KEY_EXCHANGE, "LETTER", 0, "For ITCH's ex: Q for Nasdaq, B for BX, X for PSX", 0},
     {0},
 };
 const struct argp selection_argp = {.options = selection_flags, .parser = parse_selection};

@@ -22,5 +22,5 @@ int option_choice(struct argp_state *state, const char *name, const char *text,
 /* Of --tables: a set of built-in ones. */
 unsigned option_tables(struct argp_state *state, const char *text);
 
-/* A child parser for --symbols, --symbol-map, --ignore and --raw, into a selection_options. */
+/* A child parser for --symbols, --symbol-map, --raw and the like, into a selection_options. */
 extern const struct argp selection_argp;

@@ -58,11 +58,13 @@ struct selection_options {
     size_t ignored_count;
     const char *ignored[IGNORED_MAX]; /* Tables and message types. */
     bool keeps_raw;
+    const char *exchange; /* The letter for `ex`, where the messages do not say. */
 };
 
 static inline bool selection_is_given(const struct selection_options *options)
 {
-    return options->symbols || options->map || options->ignored_count || options->keeps_raw;
+    return options->symbols || options->map || options->ignored_count || options->keeps_raw ||
+           options->exchange;
 }
 
 struct feed_options {

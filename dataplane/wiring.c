@@ -1,6 +1,7 @@
 #include "dataplane/wiring.h"
 
 #include <glib.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "dataplane/net/eal.h"
@@ -161,6 +162,31 @@ bool wiring_open(struct wiring *wiring, const struct capture_context *context,
     return wiring_set_feeds(wiring, options, plant, err);
 }
 
+/* A day's first messages are few, and its books are hashed all over their tables. So these are
+ * faulted in from here, a little at a time, before the RX core has to. */
+static void warm_books(struct wiring *wiring)
+{
+    const struct capture_options *options = wiring->options;
+    for (size_t f = 0; options->ring.prefault && f < options->feed_count; f++) {
+        const struct decoder *decoder = source_decoder(wiring->sources[f]);
+        struct warming *warming = &wiring->warming[f];
+        uint8_t *tables = __atomic_load_n(&decoder->busy_tables, __ATOMIC_RELAXED);
+        if (tables != warming->tables)
+            *warming = (struct warming){tables, 0};
+        size_t size = MIN(decoder->protocol->tables_size - warming->done, HUGEPAGE_SIZE);
+        if (!tables || !size)
+            continue;
+        struct error err;
+        void *from = (void *)align_down((uintptr_t)tables + warming->done, getpagesize());
+        warming->done += size;
+        if (!memory_prefault(from, size, core_node(options->feeds[f].core), &err)) {
+            log_warning("the books of %s: %s", options->feeds[f].name, err.text);
+            warming->done = decoder->protocol->tables_size;
+        }
+        return;
+    }
+}
+
 bool wiring_tend(struct wiring *wiring, struct error *err)
 {
     for (size_t p = 0; p < wiring->options->port_count; p++) {
@@ -175,6 +201,7 @@ bool wiring_tend(struct wiring *wiring, struct error *err)
         }
         joining_tend(wiring->joinings[p]);
     }
+    warm_books(wiring);
     return true;
 }
 

@@ -22,6 +22,10 @@ struct wiring {
     struct source *sources[FEEDS_MAX]; /* By the feeds' places in the options. */
     struct source *loads[FEEDS_MAX];   /* By their places in the plant. */
     struct selections selections;
+    struct warming {
+        uint8_t *tables;
+        size_t done;
+    } warming[FEEDS_MAX]; /* As `sources`. */
 };
 
 /* Borrows `context`. After a failure, too, end it with wiring_close(). */

@@ -32,24 +32,8 @@
 #define COPY_RING (32 * MIB)
 #define RUNS_MAX 15
 
-static struct tape tops, quotes, *playing;
-static _Atomic uint64_t packets_left;
+static struct tape tops, quotes;
 
-/* The null driver hands out empty mbufs; this fills them. */
-static uint16_t fill_from_tape(uint16_t port, uint16_t queue, struct rte_mbuf **mbufs,
-                               uint16_t count, uint16_t room, void *unused)
-{
-    (void)port, (void)queue, (void)room, (void)unused;
-    uint16_t filled = MIN(count, packets_left);
-    for (size_t i = 0; i < filled; i++)
-        mbufs[i]->pkt_len = mbufs[i]->data_len =
-            tape_play(playing, rte_pktmbuf_mtod(mbufs[i], uint8_t *));
-    rte_pktmbuf_free_bulk(mbufs + filled, count - filled);
-    packets_left -= filled;
-    return filled;
-}
-
-/* Gives the seconds from the first packet until the last row can be queried. */
 static double capture_from_memory(struct tape *tape, uint64_t packets, int shard_core,
                                   size_t ring_size, size_t rdb_size)
 {
@@ -57,21 +41,7 @@ static double capture_from_memory(struct tape *tape, uint64_t packets, int shard
     struct rig *rig =
         rig_new(tape->protocol, DRIVER_VDEV, "net_null0", RECEIVER_CORE, ring_size, rdb_size);
     rig->options.shard_cores[0] = shard_core;
-    struct capture *capture = rig_open(rig);
-    playing = tape;
-    rte_eth_add_rx_callback(0, 0, fill_from_tape, NULL);
-    must(capture_start(capture, err));
-    clock_sleep_ns(20 * NS_PER_MS);
-    int64_t began = clock_steady_ns();
-    packets_left = packets;
-    while (rig_count(rig, COUNT_PACKETS) < packets ||
-           rig_visible_rows(rig) < rig_count(rig, COUNT_ROWS))
-        clock_sleep_ns(NS_PER_MS);
-    double seconds = (clock_steady_ns() - began) / 1e9;
-    must(capture_close(capture, err));
-    must(rig_count(rig, COUNT_DUPLICATE) == 0 && rig_visible_rows(rig) >= packets);
-    rig_free(rig);
-    return seconds;
+    return rig_play(rig, tape, packets);
 }
 
 static size_t copy_burst(uint16_t port, uint8_t *ring, size_t *at)
@@ -103,9 +73,8 @@ static double copy_from_memory(struct tape *tape, uint64_t packets)
     struct port port;
     uint8_t *ring = open_bare_port(
         &port, &(struct port_options){"bare", DRIVER_VDEV, .device = "net_null0"}, NULL);
-    playing = tape;
-    packets_left = packets;
-    rte_eth_add_rx_callback(port.id, 0, fill_from_tape, NULL);
+    tape_attach(tape, port.id);
+    tape_let_play(packets);
     int64_t began = clock_steady_ns();
     for (size_t at = 0; copy_burst(port.id, ring, &at);)
         continue;

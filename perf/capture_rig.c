@@ -1,6 +1,7 @@
 #include "perf/capture_rig.h"
 
 #include <math.h>
+#include <rte_ethdev.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -60,12 +61,46 @@ size_t tape_play(struct tape *tape, uint8_t *frame)
     return item->length;
 }
 
+static struct tape *playing;
+static _Atomic uint64_t packets_left;
+
+/* The null driver hands out empty mbufs; this fills them. */
+static uint16_t fill_from_tape(uint16_t port, uint16_t queue, struct rte_mbuf **mbufs,
+                               uint16_t count, uint16_t room, void *unused)
+{
+    (void)port, (void)queue, (void)room, (void)unused;
+    uint16_t filled = MIN(count, packets_left);
+    for (size_t i = 0; i < filled; i++)
+        mbufs[i]->pkt_len = mbufs[i]->data_len =
+            tape_play(playing, rte_pktmbuf_mtod(mbufs[i], uint8_t *));
+    rte_pktmbuf_free_bulk(mbufs + filled, count - filled);
+    packets_left -= filled;
+    return filled;
+}
+
+void tape_attach(struct tape *tape, uint16_t port)
+{
+    playing = tape;
+    rte_eth_add_rx_callback(port, 0, fill_from_tape, NULL);
+}
+
+void tape_let_play(uint64_t packets)
+{
+    packets_left = packets;
+}
+
 struct rig *rig_new(const struct protocol *protocol, enum driver driver, const char *device,
                     int core, size_t ring_size, size_t rdb_size)
 {
+    return rig_new_for(schema_builtin(), protocol, driver, device, core, ring_size, rdb_size);
+}
+
+struct rig *rig_new_for(struct schema *schema, const struct protocol *protocol, enum driver driver,
+                        const char *device, int core, size_t ring_size, size_t rdb_size)
+{
     struct rig *rig = g_new0(struct rig, 1);
     rig->directory = g_dir_make_tmp("tickd-bench-XXXXXX", NULL);
-    must(rig->plant = plant_new(rig->directory, CALENDAR_ZONE_DEFAULT, 0, schema_builtin(), err));
+    must(rig->plant = plant_new(rig->directory, CALENDAR_ZONE_DEFAULT, 0, schema, err));
     must(plant_add_feed(rig->plant, "feed", protocol->name, err) == 0 &&
          plant_save(rig->plant, err));
     rig->options = (struct capture_options){
@@ -101,6 +136,24 @@ struct capture *rig_open(struct rig *rig)
     struct capture *capture;
     must(capture = capture_open(&context, err));
     return capture;
+}
+
+double rig_play(struct rig *rig, struct tape *tape, uint64_t packets)
+{
+    struct capture *capture = rig_open(rig);
+    tape_attach(tape, 0);
+    must(capture_start(capture, err));
+    clock_sleep_ns(20 * NS_PER_MS);
+    int64_t began = clock_steady_ns();
+    tape_let_play(packets);
+    while (rig_count(rig, COUNT_PACKETS) < packets ||
+           rig_visible_rows(rig) < rig_count(rig, COUNT_ROWS))
+        clock_sleep_ns(NS_PER_MS);
+    double seconds = (clock_steady_ns() - began) / 1e9;
+    must(capture_close(capture, err));
+    must(rig_count(rig, COUNT_DUPLICATE) == 0 && rig_visible_rows(rig) >= packets);
+    rig_free(rig);
+    return seconds;
 }
 
 void rig_free(struct rig *rig)

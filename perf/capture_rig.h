@@ -34,6 +34,9 @@ struct tape_item {
 struct tape tape_read(const char *path);
 /* Copies the next frame, as a NIC would, numbered on from the last lap. Gives its length. */
 size_t tape_play(struct tape *tape, uint8_t *frame);
+/* Has a port of the null driver give the tape's packets, as many as it is then let. */
+void tape_attach(struct tape *tape, uint16_t port);
+void tape_let_play(uint64_t packets);
 
 /* All of it is in shared memory, so a process forked from here can run capture or watch it. */
 struct rig {
@@ -47,7 +50,12 @@ struct rig {
 /* One feed on one port, with RX and one shard on `core`. */
 struct rig *rig_new(const struct protocol *protocol, enum driver driver, const char *device,
                     int core, size_t ring_size, size_t rdb_size);
+/* The same on a schema of the caller's, which it takes. */
+struct rig *rig_new_for(struct schema *schema, const struct protocol *protocol, enum driver driver,
+                        const char *device, int core, size_t ring_size, size_t rdb_size);
 struct capture *rig_open(struct rig *rig);
+/* Gives the seconds from the first packet until the last row can be queried, and frees the rig. */
+double rig_play(struct rig *rig, struct tape *tape, uint64_t packets);
 void rig_free(struct rig *rig);
 uint64_t rig_count(const struct rig *rig, enum count count);
 uint64_t rig_visible_rows(const struct rig *rig);

@@ -16,5 +16,7 @@ executable('lines_bench', 'lines_bench.c', 'capture_rig.c', dependencies: [datap
            build_by_default: false)
 executable('capture_bench', 'capture_bench.c', 'capture_rig.c', dependencies: [dataplane, dpdk],
            build_by_default: false)
+executable('shapes_bench', 'shapes_bench.c', 'capture_rig.c', dependencies: [dataplane, dpdk],
+           build_by_default: false)
 executable('books_bench', 'books_bench.c', 'books_wire.c', 'capture_rig.c',
            dependencies: [dataplane, dpdk], build_by_default: false)

@@ -1,7 +1,9 @@
 /* IEX DEEP, DEEP+ and ITCH through the real programs: the samples, and books across loads and
  * kills.
  */
+#include <inttypes.h>
 #include <signal.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
 #include "tests/support/book_model.h"
@@ -222,6 +224,40 @@ static void write_bare(const char *path, const struct bytes *messages, size_t co
     assert_true(g_file_set_contents(path, (char *)packet.data + 20, packet.size - 20, NULL));
 }
 
+static void itch_rows_have_the_exchange_that_is_given(void **state)
+{
+    struct bytes messages[] = {itch_add(1, 10 * NS_PER_HOUR, 1, 'B', 2, "A", 10000),
+                               itch_execute(1, 10 * NS_PER_HOUR, 1, 1)};
+    write_bare("bx", messages, COUNT_OF(messages));
+    assert_contains(run(LOAD "--date 2024.03.20 --exchange BX bx").err, "is one letter");
+    run_ok(LOAD "--date 2024.03.20 --tables orders --exchange b bx");
+    run_ok(LOAD "--date 2024.03.21 bx");
+    static const char *const tables[] = {"bbo", "trade", "orders"};
+    for (size_t t = 0; t < COUNT_OF(tables); t++)
+        assert_string_equal(query_rows("select first ex by date from %s", tables[t]),
+                            "2024-03-20,B\n2024-03-21,");
+}
+
+static int64_t own_megabytes(int64_t pid)
+{
+    return atoll(run_ok("awk '/RssAnon/ {print $2}' /proc/%" PRId64 "/status", pid)) / 1024;
+}
+
+/* These messages touch no order or level. */
+static void live_books_get_their_memory_before_the_first_order(void **state)
+{
+    struct bytes event = itch_message('S', 0, 3 * NS_PER_HOUR);
+    struct pcap_writer pcap = pcap_begin("events", (struct pcap_style){0});
+    for (uint64_t seq = 1; seq <= 1200; seq++)
+        pcap_add(&pcap, mold_packet("DAY", seq, &event, 1));
+    pcap_end(&pcap);
+    struct test_plant plant = plant_start("--protocol itch --memif feed.sock");
+    int64_t pid = status_number("processes.capture.pid"), before = own_megabytes(pid);
+    run_ok("tickctl replay events --memif feed.sock --speedup 0");
+    wait_until(own_megabytes(pid) > before + 500);
+    plant_stop(plant);
+}
+
 static void times_of_day_get_the_right_date(void **state)
 {
     struct bytes add = itch_add(1, 19 * NS_PER_HOUR + 59 * NS_PER_MINUTE, 1, 'B', 1, "A", 10000);
@@ -289,6 +325,8 @@ int main(void)
         scratch_test(live_books_survive_kills_and_need_no_old_journal),
         scratch_test(a_live_gap_marks_quotes_until_it_is_filled),
         scratch_test(a_repair_mends_the_live_books),
+        scratch_test(itch_rows_have_the_exchange_that_is_given),
+        scratch_test(live_books_get_their_memory_before_the_first_order),
         scratch_test(times_of_day_get_the_right_date),
         scratch_test(a_bare_file_is_read_as_far_as_its_lengths_make_sense),
     };

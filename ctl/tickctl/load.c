@@ -250,8 +250,8 @@ static bool load_file(struct job *job, const char *path, struct error *err)
         ok = load_capture(job, input, err);
     else if (arguments->captures.is_preview || selection_is_given(&arguments->captures.selection))
         ok = error_set(err,
-                       "%s is no capture, and --preview, --symbols, --symbol-map, --ignore "
-                       "and --raw are only for those",
+                       "%s is no capture, and --preview, --symbols, --symbol-map, --ignore, "
+                       "--raw and --exchange are only for those",
                        path);
     else if (is_log)
         ok = load_log(job, path, err);

@@ -92,6 +92,7 @@ const struct setting config_feed_keys[] = {
     {"ignore", LIST(feed_options, selection.ignored, selection.ignored_count), .live = true,
      .inner = &(const struct setting){.kind = SETTING_TEXT}},
     {"raw", SETTING_BOOL, AT(feed_options, selection.keeps_raw), .live = true},
+    {"exchange", SETTING_TEXT, AT(feed_options, selection.exchange), .live = true},
     {0},
 };
 

@@ -58,7 +58,8 @@ static void check_feed_flags(const struct flags *flags, struct argp_state *state
                         : flags->memif || flags->iface || flags->group.port)
         argp_error(state, "a feed takes --protocol, and one of --memif and --iface");
     if (!flags->protocol && selection_is_given(&flags->selection))
-        argp_error(state, "--symbols, --symbol-map, --ignore and --raw go with --protocol");
+        argp_error(state,
+                   "--symbols, --symbol-map, --ignore, --raw and --exchange go with --protocol");
     if (flags->iface && !flags->group.port)
         argp_error(state, "--iface needs --group, such as 239.255.0.1:30001");
     if (flags->driver != UNSET && !flags->iface)

@@ -29,6 +29,11 @@ static uint32_t owner_of(const struct keeper *keeper, const struct book *book)
     return 2 * (book - keeper->current->venue.books);
 }
 
+static bool is_slight(const struct followed *run)
+{
+    return run->next - run->since + run->heard < STRAY_MESSAGES;
+}
+
 /* The journal */
 
 static void write_record(struct decoder *decoder, uint64_t flags)
@@ -97,6 +102,9 @@ void keeper_end_frame(struct decoder *decoder)
 {
     if (!decoder->has_books)
         return;
+    const struct followed *run = ((const struct keeper *)decoder->memory)->current;
+    if (!is_slight(run) && decoder->busy_tables != run->venue.rungs)
+        __atomic_store_n(&decoder->busy_tables, run->venue.rungs, __ATOMIC_RELAXED);
     keep_open_event(decoder);
     keeper_journal(decoder);
 }
@@ -278,7 +286,7 @@ const struct venue *keeper_venue(const struct decoder *decoder)
 static bool is_stray(const struct decoder *decoder, struct keeper *keeper)
 {
     const struct followed *run = keeper->current, *other = other_than(keeper, run);
-    return run->in_doubt && run->next - run->since + run->heard < STRAY_MESSAGES && other->next &&
+    return run->in_doubt && is_slight(run) && other->next &&
            decoder->recv_time < other->left_at + STRAY_PATIENCE_NS;
 }
 

@@ -32,7 +32,7 @@ struct parked {
 struct book_rules {
     uint8_t rung_bits;
     bool has_orders;
-    char exchange;
+    char exchange; /* 0 if the user has to say. */
     /* Applies a parked message, for which the decoder is set as if it were a late duplicate. */
     void (*replay)(struct decoder *decoder, const uint8_t *message);
 };
@@ -201,11 +201,12 @@ ALWAYS_INLINE enum count keeper_quote(struct decoder *decoder, struct book *book
     *shown = top;
     book->shown_in_doubt = in_doubt;
 
-    enum count fate = top_quote_write(
-        decoder, decoder->state,
-        (struct top_quote){book->symbol, top.price[SIDE_BID], top.price[SIDE_ASK],
-                           top.size[SIDE_BID], top.size[SIDE_ASK], keeper->rules->exchange,
-                           in_doubt ? QUOTE_IN_DOUBT : QUOTE_REGULAR});
+    enum count fate =
+        top_quote_write(decoder, decoder->state,
+                        (struct top_quote){book->symbol, top.price[SIDE_BID], top.price[SIDE_ASK],
+                                           top.size[SIDE_BID], top.size[SIDE_ASK],
+                                           keeper->rules->exchange ?: decoder_exchange(decoder),
+                                           in_doubt ? QUOTE_IN_DOUBT : QUOTE_REGULAR});
     if (UNLIKELY(in_doubt))
         decoder->counts[COUNT_DOUBTFUL_QUOTES] += fate == COUNT_STORED;
     return UNLIKELY(fate == COUNT_NO_TABLE) ? COUNT_NO_ROW : fate;

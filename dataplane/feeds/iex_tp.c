@@ -238,6 +238,7 @@ const struct protocol iex_protocol = {
     .name = "iex",
     .state_size = sizeof(struct iex_tables),
     .memory_size = KEEPER_SIZE(IEX_DEEP_RUNG_BITS, false),
+    .tables_size = VENUE_TABLES_SIZE(IEX_DEEP_RUNG_BITS, false),
     .bind = bind,
     .recognise = recognise,
     .open = open_packet,

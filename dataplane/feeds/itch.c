@@ -215,7 +215,7 @@ static void replay(struct decoder *decoder, const uint8_t *message)
     }
 }
 
-static const struct book_rules rules = {RUNG_BITS, true, ' ', replay};
+static const struct book_rules rules = {RUNG_BITS, true, 0, replay};
 
 ALWAYS_INLINE enum turn take_turn(struct decoder *decoder)
 {
@@ -435,6 +435,7 @@ const struct protocol itch_protocol = {
     .big_endian_lengths = true,
     .state_size = sizeof(struct state),
     .memory_size = KEEPER_SIZE(RUNG_BITS, true) + sizeof(struct unpriced),
+    .tables_size = VENUE_TABLES_SIZE(RUNG_BITS, true),
     .bind = bind,
     .recognise = recognise,
     .open = mold_open,

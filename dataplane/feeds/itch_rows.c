@@ -6,15 +6,15 @@ void itch_bind(struct itch_tables *tables, const struct schema *schema)
 {
     top_quote_bind(&tables->quotes, schema);
     binding_make(&tables->trades, schema, BUILTIN_TRADE,
-                 FIELDS(TRADE_cond, TRADE_size, TRADE_price, TRADE_seq, TRADE_tradeId));
+                 FIELDS(TRADE_ex, TRADE_cond, TRADE_size, TRADE_price, TRADE_seq, TRADE_tradeId));
     binding_make(&tables->corrections, schema, BUILTIN_CORRECTION,
-                 FIELDS(CORRECTION_action, CORRECTION_tradeId, CORRECTION_seq));
+                 FIELDS(CORRECTION_ex, CORRECTION_action, CORRECTION_tradeId, CORRECTION_seq));
     binding_make(&tables->orders, schema, BUILTIN_ORDERS,
-                 FIELDS(ORDERS_action, ORDERS_side, ORDERS_orderId, ORDERS_newOrderId, ORDERS_price,
-                        ORDERS_size, ORDERS_tradeId, ORDERS_mpid, ORDERS_seq));
+                 FIELDS(ORDERS_ex, ORDERS_action, ORDERS_side, ORDERS_orderId, ORDERS_newOrderId,
+                        ORDERS_price, ORDERS_size, ORDERS_tradeId, ORDERS_mpid, ORDERS_seq));
     binding_make(&tables->status, schema, BUILTIN_STATUS,
-                 FIELDS(STATUS_event, STATUS_code, STATUS_reason, STATUS_price, STATUS_lowerBand,
-                        STATUS_upperBand, STATUS_seq));
+                 FIELDS(STATUS_ex, STATUS_event, STATUS_code, STATUS_reason, STATUS_price,
+                        STATUS_lowerBand, STATUS_upperBand, STATUS_seq));
     binding_make(&tables->directory, schema, BUILTIN_DIRECTORY,
                  FIELDS(DIRECTORY_ex, DIRECTORY_roundLot, DIRECTORY_luldTier, DIRECTORY_isTest,
                         DIRECTORY_isEtp, DIRECTORY_locate, DIRECTORY_seq));
@@ -46,6 +46,7 @@ enum count itch_trade(struct decoder *decoder, uint64_t symbol, uint32_t price, 
     if (UNLIKELY(fate != COUNT_STORED))
         return fate;
     row.fits = (shares | match) <= INT64_MAX;
+    row_char(&row, TRADE_ex, decoder_exchange(decoder));
     row_symbol(&row, TRADE_cond, condition);
     row_integer(&row, TRADE_size, shares);
     row_decimal(&row, TRADE_price, price, PRICE_SCALE);
@@ -74,6 +75,7 @@ enum count itch_order_row(struct decoder *decoder, const uint8_t *message, uint6
         row_begin(&row, decoder, &((const struct itch_tables *)decoder->state)->orders, symbol);
     if (fate != COUNT_STORED)
         return fate;
+    row_char(&row, ORDERS_ex, decoder_exchange(decoder));
     row_symbol(&row, ORDERS_action, load_u64(actions[kind]));
     row_char(&row, ORDERS_side, order ? "BS"[order->owner & 1] : ' ');
     row_id(&row, ORDERS_orderId, message + ORDER_ID);
@@ -111,6 +113,7 @@ static enum count add_break(struct decoder *decoder, const uint8_t *message, uin
                   itch_name(message, symbol));
     if (fate != COUNT_STORED)
         return fate;
+    row_char(&row, CORRECTION_ex, decoder_exchange(decoder));
     row_symbol(&row, CORRECTION_action, WORD("cancel"));
     row_id(&row, CORRECTION_tradeId, message + BROKEN_MATCH);
     row_integer(&row, CORRECTION_seq, decoder->seq);
@@ -154,6 +157,7 @@ static enum count add_status(struct decoder *decoder, const uint8_t *message, ui
     if (fate != COUNT_STORED)
         return fate;
     row_blank(&row);
+    row_char(&row, STATUS_ex, decoder_exchange(decoder));
     row_symbol(&row, STATUS_event, event);
     row_char(&row, STATUS_code, code);
     row_integer(&row, STATUS_seq, decoder->seq);

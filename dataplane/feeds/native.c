@@ -182,6 +182,12 @@ ALWAYS_INLINE void copy_short(uint8_t *restrict to, const uint8_t *restrict from
     }
 }
 
+ALWAYS_INLINE uint64_t nul_bytes(uint64_t word)
+{
+    const uint64_t ones = UINT64_MAX / 0xff;
+    return (word - ones) & ~word & ones * 0x80;
+}
+
 ALWAYS_INLINE enum count read_symbol(struct reading *reading, uint8_t *cell)
 {
     if (!has_bytes(reading, 1) || !has_bytes(reading, 1 + *reading->at))
@@ -191,20 +197,30 @@ ALWAYS_INLINE enum count read_symbol(struct reading *reading, uint8_t *cell)
     bool quick = length < 8 && has_bytes(reading, 8);
     reading->at += length;
     if (LIKELY(quick)) {
-        const uint64_t ones = UINT64_MAX / 0xff;
         uint64_t word = load_u64(text), used = (UINT64_C(1) << 8 * length) - 1;
         store_u64(cell, word & used);
-        return (word - ones) & ~word & ones * 0x80 & used ? COUNT_BAD_SYMBOL : COUNT_STORED;
+        return nul_bytes(word) & used ? COUNT_BAD_SYMBOL : COUNT_STORED;
     }
-    store_u64(cell, cell_of_symbol(text, length, reading->row, &reading->row_size));
-    return memchr(text, 0, length) ? COUNT_BAD_SYMBOL : COUNT_STORED;
+    if (length <= 8) {
+        store_u64(cell, cell_of_symbol(text, length, reading->row, &reading->row_size));
+        return memchr(text, 0, length) ? COUNT_BAD_SYMBOL : COUNT_STORED;
+    }
+    uint64_t nuls = nul_bytes(load_u64(text + length - 8));
+    for (size_t at = 0; at + 8 < length; at += 8)
+        nuls |= nul_bytes(load_u64(text + at));
+    copy_short(reading->row + reading->row_size, text, length);
+    store_u64(cell, cell_pointing(0, length, reading->row_size));
+    reading->row_size += length;
+    return nuls ? COUNT_BAD_SYMBOL : COUNT_STORED;
 }
 
 ALWAYS_INLINE enum count read_list(struct reading *reading, uint8_t *cell, enum type declared)
 {
     if (!has_bytes(reading, 3))
         return COUNT_BAD_MESSAGE;
-    enum type type = type_from_letter(reading->at[0]);
+    enum type likely = declared ?: TYPE_CHAR;
+    enum type type =
+        reading->at[0] == type_info[likely].letter ? likely : type_from_letter(reading->at[0]);
     size_t count = load_u16(reading->at + 1);
     reading->at += 3;
     if (!type || (declared && type != declared))
@@ -224,7 +240,7 @@ ALWAYS_INLINE enum count read_list(struct reading *reading, uint8_t *cell, enum 
     }
     for (size_t i = 0; type == TYPE_BOOLEAN && i < count; i++)
         result = reading->at[i] > 1 ? COUNT_BAD_VALUE : result;
-    memcpy(items, reading->at, size);
+    copy_short(items, reading->at, size);
     reading->at += size;
     return result;
 }
@@ -299,19 +315,20 @@ static void decode_alike(struct decoder *decoder, struct stretch *given)
     const struct state *state = decoder->state;
     const struct plan *plan = state->plan;
     const uint8_t *model = decoder->message;
-    if (decoder_selection(decoder) || !builder_block_room(decoder->builder))
+    struct builder *builder = decoder->builder;
+    if (decoder_selection(decoder))
         return;
     const size_t head = sizeof(struct native_head) + model[1], stride = plan->shape.stride;
     const size_t step_count = plan->step_count, recv_offset = plan->recv_offset;
     const size_t rev_offset = plan->rev_offset;
-    const size_t most = MIN(given->left, builder_block_room(decoder->builder));
+    const bool late = decoder->late && !plan->keyed;
     const int64_t recv_time = decoder->recv_time;
     const uint64_t origin = plan->time_is_timestamp ? 0 : decoder->day.origin;
     struct stretch stretch = stretch_begin(given, decoder);
 
-    uint8_t *row = decoder->builder->end;
+    uint8_t *row = builder_row(builder, &plan->shape, decoder->day.date, late);
     size_t count = 0;
-    for (; count < most; count++, row += stride) {
+    for (size_t room = builder_block_room(builder); stretch.left && count < room;) {
         const uint8_t *message = stretch.at + 2;
         size_t size = load_be16(stretch.at);
         if (size < head + sizeof(int64_t) || !begins_alike(message, model, head))
@@ -319,16 +336,24 @@ static void decode_alike(struct decoder *decoder, struct stretch *given)
         int64_t instant = origin + load_u64(message + head);
         struct reading reading = {message + head, message + size, row, stride};
         if (!stretch_has_time(&stretch, instant) ||
-            read_row(plan->steps, step_count, &reading) != COUNT_STORED ||
-            reading.row_size != stride)
+            read_row(plan->steps, step_count, &reading) != COUNT_STORED)
             break;
         if (recv_offset)
             store_i64(row + recv_offset, recv_time);
         if (UNLIKELY(rev_offset))
             store_i64(row + rev_offset, NULL_LONG);
         stretch_advance(&stretch, instant, size);
+        if (LIKELY(reading.row_size == stride)) {
+            count++;
+            row += stride;
+            continue;
+        }
+        builder_keep_rows(builder, count); /* A row with a tail ends its block. */
+        builder_keep_row(builder, reading.row_size);
+        row = builder_row(builder, &plan->shape, decoder->day.date, late);
+        count = 0;
     }
-    builder_keep_rows(decoder->builder, count);
+    builder_keep_rows(builder, count);
     stretch.stored_max = stretch.time_max;
     *given = stretch;
 }

@@ -40,6 +40,8 @@ struct decoder {
     uint16_t feed;
     bool is_load;
     bool has_books; /* In `memory`. The protocol sets it. */
+    void
+        *busy_tables; /* Part of `memory` that is about to be used all over. Any thread reads it. */
 
     /* Of the packet in hand. */
     const struct envelope *envelope;
@@ -64,6 +66,7 @@ struct protocol {
     uint8_t type_offset, type_size; /* Of the letters that name a message's type. Size 0 is 1. */
     size_t state_size;
     size_t memory_size; /* Pages cost nothing until they are touched. */
+    size_t tables_size; /* Of a decoder's `busy_tables`. */
     /* Fits the state to decoder->schema, at the start and when that changes. */
     void (*bind)(struct decoder *decoder);
     /* Whether a payload from an unknown source is surely this protocol's. */

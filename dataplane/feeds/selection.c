@@ -12,6 +12,7 @@ struct name {
 struct selection {
     bool keeps_others; /* There is no list. */
     bool ignores_types;
+    uint8_t exchange;
     int shift;
     size_t mask;
     struct name *names;
@@ -86,11 +87,13 @@ struct selection *selection_new(const json_t *entry, const struct schema *schema
 {
     json_t *list = json_object_get(entry, "symbols"), *map = json_object_get(entry, "map"),
            *ignored = json_object_get(entry, "ignore"), *value;
-    if (!list && !json_object_size(map) && !json_array_size(ignored))
+    const char *exchange = json_string_value(json_object_get(entry, "exchange"));
+    if (!list && !json_object_size(map) && !json_array_size(ignored) && !exchange)
         return NULL;
     struct selection *selection = g_new0(struct selection, 1);
     int bits = (int)g_bit_storage(json_object_size(list) + json_object_size(map)) + 1;
     selection->keeps_others = !list;
+    selection->exchange = exchange ? g_ascii_toupper(*exchange) : ' ';
     selection->shift = 64 - bits;
     selection->mask = ((size_t)1 << bits) - 1;
     selection->names = g_new0(struct name, selection->mask + 1);
@@ -118,6 +121,11 @@ void selection_free(struct selection *selection)
     g_string_chunk_free(selection->texts);
     g_free(selection->names);
     g_free(selection);
+}
+
+uint8_t selection_exchange(const struct selection *selection)
+{
+    return selection->exchange;
 }
 
 static uint16_t message_type(const struct decoder *decoder)

@@ -19,6 +19,15 @@ ALWAYS_INLINE const struct selection *decoder_selection(const struct decoder *de
     return __atomic_load_n(&decoder->selection, __ATOMIC_RELAXED);
 }
 
+uint8_t selection_exchange(const struct selection *selection);
+
+/* The letter that the user has given the feed, or a space. */
+ALWAYS_INLINE uint8_t decoder_exchange(const struct decoder *decoder)
+{
+    const struct selection *selection = decoder_selection(decoder);
+    return selection ? selection_exchange(selection) : ' ';
+}
+
 /* For a row of `table` that has its symbol, and is `*size` long with its tail. Renames the symbol
  * if need be and gives COUNT_STORED, or gives why the row is not wanted. */
 enum count selection_apply(const struct selection *selection, const struct decoder *decoder,

@@ -46,8 +46,16 @@ json_t *selection_entry(const struct selection_options *options, const struct pr
     for (size_t i = 0; i < options->ignored_count; i++)
         if (!add_ignored(ignored, options->ignored[i], protocol, schema, err))
             return NULL;
-    return json_pack("{sO* sO* sO* sO*}", "symbols", list, "map", map, "ignore", ignored, "raw",
-                     options->keeps_raw ? json_true() : NULL);
+    const char *exchange = options->exchange;
+    if (exchange && (!g_ascii_isalpha(exchange[0]) || exchange[1]))
+        return error_set(err, "the exchange is one letter, such as Q for Nasdaq, not '%s'",
+                         exchange),
+               NULL;
+    if (exchange && protocol && protocol != &itch_protocol)
+        return error_set(err, "only itch is given an exchange; %s has its own", protocol->name),
+               NULL;
+    return json_pack("{sO* sO* sO* sO* ss*}", "symbols", list, "map", map, "ignore", ignored, "raw",
+                     options->keeps_raw ? json_true() : NULL, "exchange", exchange);
 }
 
 /* A file that is not there has nothing. */

@@ -5,7 +5,8 @@
  * as the live feed did. A load's own options are in DIR/run/load.json until the next.
  *
  * Format 1: {"format": 1, "feeds": {NAME: ENTRY}}, where an entry has any of
- * "symbols": {SYMBOL: true}, "map": {SENT: STORED}, "ignore": [TABLE or TYPE] and "raw": true. */
+ * "symbols": {SYMBOL: true}, "map": {SENT: STORED}, "ignore": [TABLE or TYPE], "raw": true and
+ * "exchange": LETTER. */
 #pragma once
 
 #include <glib.h>

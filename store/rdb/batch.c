@@ -125,6 +125,9 @@ static bool store_cells(const struct batch *batch, size_t first, size_t count,
 {
     const uint8_t *const *rows = batch->rows + batch->done;
     const uint32_t *offsets = batch->layout.columns;
+    if (!interner_codes(interner, rows, count, ROW_SYM_OFFSET,
+                        (uint32_t *)(chunk->memory + offsets[COLUMN_SYM]) + first))
+        return false;
     for (const struct batch_cell *cell = batch->cells; cell < batch->cells + batch->cell_count;
          cell += cell->run) {
         if (cell->run > 1) {
@@ -146,7 +149,7 @@ static bool store_cells(const struct batch *batch, size_t first, size_t count,
     return true;
 }
 
-/* `time`, `sym`, and what readers find rows by. */
+/* `time`, and what readers find rows by. */
 static void store_keys(const struct batch *batch, size_t first, size_t count,
                        const struct open_chunk *chunk)
 {
@@ -156,14 +159,13 @@ static void store_keys(const struct batch *batch, size_t first, size_t count,
     uint16_t *links = (uint16_t *)(chunk->memory + layout->links);
     uint32_t *frames = (uint32_t *)(chunk->memory + layout->frames);
     int64_t *times = (int64_t *)(chunk->memory + layout->columns[COLUMN_TIME]);
-    uint32_t *codes = (uint32_t *)(chunk->memory + layout->columns[COLUMN_SYM]);
+    const uint32_t *codes = (uint32_t *)(chunk->memory + layout->columns[COLUMN_SYM]);
     uint64_t first_position = atomic_load_explicit(&entry->first_position, RELAXED);
     int64_t least = atomic_load_explicit(&entry->time_min, RELAXED);
     int64_t most = atomic_load_explicit(&entry->time_max, RELAXED);
     bool fall = atomic_load_explicit(&entry->times_fall, RELAXED);
 
     const uint8_t *const *rows = batch->rows + batch->done;
-    const uint32_t *brought = batch->codes + batch->done;
     const uint64_t *positions = batch->positions + batch->done;
     for (size_t i = 0; i < count; i++) {
         size_t row = first + i;
@@ -174,7 +176,7 @@ static void store_keys(const struct batch *batch, size_t first, size_t count,
             __builtin_prefetch(&links[row + SCATTER_AHEAD], 1);
         }
         int64_t time = times[row] = load_i64(rows[i] + ROW_TIME_OFFSET);
-        uint32_t code = codes[row] = brought[i];
+        uint32_t code = codes[row];
         uint16_t previous = links[row] = heads[code % CHUNK_BUCKETS];
         __atomic_store_n(&heads[code % CHUNK_BUCKETS], row + 1, __ATOMIC_RELEASE); /* LINKS */
         frames[row] = (positions[i] - first_position) / RDB_POSITION_UNIT;

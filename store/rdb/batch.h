@@ -20,7 +20,6 @@ struct batch {
     struct column_set columns; /* Every waiting row has these. */
     const uint8_t *rows[BATCH_ROWS];
     uint64_t positions[BATCH_ROWS], ordinals[BATCH_ROWS];
-    uint32_t codes[BATCH_ROWS];
     struct chunk_layout layout;
     struct batch_cell cells[SCHEMA_COLUMNS_MAX]; /* Without `time` and `sym`. */
 };

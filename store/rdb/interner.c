@@ -4,8 +4,9 @@
 #include <xxhash.h>
 
 #define SLOTS_MAX (2 * (size_t)RDB_SYMBOLS_MAX)
-#define SLOTS_PER_SYMBOL 6 /* At least, below SLOTS_MAX. A second look is a mispredicted branch. \
-                            */
+#define SLOTS_PER_SYMBOL                                                    \
+    6 /* At least, below SLOTS_MAX. A second look is a mispredicted branch. \
+       */
 #define SLOT_BITS_AT_FIRST 12
 
 bool interner_open(struct interner *interner, struct rdb_dictionary *dictionary, struct error *err)
@@ -41,22 +42,30 @@ uint64_t interner_long_key(const uint8_t *row, uint64_t cell)
     return key_of((const char *)row + cell_offset(cell), cell_count(cell));
 }
 
+/* `length` is over 8, and `code` not 0. */
+ALWAYS_INLINE bool is_spelled(const struct rdb_dictionary *dictionary, uint32_t code,
+                              const char *text, size_t length)
+{
+    const char *known = dictionary->text + dictionary->ends[code - 1];
+    if (dictionary->ends[code] - dictionary->ends[code - 1] != length)
+        return false;
+    uint64_t difference = load_u64(known + length - 8) ^ load_u64(text + length - 8);
+    for (size_t at = 0; at + 8 < length; at += 8)
+        difference |= load_u64(known + at) ^ load_u64(text + at);
+    return !difference;
+}
+
 /* The symbol's slot, or the empty one where it belongs. */
 static uint32_t *find(const struct interner *interner, uint64_t key, const char *text,
                       size_t length)
 {
-    const struct rdb_dictionary *dictionary = interner->dictionary;
     for (size_t at = interner_hash(key) >> interner->shift;; at++) {
         uint32_t *slot = &interner->slots[at & UINT64_MAX >> interner->shift];
         if (!*slot)
             return slot;
         if (interner->keys[*slot] != key)
             continue;
-        if (key & 0xff)
-            return slot;
-        uint32_t start = dictionary->ends[*slot - 1];
-        if (dictionary->ends[*slot] - start == length &&
-            memcmp(dictionary->text + start, text, length) == 0)
+        if (key & 0xff || is_spelled(interner->dictionary, *slot, text, length))
             return slot;
     }
 }
@@ -99,20 +108,49 @@ uint32_t interner_search(struct interner *interner, const uint8_t *row, uint64_t
     return code;
 }
 
-/* The first loop has no branch to wait on, so its misses of the cache overlap. */
+/* A long symbol is three misses of the cache, one after another. Taking each step for all the rows
+ * lets those overlap. Gives each the code in its first slot. */
+static void guess_long_codes(const struct interner *interner, const uint8_t *const *rows,
+                             size_t count, size_t offset, uint32_t *codes)
+{
+    const struct rdb_dictionary *dictionary = interner->dictionary;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t cell = load_u64(rows[i] + offset);
+        uint64_t key = cell_is_long_symbol(cell) ? interner_long_key(rows[i], cell) : cell;
+        codes[i] = interner_hash(key) >> interner->shift;
+        __builtin_prefetch(&interner->slots[codes[i]]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        codes[i] = interner->slots[codes[i]];
+        __builtin_prefetch(&dictionary->ends[codes[i]]);
+    }
+    for (size_t i = 0; i < count; i++)
+        __builtin_prefetch(dictionary->text + dictionary->ends[codes[i] - (codes[i] != 0)]);
+}
+
 bool interner_codes(struct interner *interner, const uint8_t *const *rows, size_t count,
                     size_t offset, uint32_t *codes)
 {
     const uint32_t *slots = interner->slots;
     const uint64_t *keys = interner->keys;
     const unsigned shift = interner->shift;
-    for (size_t i = 0; i < count; i++) {
-        codes[i] = slots[interner_hash(load_u64(rows[i] + offset)) >> shift];
-        __builtin_prefetch(&keys[codes[i]]);
+    size_t guessed = 0;
+    for (; guessed < count; guessed++) {
+        uint64_t cell = load_u64(rows[guessed] + offset);
+        if (UNLIKELY(cell_is_long_symbol(cell)))
+            break;
+        codes[guessed] = slots[interner_hash(cell) >> shift];
+        __builtin_prefetch(&keys[codes[guessed]]);
     }
+    if (guessed < count)
+        guess_long_codes(interner, rows + guessed, count - guessed, offset, codes + guessed);
     for (size_t i = 0; i < count; i++) {
         uint64_t cell = load_u64(rows[i] + offset);
-        if (LIKELY(keys[codes[i]] == cell && cell & 0xff))
+        if (LIKELY(cell & 0xff)
+                ? LIKELY(keys[codes[i]] == cell)
+                : cell_count(cell) > sizeof cell && codes[i] &&
+                      is_spelled(interner->dictionary, codes[i],
+                                 (const char *)rows[i] + cell_offset(cell), cell_count(cell)))
             continue;
         if ((codes[i] = cell ? interner_search(interner, rows[i], cell) : 0) == SYMBOL_NONE)
             return false;

@@ -200,7 +200,10 @@ void shard_meter(struct shard *shard, const struct row_block *block, int64_t sen
     struct meter *meter = &shard->state->meters[block->table];
     counter_add(meter->rows, rows);
     counter_add(meter->bytes, rows * block->stride);
-    shard->transits[shard->transit_count++] = (struct transit){meter, sent};
+    /* A row with a string is a block to itself, but no batch. */
+    struct transit *next = &shard->transits[shard->transit_count];
+    if (!shard->transit_count || next[-1].meter != meter || next[-1].sent != sent)
+        shard->transits[shard->transit_count++] = (struct transit){meter, sent};
     shard->last_arrived = arrived;
 }
 
@@ -292,7 +295,7 @@ bool shard_choice_has_row(struct shard_choice choice, const uint8_t *row)
 }
 
 /* Takes this shard's rows from block rows [from, to), for which the batch has room. */
-static bool pick(struct shard *shard, struct lane *lane, const struct row_block *block, size_t from,
+static void pick(struct shard *shard, struct lane *lane, const struct row_block *block, size_t from,
                  size_t to, uint64_t frame_position)
 {
     struct batch *batch = &lane->batch;
@@ -310,13 +313,9 @@ static bool pick(struct shard *shard, struct lane *lane, const struct row_block 
         batch->positions[count] = frame_position;
         count += owner_of(shard, row) == shard->index; /* No branch to mispredict. */
     }
-    if (!interner_codes(&shard->interner, batch->rows + batch->count, count - batch->count,
-                        ROW_SYM_OFFSET, batch->codes + batch->count))
-        return false;
     shard->picked += count - batch->count;
     batch->count = count;
     lane->stream->rows = ordinal;
-    return true;
 }
 
 bool shard_add(struct shard *shard, const struct schema *schema, const struct row_block *block,
@@ -331,12 +330,12 @@ bool shard_add(struct shard *shard, const struct schema *schema, const struct ro
     while (!stall && shard->resume_row < block->count) {
         size_t from = shard->resume_row;
         size_t to = MIN(block->count, from + BATCH_ROWS - lane->batch.count);
-        if (lane->batch.count > BATCH_ROWS - 16)
+        if (lane->batch.count > BATCH_ROWS - 16) {
             stall = drain(shard, lane);
-        else if (pick(shard, lane, block, from, to, frame_position))
+        } else {
+            pick(shard, lane, block, from, to, frame_position);
             shard->resume_row = to;
-        else
-            stall = STALL_SYMBOLS;
+        }
     }
     if (stall)
         return settle(shard, frame_position, stall);
