@@ -11,9 +11,9 @@
 #include "store/formats/ipc.h"
 
 const struct fuzz_target *const fuzz_targets[] = {
-    &fuzz_iex,     &fuzz_itch,   &fuzz_cta,   &fuzz_utp,   &fuzz_native, &fuzz_capture,
-    &fuzz_ipc,     &fuzz_update, &fuzz_tplog, &fuzz_query, &fuzz_column, &fuzz_part,
-    &fuzz_journal, &fuzz_schema, &fuzz_text,  NULL};
+    &fuzz_iex,     &fuzz_itch,    &fuzz_cta,    &fuzz_utp,   &fuzz_native, &fuzz_capture,
+    &fuzz_ipc,     &fuzz_update,  &fuzz_tplog,  &fuzz_query, &fuzz_column, &fuzz_part,
+    &fuzz_journal, &fuzz_packing, &fuzz_schema, &fuzz_text,  NULL};
 
 static const char more_tables[] =
     "every:([]time:`timestamp$();sym:`$();b:`boolean$();g:`guid$();x:`byte$();h:`short$();"

@@ -17,7 +17,7 @@ struct fuzz_target {
 
 extern const struct fuzz_target fuzz_iex, fuzz_itch, fuzz_cta, fuzz_utp, fuzz_native, fuzz_capture,
     fuzz_ipc, fuzz_update, fuzz_tplog, fuzz_query, fuzz_column, fuzz_part, fuzz_journal,
-    fuzz_schema, fuzz_text;
+    fuzz_packing, fuzz_schema, fuzz_text;
 extern const struct fuzz_target *const fuzz_targets[]; /* Ends with NULL. */
 
 /* Before all else. Files go in `directory`. */

@@ -7,6 +7,7 @@ fuzz_targets = static_library('fuzz_targets', files(
   'feeds.c',
   'fuzz.c',
   'libfuzzer.c',
+  'packing.c',
   'readers.c',
   'stored.c',
   'texts.c',
