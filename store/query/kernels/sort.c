@@ -205,11 +205,32 @@ static int compare_texts(const void *x, const void *y, void *texts)
 {
     struct cell a = ((struct cell *)texts)[*(const uint32_t *)x];
     struct cell b = ((struct cell *)texts)[*(const uint32_t *)y];
-    return memcmp(a.items, b.items, MIN(a.count, b.count))
-               ?: (a.count > b.count) - (a.count < b.count);
+    int order = memcmp(a.items, b.items, MIN(a.count, b.count));
+    order = order ? order : (a.count > b.count) - (a.count < b.count);
+    return order ? order : *(const uint32_t *)x < *(const uint32_t *)y ? -1 : 1;
 }
 
-/* Sorts texts that share `known` bytes by a word of their next few and of how many remain. */
+struct spelling {
+    const struct cell *texts;
+    const uint32_t *order;
+    int64_t *words;
+    size_t known;
+};
+
+/* A word of each text's next few bytes, and of how many remain. */
+static void spell_range(void *context, size_t first, size_t count)
+{
+    const struct spelling job = *(struct spelling *)context;
+    for (size_t i = first; i < first + count; i++) {
+        const uint8_t *text = (const uint8_t *)job.texts[job.order[i]].items + job.known;
+        uint64_t word = MIN(job.texts[job.order[i]].count - job.known, WORD_BYTES + 1);
+        for (size_t at = 0, size = MIN(word, WORD_BYTES); at < size; at++)
+            word |= (uint64_t)text[at] << (56 - 8 * at);
+        job.words[i] = (int64_t)(word ^ (uint64_t)INT64_MIN);
+    }
+}
+
+/* Stably, given that they share `known` bytes. */
 static void sort_texts(struct cell *texts, uint32_t *order, int64_t *words, size_t count,
                        size_t known)
 {
@@ -218,13 +239,7 @@ static void sort_texts(struct cell *texts, uint32_t *order, int64_t *words, size
         qsort_r(order, count, sizeof *order, compare_texts, texts);
         return;
     }
-    for (size_t i = 0; i < count; i++) {
-        const uint8_t *text = (const uint8_t *)texts[order[i]].items + known;
-        uint64_t word = MIN(texts[order[i]].count - known, WORD_BYTES + 1);
-        for (size_t at = 0, size = MIN(word, WORD_BYTES); at < size; at++)
-            word |= (uint64_t)text[at] << (56 - 8 * at);
-        words[i] = (int64_t)(word ^ (uint64_t)INT64_MIN);
-    }
+    for_ranges(count, spell_range, &(struct spelling){texts, order, words, known});
     sort_words(words, order, count);
     for (size_t first = 0, end; first < count; first = end) {
         for (end = first + 1; end < count && words[end] == words[first];)
@@ -366,8 +381,14 @@ static void pack_range(void *context, size_t first, size_t count)
 static uint32_t *order_of_rows(struct value *list, bool descending)
 {
     size_t count = list->count;
-    uint32_t *rows = row_numbers(count);
     struct value *columns = list->type == VALUE_TABLE ? list->columns : list_of(list);
+    struct value *only = columns->count == 1 && !descending ? columns->items[0] : NULL;
+    /* Ranking the distinct items first pays only for symbols, and only if they repeat much. */
+    bool is_direct = only && (only->type != TYPE_SYMBOL || count <= 2 * (size_t)symbol_count());
+    uint32_t *rows = is_direct ? order_of_texts(only) : NULL;
+    if (rows)
+        return rows;
+    rows = row_numbers(count);
     size_t mark = pool_mark();
     struct packing job = {.packed = scratch_new(count, sizeof(int64_t)),
                           .flip = descending ? -1 : 0};

@@ -106,12 +106,19 @@ struct value *fold_nested(const struct builtin *builtin, struct value *list)
 }
 
 #define DIGIT_BITS 11
+#define FEW_WORDS 16
 
 /* The words at `rank` and `rank + 1` in order, by narrowing in on them a digit at a time. */
 static struct bounds middle_words(const int64_t *words, size_t count, size_t rank)
 {
     for (;;) {
         statement_check();
+        if (count <= FEW_WORDS) {
+            int64_t sorted[FEW_WORDS];
+            sort_words(memcpy(sorted, words, count * sizeof *words), (uint32_t[FEW_WORDS]){0},
+                       count);
+            return (struct bounds){sorted[rank], sorted[MIN(rank + 1, count - 1)]};
+        }
         struct bounds bounds = bounds_of(words, count);
         uint64_t min = bounds.min, range = bounds.max - min;
         if (!range)
