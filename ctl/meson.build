@@ -32,6 +32,7 @@ ctl_sources = files(
   'writer/after_merge.c',
   'writer/announce.c',
   'writer/bulk_load.c',
+  'writer/bulk_sift.c',
   'writer/merger.c',
   'writer/status.c',
   'writer/writer.c',

@@ -287,8 +287,8 @@ static void text_loads_reach_it_whether_or_not_the_plant_is_running(void **state
                                         "2026-07-0%d,12:00:00,NEW,7,1\n",
                                         900 + load, 1 + load));
         write_file("bbo.csv", text_of("date,time,sym,bid\n2026-07-13,09:30:30,AAPL,%d\n"
-                                      "2026-07-13,09:30:30,AAPL,2\n",
-                                      2 + load));
+                                      "2026-07-13,09:30:30,AAPL,%d\n",
+                                      2 + load, 2 + 2 * load));
         await_derived(plant);
         if (load)
             plant_stop(plant);
