@@ -334,7 +334,8 @@ def revisions() -> None:
         print(f"A day of {plant.count(DATE):,} trades and {plant.status()['derived'][0]['rows']:,} bars")
         feed = Peer(plant.port)
         feed.ask("some:select date, time, sym, price, size, tradeId from trade where 0=i mod 37; at:0;"
-                 "late:{some(7919*(at::at+x)+til x)mod count some}; put:{.u.upd[`trade;delete tradeId from x]}")
+                 "late:{some(7919*(at::at+x)+til x)mod count some};"
+                 "put:{.u.upd[`trade;delete tradeId from x]}")
         time_queries(plant, feed, "After a revision")
         cancel = ".u.upd[`correction;select date, time:0D16, sym, action:`cancel, tradeId from late {}]"
         for what, text, count in [("late", "put late {}", 10), ("late", "put late {}", 10_000),
@@ -360,11 +361,13 @@ def replica() -> None:
         plant.begin_day(DATE)
         plant.generate(DATE, DAY_RATE, 390 * 60)
         began = time.monotonic()
-        with Plant("256M", "100ms", (), f"upstreams: [{{name: up, connect: '127.0.0.1:{plant.port}'}}]\n") as copy:
+        upstream = f"upstreams: [{{name: up, connect: '127.0.0.1:{plant.port}'}}]\n"
+        with Plant("256M", "100ms", (), upstream) as copy:
             while copy.count(DATE) <= trades:
                 time.sleep(0.1)
-            print(f"A replica catches up {trades:,} trades in {time.monotonic() - began:.1f} s; its engine "
-                  f"takes {processor_seconds(copy.engine()):.2f} s and {private_mb(copy.engine()):.0f} MB")
+            print(f"A new replica starts and has {trades:,} trades in {time.monotonic() - began:.1f} s")
+            engine = copy.engine()
+            print(f"Its engine takes {processor_seconds(engine):.2f} s and {private_mb(engine):.0f} MB")
 
 
 if __name__ == "__main__":

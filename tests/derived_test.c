@@ -125,6 +125,33 @@ static void open_bars_reach_a_plain_subscriber_before_the_end_of_their_date(void
     plant_stop(plant);
 }
 
+static void so_they_do_when_the_wall_clock_ends_the_date(void **state)
+{
+    time_t soon = time(NULL) + 6;
+    char rollover[16];
+    strftime(rollover, sizeof rollover, "%T", gmtime(&soon));
+    write_file("sym.q", TICK_SCHEMA);
+    write_file("plant.yaml",
+               text_of(SMALL_MEMORY
+                       "zone: UTC\nrollover: '%s'\nderived: {name: bar, quiet: 1h, "
+                       "grace: 1h, query: 'select sum size by sym, time.minute from trade'}\n",
+                       rollover));
+    struct test_plant plant = plant_start("-c plant.yaml --schema sym.q");
+    struct kdb_client *feed = peer_connect(plant.port), *subscriber = peer_connect(plant.port);
+    char *date = peer_ask(subscriber, "first(.u.d;.u.sub[`bar;`])");
+    peer_ask(feed, "upd[`trade;(`A;1f;7)]");
+    bool is_in_time = time(NULL) < soon;
+    if (is_in_time) {
+        assert_string_equal(next_message(subscriber), "(`bar;,7)");
+        assert_string_equal(next_message(subscriber), text_of("(`.u.end;%s)", date));
+    }
+    kdb_close(feed);
+    kdb_close(subscriber);
+    plant_stop(plant);
+    if (!is_in_time)
+        skip();
+}
+
 static void one_wild_time_does_not_make_the_rest_of_the_day_late(void **state)
 {
     struct test_plant plant = plant_start("%s", bar_config(BAR, "1h"));
@@ -560,6 +587,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         scratch_test(late_cancelled_and_corrected_trades_revise_a_published_bar),
         scratch_test(open_bars_reach_a_plain_subscriber_before_the_end_of_their_date),
+        scratch_test(so_they_do_when_the_wall_clock_ends_the_date),
         scratch_test(one_wild_time_does_not_make_the_rest_of_the_day_late),
         scratch_test(a_date_whose_only_bar_is_withdrawn_is_empty_in_every_tier),
         scratch_test(corrected_follows_codes_chains_venues_and_prior_days),

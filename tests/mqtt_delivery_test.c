@@ -232,10 +232,24 @@ static void rows_pass_up_to_the_last_byte_of_the_brokers_limit(void **state)
     broker_stop(broker);
 }
 
+static void a_topic_too_long_for_mqtt_is_counted(void **state)
+{
+    struct test_broker broker = broker_start("");
+    struct test_plant plant = start(broker, SCHEMA, OUT);
+    run_ok("tickctl query --connect %d '.u.upd[`t;(`$65531 65532 1#\\:\"A\";1 2 3)]'", plant.port);
+    wait_until(status_number("bridges.out.published") == 2);
+    wait_until(status_number("feeds.out.rejected") == 1);
+    assert_contains(read_file(plant.log), "longer than 65,535 bytes");
+    plant_stop(plant);
+    broker_stop(broker);
+}
+
 static void a_copy_of_the_directory_leaves_the_session_alone(void **state)
 {
     struct test_broker broker = broker_start("");
     plant_stop(start(broker, SCHEMA, IN));
+    write_file("db/mqtt/in.json", "{\"version\": 1, \"subscriptions\": {\"in/+\": true}}");
+    plant_stop(restart());
     send_numbers(broker, 0, 10);
     run_ok("mv db original && cp -a original db");
     struct test_plant plant = plant_start("-c db.yaml");
@@ -299,6 +313,7 @@ int main(int argc, char **argv)
         scratch_test(publishing_resumes_from_its_place_with_no_repeat_after_a_clean_stop),
         scratch_test(a_refused_row_waits_and_one_that_is_too_large_is_counted),
         scratch_test(rows_pass_up_to_the_last_byte_of_the_brokers_limit),
+        scratch_test(a_topic_too_long_for_mqtt_is_counted),
         scratch_test(a_copy_of_the_directory_leaves_the_session_alone),
         scratch_test(what_the_broker_drops_or_forgets_is_a_gap),
     };

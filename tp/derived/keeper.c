@@ -12,7 +12,8 @@
 #define NAP_MIN_NS (20 * NS_PER_US)
 #define NAP_BUSY_NS (100 * NS_PER_US) /* While the feed is not quiet. */
 #define NAP_MAX_NS NS_PER_MS
-#define NAPPERS 2 /* More tables take longer naps, so that together they wake no more often. */
+/* A round costs much the same for one row as for many, so more tables take fewer rounds each. */
+#define NAP_PER_TABLE_NS (40 * NS_PER_US)
 #define MARK_EVERY_NS NS_PER_SECOND
 #define MARK_EVERY_BYTES (64 * MIB) /* Of other tables' rows. */
 #define DAY_IDLE_NS (30 * NS_PER_SECOND)
@@ -262,9 +263,10 @@ static void nap(const struct keeper *keeper, uint64_t position)
     const struct ring_header *ring = keeper->ring->header;
     int64_t now_ns = clock_steady_ns(), until_ns = now_ns + 10 * NAP_MAX_NS;
     bool is_busy = keeper->day && now_ns - keeper->day->heard_ns < keeper->post->options->quiet_ns;
-    int64_t nap_ns = is_busy ? NAP_MIN_NS : NAP_MAX_NS, share = MAX(post_total() / NAPPERS, 1);
+    int64_t nap_ns = is_busy ? NAP_MIN_NS : NAP_MAX_NS;
+    int64_t least_ns = (post_total() - 1) * NAP_PER_TABLE_NS;
     do {
-        clock_sleep_ns(nap_ns * share);
+        clock_sleep_ns(MAX(nap_ns, least_ns));
         nap_ns = is_busy ? MIN(2 * nap_ns, NAP_BUSY_NS) : nap_ns;
     } while (ring->reserved <= position && clock_steady_ns() < until_ns);
 }
