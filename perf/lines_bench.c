@@ -203,7 +203,9 @@ static double ns_a_message(void)
     must(capture_close(capture, err));
     for (size_t f = 0; f < scenario->feeds; f++) {
         const struct feed_ledger *feed = &((struct ledger *)rig->ledger.base)->feeds[f];
-        must(feed->range_count == 1 && feed->ranges->state == RANGE_HELD &&
+        for (size_t r = 0; r < feed->range_count; r++)
+            must(ledger_range_at(feed, r)->state == RANGE_HELD);
+        must(feed->run_count == 1 &&
              tally_received(&feed->total) - feed->total.counts[COUNT_DUPLICATE] ==
                  (laps + 1) * lap_messages[f]);
     }

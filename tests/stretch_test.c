@@ -52,7 +52,7 @@ static struct bytes *make_messages(const struct protocol *protocol, guint32 seed
 struct result {
     struct tally tally;
     uint32_t rows_checksum;
-    size_t range_count;
+    uint64_t held;
 };
 
 static uint32_t checksum_of_rows(const struct ring *ring)
@@ -106,7 +106,11 @@ static struct result take(const struct protocol *protocol, const struct bytes *m
     assert_int_equal(intake_holders(intake), 0);
 
     const struct feed_ledger *feed = ((const struct ledger *)ledger.base)->feeds;
-    struct result result = {feed->total, checksum_of_rows(&ring), feed->range_count};
+    struct result result = {feed->total, checksum_of_rows(&ring), 0};
+    for (size_t r = 0; r < feed->range_count; r++) {
+        const struct range *range = ledger_range_at(feed, r);
+        result.held += range->state == RANGE_HELD ? range->to - range->from + 1 : 0;
+    }
     assert_int_equal(result.tally.counts[COUNT_PACKETS], count);
     assert_int_equal(tally_received(&result.tally), 2 * MESSAGES);
     while (count)
@@ -126,7 +130,7 @@ static void assert_same(struct result plain, struct result quick)
             fail_msg("%s is %zu, not %zu", count_info[c].name, quick.tally.counts[c],
                      plain.tally.counts[c]);
     assert_int_equal(plain.rows_checksum, quick.rows_checksum);
-    assert_int_equal(plain.range_count, quick.range_count);
+    assert_int_equal(plain.held, quick.held);
 }
 
 static void shortcuts_give_the_same_rows_and_counts(void **state)
