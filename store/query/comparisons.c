@@ -111,6 +111,12 @@ void check_clause(struct relation *relation, const struct node *clause)
             const struct step *column = name->kind == NODE_NAME && is_plain(relation, other)
                                             ? relation_column(relation, name->name)
                                             : NULL;
+            /* Where it is no column, `date` is the list of the database's dates. */
+            if (!column && !side && name->kind == NODE_NAME && name->name == symbol_of("date") &&
+                is_plain(relation, name) && is_plain(relation, other) &&
+                constant_of(relation, name)->type == TYPE_DATE)
+                raise_error("date", "this table has no such column; put the condition in the "
+                                    "select that reads the stored table");
             if (column)
                 check_test(builtin->name, symbol_text(name->name), column->type,
                            constant_of(relation, other));

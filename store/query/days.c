@@ -134,6 +134,11 @@ static struct value *dates_of(struct value *table)
     return dates && dates->type == TYPE_DATE ? dates : NULL;
 }
 
+bool wants_dates_beyond(const struct scope *scope, struct value *table)
+{
+    return scope->column == date_column && !dates_of(table);
+}
+
 static struct value *rows_where(struct value *table, struct value *flags)
 {
     table = table_unkey(table);

@@ -16,6 +16,8 @@ struct scope *scope_of_dates(struct scope *scope, const struct select *select);
 /* Evaluates it just once if there are none, or if it reads no stored table's current day, or gives
  * no `date` column. */
 struct value *evaluate_by_day(struct scope *scope, const struct node *from);
+/* Whether there are such conditions, and the table has no `date` for them. */
+bool wants_dates_beyond(const struct scope *scope, struct value *table);
 
 /* In aj or wj on `names`, a left row with a date meets only that date of a bare stored table, since
  * times of day start again each day. Gives the left's distinct dates, or NULL for any other join.

@@ -96,7 +96,8 @@ def check_day(page):
     q = page.q
     (trade, trades_lost), (bbo, quotes_lost) = raw_rows(q, "trade"), raw_rows(q, "bbo")
     today = trade[trade.date == TODAY]
-    check("gaps lists what was lost", 0 < trades_lost + quotes_lost == q("exec sum 1+toSeq-fromSeq from gaps"))
+    listed = q("exec sum 1+toSeq-fromSeq from gaps")
+    check("gaps lists what was lost", 0 < trades_lost + quotes_lost == listed)
     check("the clock is the feed's", q("(.z.D=2026.07.13)and .z.N within 11:59 12:00"))
 
     check("tables and columns", b"trade" in list(page.tables) and page.columns.t[b"price"] == "f")

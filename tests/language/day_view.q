@@ -29,3 +29,5 @@ exec z from(select date,z from{select from h}[])where date=d ==> 1 2
 exec z from(update date+1 from{select from h}[])where date=d+1 ==> 1 2
 exec z from(delete from{select from h}[]where date>d) ==> 1 2
 exec z from({select from h}[]lj([z:1 2]k:3 4))where date=d ==> 1 2
+exec z from(([]z:1 9)lj`z xkey select from h)where date=d ==> enlist 1
+select from(select sum z by z>1 from h)where date=d ==> 'date no such column

@@ -60,7 +60,9 @@ static struct value *evaluate_for_all_dates(struct scope *scope, const struct no
     for (size_t j = 0; j < COUNT_OF(JOINS); j++) {
         if (node_calls(node, JOINS[j], 2)) {
             struct value *right = evaluate(scope, node->arguments[1]);
-            return call2(JOINS[j], table_of_all_dates(scope, node->arguments[0]), right);
+            struct value *left = table_of_all_dates(scope, node->arguments[0]);
+            return wants_dates_beyond(scope, left) ? evaluate_by_day(scope, node)
+                                                   : call2(JOINS[j], left, right);
         }
     }
     if (node->kind != NODE_SELECT || node->select->verb == VERB_EXEC ||
