@@ -157,6 +157,8 @@ static void a_call_may_come_as_a_list(void **state)
             "3");
     struct value *message = list_of(string_from("{x}"), atom_symbol(symbol_of("a")));
     assert_string_equal(describe(session_call(session, message, &last_error)), "`a");
+    message = list_collapse(list_of(atom_symbol(symbol_of("ad")), atom_symbol(symbol_of("IBM"))));
+    assert_contains(describe(session_call(session, message, &last_error)), "ad: no table");
     pool_drain(mark);
     g_auto(GStrv) names = session_names(session);
     assert_true(g_strv_contains((const char **)names, "add") &&

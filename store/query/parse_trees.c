@@ -229,10 +229,10 @@ static bool is_plain_symbols(const struct value *x)
 {
     if (x->type != TYPE_SYMBOL || !x->count)
         return false;
-    const char *first = symbol_text(x->symbols[0]);
+    char first = symbol_text(x->symbols[0])[0];
     const struct value *named =
-        first[0] ? global_find(x->symbols[0], evaluation.run->session->context) : NULL;
-    return !named || !is_function(named);
+        first ? global_find(x->symbols[0], evaluation.run->session->context) : NULL;
+    return named ? is_atom(named) || is_list(named) : first != '.';
 }
 
 static struct value *function_parts(struct value *function)

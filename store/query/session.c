@@ -64,8 +64,11 @@ static struct value *run_script(const char *text, size_t length)
 static void answer(void *context)
 {
     struct request *request = context;
-    struct value *result = loaded(request->text ? run_script(request->text, request->length)
-                                                : call1("value", request->message));
+    struct value *message = request->message;
+    if (message && message->type == TYPE_SYMBOL) /* Always a call, whatever its first item names. */
+        message = as_general_list(message);
+    struct value *result =
+        loaded(message ? call1("value", message) : run_script(request->text, request->length));
     size_t limit = evaluation.run->session->options.memory_limit;
     if (value_size(result, limit) > limit)
         raise_error("wsfull",

@@ -129,6 +129,9 @@ value("{x+y}";1;2) ==> 3
 (value{[a;b]c:a+b;c*k})1 2 ==> (`a`b;enlist`c)
 last value{x+1} ==> "{x+1}"
 exec sym from update value sym from t ==> t`sym
+value`ref`a ==> ref`a
+value`.desk.nope`a ==> '.desk.nope
+m:0;exec i from t where 0<m:avg price,price>m ==> 1 4
 exec i from t where sym in`sym$`b`c ==> 1 4 5
 / Joins
 exec bid from aj[`sym`time;t;q] ==> 9.9 19.9 10.9 10.9 18.9 0n
@@ -462,3 +465,4 @@ u:([]a:til 3);f:u;u[0;`a]:7;g:u`a;u[1;`a]:8;u[2;`a]+:7;(u`a;f`a;g) ==> (7 8 9;0 
 u:til 3;f:u;@[`u;0;:;7];@[`u;1;+;7];.[`u;();,;4];(u;f) ==> (7 8 2 4;0 1 2)
 (upper 300#`a`b`a;string 300#`ab`cd) ==> (300#`A`B`A;300#("ab";"cd"))
 big:([k:2*til 1000]n:til 1000);{big[x]`n}each til 200 ==> raze(til 100),'0N
+p:2026.03.08D+0D00:07*til 300;p,:238D+p;(ltime p;gtime p) ==> (ltime each p;gtime each p)

@@ -134,10 +134,11 @@ struct relation *relation_of_select(struct scope *scope, const struct select *se
     if (numbers)
         relation = relation_of_value(
             scope, table_key(relation_table(relation), relation->key_count), all_dates);
-    for (size_t w = 0; w < select->where_count; w++)
+    for (size_t w = 0; w < select->where_count; w++) {
         check_clause(relation, select->where[w]);
-    for (size_t w = applied; w < select->where_count; w++)
-        relation_where(relation, select->where[w]);
+        if (w >= applied)
+            relation_where(relation, select->where[w]);
+    }
     return relation;
 }
 
