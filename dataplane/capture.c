@@ -70,7 +70,10 @@ static void *flush_until_stopped(void *context)
 static void *catch_up_until_stopped(void *context)
 {
     struct capture *capture = context;
+    struct shard_pace pace = {0};
     while (!capture->stopping) {
+        shard_pace_note(&pace, capture->ring, rdb_position(capture->context.rdb),
+                        clock_steady_ns());
         struct error err;
         bool ok = true, any = false, worked;
         for (size_t s = 0; ok && s < capture->context.options->shard_count; s++) {

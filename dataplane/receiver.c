@@ -323,7 +323,7 @@ static size_t take_load(struct receiver *receiver)
     uint64_t tail = atomic_load_explicit(&inlet->tail, memory_order_acquire); /* QUEUED */
     uint64_t at = receiver->inlet_read;
     if (LIKELY(tail == atomic_load_explicit(&inlet->head, memory_order_relaxed)) ||
-        ring_backlog(receiver->ring) > receiver->ring->size / 4)
+        ring_is_crowded(receiver->ring))
         return 0;
     size_t count = 0;
     for (; at < tail && count < LOAD_BURST && intake_has_room(receiver->intake); count++) {

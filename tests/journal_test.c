@@ -2,11 +2,13 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "tests/support/packets.h"
 #include "tests/support/plant.h"
 #include "tp/journal/builder.h"
 #include "tp/journal/cursor.h"
 #include "tp/journal/journal.h"
+#include "tp/shard_task.h"
 
 struct rig {
     struct plant *plant;
@@ -110,6 +112,29 @@ static void the_ring_never_overwrites_what_is_not_on_disk(void **state)
         expected = text_of("%s %d", expected, mark);
     }
     assert_string_equal(read_marks(rig.plant, rig.ring, false), expected + 1); /* Lapped twice. */
+    end_rig(&rig);
+}
+
+static void publishers_wait_for_shards_that_lag_but_not_for_ones_that_are_stuck(void **state)
+{
+    struct rig rig = new_rig();
+    struct shard_pace pace = {0};
+    uint64_t end = 0;
+    for (int mark = 0; mark < 50; mark++, flush(&rig))
+        end = append(rig.ring, mark, 100000);
+    const struct {
+        uint64_t position;
+        int seconds;
+        bool waits;
+    } steps[] = {{4096, 100, true},
+                 {4096, 102, true},
+                 {4096, 104, false},
+                 {8192, 105, true},
+                 {end, 106, false}};
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        shard_pace_note(&pace, rig.ring, steps[i].position, steps[i].seconds * NS_PER_SECOND);
+        assert_int_equal(ring_is_crowded(rig.ring), steps[i].waits);
+    }
     end_rig(&rig);
 }
 
@@ -286,6 +311,7 @@ int main(void)
         cmocka_unit_test(the_checksum_is_crc32c),
         scratch_test(recovery_skips_an_unfinished_reservation_and_keeps_what_follows),
         scratch_test(the_ring_never_overwrites_what_is_not_on_disk),
+        scratch_test(publishers_wait_for_shards_that_lag_but_not_for_ones_that_are_stuck),
         scratch_test(a_frame_that_passes_its_checksum_but_makes_no_sense_is_lost_alone),
         scratch_test(no_position_is_used_twice_after_a_power_cut),
         scratch_test(a_copy_of_the_directory_does_not_take_its_ring),

@@ -1,5 +1,19 @@
 #include "tp/shard_task.h"
 
+#include "base/clock.h"
+
+#define STUCK_NS (3 * NS_PER_SECOND) /* Longer than a writedown takes to free the pool. */
+
+void shard_pace_note(struct shard_pace *pace, struct ring *ring, uint64_t position, int64_t now)
+{
+    bool is_far = ring->header->reserved - position > ring->size / 2;
+    if (!is_far || position != pace->position)
+        *pace = (struct shard_pace){position, now};
+    bool lag = is_far && now - pace->moved_at < STUCK_NS;
+    if (ring->shards_lag != lag) /* The poll cores share this line. */
+        ring->shards_lag = lag;
+}
+
 size_t shard_task_step(void *context)
 {
     struct shard_task *task = context;

@@ -17,5 +17,14 @@ struct shard_task {
 
 size_t shard_task_step(void *task);
 
+/* A packed journal outruns writedown, so what can wait is held to the shards' pace. Shards that
+ * have stopped, as for a query's pin or in basic mode, hold nothing back for long. */
+struct shard_pace {
+    uint64_t position;
+    int64_t moved_at;
+};
+/* `position` is the slowest shard's. Sets the ring's `shards_lag`. */
+void shard_pace_note(struct shard_pace *pace, struct ring *ring, uint64_t position, int64_t now);
+
 /* Does a bounded piece of work, if the shard is behind; `*worked` says whether it did. */
 MUST_USE bool shard_task_catch_up(struct shard_task *task, bool *worked, struct error *err);

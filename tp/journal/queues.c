@@ -63,8 +63,7 @@ static size_t take_frames(struct queue_task *task, struct queue *queue)
 {
     uint64_t tail = atomic_load_explicit(&queue->tail, memory_order_acquire); /* QUEUED */
     uint64_t first = atomic_load_explicit(&queue->head, memory_order_relaxed), at = first;
-    while (at < tail && at - first < STEP_BYTES &&
-           ring_backlog(task->ring) <= task->ring->size / 4) {
+    while (at < tail && at - first < STEP_BYTES && !ring_is_crowded(task->ring)) {
         const struct frame *frame = queue_frame(queue, at);
         if (frame->schema_version > task->queues->schema_version)
             break; /* Capture is about to be told of it. */

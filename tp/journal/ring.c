@@ -60,7 +60,7 @@ static bool map(struct ring *ring, int fd, bool writable)
         return false;
     }
     madvise(base, span, MADV_DONTDUMP);
-    *ring = (struct ring){(struct ring_header *)base, base + page, size, 0, page};
+    *ring = (struct ring){(struct ring_header *)base, base + page, size, .page_size = page};
     return true;
 }
 

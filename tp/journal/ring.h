@@ -35,6 +35,7 @@ struct ring {
     uint8_t *bytes;
     uint64_t size, plant_id;
     size_t page_size;
+    _Atomic bool shards_lag; /* In capture: they are far behind, but not stuck. */
 };
 
 struct ring_options {
@@ -76,6 +77,13 @@ static inline uint64_t ring_backlog(const struct ring *ring)
 {
     uint64_t durable = ring->header->durable;
     return ring->header->reserved - durable;
+}
+
+/* Whether loads and publishers must wait, to leave the ring to live packets and the RDB in reach of
+ * queries. */
+static inline bool ring_is_crowded(const struct ring *ring)
+{
+    return ring_backlog(ring) > ring->size / 4 || ring->shards_lag;
 }
 
 /* Gives the position after the frame, or 0 if the disk is too far behind for it to fit. */
