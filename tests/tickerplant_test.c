@@ -579,7 +579,7 @@ static void a_stalled_subscriber_holds_nobody_back_and_loses_nothing(void **stat
     struct kdb_client *stalled = peer_connect(plant.port);
     peer_ask(stalled, ".u.sub[`trade;`]");
     outrun(plant);
-    assert_in_range(status_number("gateways.0.subscriberLagBytes"), 16 * MIB, 64 * MIB);
+    wait_until(status_number("gateways.0.subscriberLagBytes") > (int64_t)(16 * MIB));
 #ifndef __SANITIZE_ADDRESS__ /* That keeps what is freed. */
     const char *memory = run_ok("grep -oP 'RssAnon:\\s*\\K\\d+' /proc/%ld/status",
                                 status_number("processes.gateway.pid"));

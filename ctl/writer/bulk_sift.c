@@ -151,6 +151,7 @@ static bool number_part(struct sifting *s, struct added_part *part, struct key_c
 static bool number_date(struct sifting *s, struct added_part *parts, size_t count,
                         struct error *err)
 {
+    assert(s->snapshot); /* A load with keyed rows takes one. */
     struct key_counts *counts = key_counts_new(KEY_COUNTS_MAX, err);
     bool ok = counts;
     for (size_t t = 0; ok && t < s->snapshot->table_count; t++) {

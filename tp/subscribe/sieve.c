@@ -380,7 +380,7 @@ void sieve_run(struct sieve *sieve, const uint8_t *frames, size_t size, uint64_t
     sieve->current = NULL_INT;
     int32_t date = NULL_INT;
     uint64_t serial = 0; /* Blocks share one while each tap would put them in the same place. */
-    struct row_block last = {.table = UINT16_MAX};
+    struct row_block last = {0};
     for (size_t at = 0; at < size; at += ((const struct frame *)(frames + at))->size) {
         FOR_EACH_RECORD (record, (const struct frame *)(frames + at)) {
             if (record->kind == RECORD_NOTICE) {
@@ -392,7 +392,7 @@ void sieve_run(struct sieve *sieve, const uint8_t *frames, size_t size, uint64_t
             struct row_block block = record_block(record);
             if (block.date != date)
                 meet_date(sieve, date = block.date);
-            serial += block.table != last.table || !are_alike(&block, &last);
+            serial += !last.columns || block.table != last.table || !are_alike(&block, &last);
             last = block;
             take_block(sieve, &block, serial);
         }
