@@ -1,6 +1,7 @@
 /* Ticks through a real mosquitto on loopback at QoS 1: into tickd beside mosquitto_sub, and out of
  * it beside mosquitto_pub. The two take turns, and the other end is the same client for both.
- * The arguments are how many turns each has, and `backlog` or `shapes` for only that. */
+ * The arguments are how many turns each has, and `sent`, `backlog`, `out` or `shapes` for only
+ * that. */
 #include <fcntl.h>
 #include <glib.h>
 #include <netinet/in.h>
@@ -260,8 +261,10 @@ static void measure_shapes(const char *lines)
     messages = MESSAGES;
 }
 
-static void measure_out(void)
+static void measure_out(const char *ticks)
 {
+    if (!stored)
+        move_in(true, true, ticks);
     struct error err;
     json_auto_t *status = fetch_status();
     g_autofree char *address = g_strdup_printf(
@@ -321,12 +324,12 @@ int main(int argc, char **argv)
     require((live = live_acquire(live_source_new("db"), &err)), err.text);
     g_autofree char *ticks = make_ticks(programs);
     const char *part = argc > 2 ? argv[2] : NULL;
-    if (!part)
+    if (!part || !strcmp(part, "sent"))
         measure_in("In, as they are sent", ticks, false);
     if (!part || !strcmp(part, "backlog"))
         measure_in("In, from a backlog", ticks, true);
-    if (!part)
-        measure_out();
+    if (!part || !strcmp(part, "out"))
+        measure_out(ticks);
     if (!part || !strcmp(part, "shapes"))
         measure_shapes(ticks);
     kill(plant, SIGTERM);
