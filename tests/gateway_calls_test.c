@@ -31,6 +31,7 @@ static void the_data_calls_agree_with_the_record(void **state)
                         run_ok(last, "AAPL", "second/trade.csv"));
     assert_string_equal(ask("exec seq from .gw.lastBBO`IBM"), run_ok(last, "IBM", "first/bbo.csv"));
     assert_string_equal(ask("count .gw.lastTrade`NONE"), "x\n0\n");
+    assert_string_equal(ask("(.z.D=2026.07.14;.z.N within 09:30:01 09:30:02)"), "x\n1\n1\n");
     assert_string_equal(
         ask("exec n,`long$volume from .gw.tradeStats`SPY"),
         run_ok("awk -F, '$2 == \"SPY\" {n++; v += $5} END {print \"key,value\\nn,\" "
