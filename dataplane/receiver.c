@@ -130,11 +130,19 @@ static bool has_bad_checksum(const struct rte_mbuf *mbuf)
            (mbuf->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_BAD;
 }
 
+/* The route last found in a batch, which most packets share. */
+struct recent {
+    uint64_t key;
+    uint32_t from;
+    const struct route *route;
+};
+
 /* Gives the packet's route, or else why it has none. */
 ALWAYS_INLINE const struct route *find_route(struct receiver *receiver,
                                              const struct route_table *routes,
                                              const struct burst *burst, const struct rte_mbuf *mbuf,
-                                             struct arrival *out, enum foreign *foreign)
+                                             struct recent *recent, struct arrival *out,
+                                             enum foreign *foreign)
 {
     const uint8_t *bytes = rte_pktmbuf_mtod(mbuf, uint8_t *);
     uint32_t length = mbuf->data_len;
@@ -153,8 +161,12 @@ ALWAYS_INLINE const struct route *find_route(struct receiver *receiver,
         if (mbuf->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK)
             out->datagram.unchecked = false;
     }
-    return route_find(routes, burst->queue ? burst->queue->port->id : mbuf->port, &out->datagram,
-                      foreign);
+    const struct datagram *datagram = &out->datagram;
+    uint16_t port = burst->queue ? burst->queue->port->id : mbuf->port;
+    uint64_t key = route_key(port, datagram->to);
+    if (key != recent->key || datagram->from != recent->from)
+        *recent = (struct recent){key, datagram->from, route_find(routes, port, datagram, foreign)};
+    return recent->route;
 }
 
 /* For a packet that is not this core's. Gives false if it has to wait for room on its own, and
@@ -213,11 +225,12 @@ static size_t take_batch(struct receiver *receiver, struct burst *burst, size_t 
     const struct route_table *routes = routes_current(receiver->routes);
     struct arrival arrivals[BURST];
     const struct route *route = NULL;
+    struct recent recent = {.key = UINT64_MAX};
     enum foreign foreign = NOT_FOREIGN;
     size_t count = 0, most = burst->count - first, bytes = 0;
     for (; count < most; count++) {
         const struct rte_mbuf *mbuf = burst->mbufs[first + count];
-        route = find_route(receiver, routes, burst, mbuf, &arrivals[count], &foreign);
+        route = find_route(receiver, routes, burst, mbuf, &recent, &arrivals[count], &foreign);
         if (UNLIKELY(!route || route->owner != receiver))
             break;
         prefetch_rest(&arrivals[count].packet);

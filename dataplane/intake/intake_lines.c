@@ -391,12 +391,15 @@ static NEVER_INLINE const struct arrival *take_train(struct intake *intake, stru
         cars[count] = each;
         messages[count++] = datagram->payload + header;
     }
+    if (!count)
+        return first;
     cars[count] = each;
     messages[count] = NULL;
 
     struct stretch stretch = {messages[0], messages + 1, count, source->verdict.time_min,
                               .latest = source->verdict.time_max};
     size_t taken = take_alike(intake, source, &stretch);
+    assert(taken <= count);
     count_rows(intake, source);
     source->counts[COUNT_PACKETS] += taken;
     lane->figures->packets += taken;
