@@ -94,7 +94,7 @@ def compare(name: str, out: Path, *rivals: Callable[[], object]) -> None:
             began = perf_counter()
             rival()
             seconds.append(perf_counter() - began)
-    ours, *peers = map(statistics.median, times)
+    ours, *peers = (statistics.median(seconds) for seconds in times)
     rest = "".join(f"{peer:9.3f}" for peer in peers) + f"{min(peers) / ours:7.2f}" if peers else ""
     print(f"{name:36}{ours:9.3f}{rest}", flush=True)
 

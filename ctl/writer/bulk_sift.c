@@ -198,11 +198,8 @@ bool bulk_sift(struct bulk_load *load, enum equal_rows choice, struct error *err
     g_autoptr(GPtrArray) open_parts = g_ptr_array_new_with_free_func(close_part);
     struct sifting s = {load, choice, manifest, .open_parts = open_parts};
     struct database *database = NULL;
-    bool needs_snapshot = choice != EQUAL_ROWS_KEEP;
-    for (guint f = 0; f < load->files->len; f++)
-        needs_snapshot |= table_is_keyed(g_array_index(load->files, struct added_file, f).def);
-    bool ok = manifest && (!needs_snapshot || ((database = reader_open(load->directory, err)) &&
-                                               (s.snapshot = database->snapshot(database, err))));
+    bool ok = manifest && (database = reader_open(load->directory, err)) &&
+              (s.snapshot = database->snapshot(database, err));
     g_array_sort(load->parts, by_file_date_and_order);
     g_array_sort_with_data(load->parts, by_table_and_date, load); /* Which is stable. */
     struct added_part *parts = (struct added_part *)load->parts->data;
