@@ -87,3 +87,4 @@ select id from T where(id%10)>0.3,slot<3,id>1,(id%10)<=99.9 ==> select id from M
 asc{(x#"a"),/:("";"b";"ab")}[300],("aaaaaaa";"aaaaaaaa";"aaaaaaab";"";enlist"b") ==> ("";"aaaaaaa";"aaaaaaaa";300#"a";(301#"a"),"b";(300#"a"),"b";"aaaaaaab";enlist"b")
 count distinct((1 2;(3 4;5 6;7 8));((1 2;3 4);(5 6;7 8));sum;avg;sum;avg) ==> 4
 {(count x;sum x`n;max x`n)}0!select n:count i by k from([]k:7919*(til 140000)mod 70000) ==> 70000 140000 2
+{x like/:("*late call*";"the*call";"the late*";"*the desk";"*e*e*desk";"*[k]";"*cal?s*";"the late call from the des")}"the late call from the desk" ==> 10111100b

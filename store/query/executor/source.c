@@ -323,8 +323,10 @@ static bool read_runs(struct slice *slice, const struct span *span, symbol_id *o
     for (size_t at = 0, end; at < span->count; at = end, run++) {
         uint32_t stop = run->first + run->count;
         end = rows ? at : MIN(span->count, stop - span->first);
-        for (size_t left = rows ? span->count - at + 1 : 0; left > 1; left -= left / 2)
-            end += rows[end + left / 2 - 1] < stop ? left / 2 : 0;
+        while (rows && end + 16 <= span->count && rows[end + 15] < stop)
+            end += 16;
+        while (rows && end < span->count && rows[end] < stop)
+            end++;
         fill_items(out + at, &run->symbol, sizeof *out, end - at);
     }
     return true;

@@ -1,7 +1,7 @@
 /* store/query/executor/summary.h - aggregates by group, in one pass over rows in any order.
  *
  * Each thread keeps states for the groups that it meets, and these are merged at the end. Stored
- * partitions are opened one at a time, so memory follows the groups and not the rows. */
+ * partitions are read a few at a time, so memory follows the groups and not the rows. */
 #pragma once
 
 #include "store/query/executor/relation.h"

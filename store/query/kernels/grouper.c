@@ -111,17 +111,21 @@ ALWAYS_INLINE uint32_t *slot_of(const struct grouper *grouper, const int64_t *ro
     }
 }
 
-static NEVER_INLINE void grow_slots(struct grouper *grouper)
+/* Makes room for at least `wanted` groups. */
+static NEVER_INLINE void grow_slots(struct grouper *grouper, size_t wanted)
 {
     size_t size = grouper->mask ? ((size_t)grouper->mask + 1) * 4 : 128;
-    while (size / 4 < grouper->count)
+    while (size / 4 < wanted)
         size *= 2;
     if (size > UINT32_MAX)
         raise_error("limit", "there are too many groups");
     grouper->slots.size = 0;
+    /* A table that stays in the cache is kept sparse, as each collision is a branch mispredicted.
+     */
+    grouper->room = size >= 2048 && size <= SLOTS_CACHED ? MAX(size / 8, wanted + 1) : size / 2 - 1;
     uint32_t *slots = growable_reserve(&grouper->slots, size * sizeof *slots);
-    const int64_t *words =
-        growable_reserve(&grouper->words, (size / 2 * grouper->width + 1) * sizeof *words);
+    const int64_t *words = growable_reserve(
+        &grouper->words, ((size_t)grouper->room * grouper->width + 1) * sizeof *words);
     memset(slots, 0xff, size * sizeof *slots);
     grouper->mask = size - 1;
     for (uint32_t group = 0; group < grouper->count; group++) {
@@ -137,8 +141,8 @@ static NEVER_INLINE void grow_slots(struct grouper *grouper)
 
 ALWAYS_INLINE uint32_t add_row(struct grouper *grouper, const int64_t *row, size_t width)
 {
-    if (UNLIKELY(grouper->count >= grouper->mask / 2))
-        grow_slots(grouper);
+    if (UNLIKELY(grouper->count >= grouper->room))
+        grow_slots(grouper, grouper->count);
     uint32_t *slot = slot_of(grouper, row, width);
     if (*slot == NO_GROUP) {
         for (size_t k = 0; k < width; k++)
@@ -252,6 +256,8 @@ void grouper_add(struct grouper *grouper, const int64_t *const *words, size_t co
          (move_box(grouper, words, count) &&
           place_in_box(groups, grouper->box, words, width, count)));
     if (!is_boxed) {
+        if (!grouper->room && count > 256)
+            grow_slots(grouper, grouper->count + count);
         for (size_t at = 0; at < count; at += FETCHES_AT_ONCE) {
             size_t end = MIN(count, at + FETCHES_AT_ONCE);
             fetch_groups(grouper, words, at, NULL, end - at);

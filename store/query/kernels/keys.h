@@ -24,7 +24,7 @@ struct grouper {
     uint32_t count;
     struct growable words; /* Of each group, row by row. */
     struct growable slots;
-    uint32_t mask;
+    uint32_t mask, room; /* The table grows once it has `room` groups. */
     /* While the keys stay inside a small box, a plain array stands in front of the hash table. */
     struct bounds *box;
     size_t cell_count, rows_seen;

@@ -1,8 +1,12 @@
 #include "store/query/kernels/pattern.h"
 
+#include <emmintrin.h>
+
 struct element {
     bool is_star;
-    char only; /* The one byte that it accepts, or 0. */
+    /* Up to 8 elements from here on that each accept one byte: how many, and those bytes. */
+    int literal_count;
+    uint64_t literal;
     uint64_t accepts[4];
 };
 
@@ -41,7 +45,8 @@ struct pattern pattern_of(const struct value *text)
     struct pattern pattern = {.elements = scratch_zeroed(text->count, sizeof(struct element))};
     for (const char *at = text->chars, *end = at + text->count; at < end; at++) {
         struct element *element = &pattern.elements[pattern.count++];
-        element->only = strchr("*[?", *at) ? 0 : *at;
+        element->literal_count = !strchr("*[?", *at);
+        element->literal = (uint8_t)*at;
         if (*at == '*')
             pattern.has_star = element->is_star = true;
         else if (*at == '[')
@@ -49,17 +54,61 @@ struct pattern pattern_of(const struct value *text)
         else
             accept_bytes(element, *at == '?' ? 0 : *at, *at == '?' ? UINT8_MAX : *at);
     }
+    for (int64_t i = pattern.count - 1; i > 0; i--) {
+        struct element *element = &pattern.elements[i], *before = element - 1;
+        if (element->literal_count && before->literal_count) {
+            before->literal_count = MIN(element->literal_count + 1, 8);
+            before->literal |= element->literal << 8;
+        }
+    }
     return pattern;
+}
+
+/* The first place from `at` on with the first and last of the element's literal bytes, or -1. */
+static int64_t find_literal(const struct element *element, const char *text, int64_t at,
+                            int64_t length)
+{
+    int gap = element->literal_count - 1;
+    char first = (char)element->literal, last = (char)(element->literal >> 8 * gap);
+    int64_t places = length - gap;
+    while (places >= 16 && at < places) {
+        int64_t from = MIN(at, places - 16);
+        __m128i firsts =
+            _mm_cmpeq_epi8(_mm_loadu_si128((const void *)(text + from)), _mm_set1_epi8(first));
+        __m128i lasts =
+            _mm_cmpeq_epi8(_mm_loadu_si128((const void *)(text + from + gap)), _mm_set1_epi8(last));
+        unsigned found = (unsigned)_mm_movemask_epi8(firsts & lasts) >> (at - from);
+        if (found)
+            return at + __builtin_ctz(found);
+        at = from + 16;
+    }
+    for (; at < places; at++)
+        if (text[at] == first && text[at + gap] == last)
+            return at;
+    return -1;
+}
+
+/* Takes elements up to a star or a mismatch. */
+ALWAYS_INLINE const struct element *match_some(const struct element *next,
+                                               const struct element *end, const char *text,
+                                               int64_t *at, int64_t length)
+{
+    while (next < end && *at < length) {
+        int count = length - *at >= 8 ? next->literal_count : 0;
+        if (count ? (load_u64(text + *at) ^ next->literal) << (64 - 8 * count) != 0
+                  : !accepts(next, text[*at]))
+            break;
+        next += MAX(count, 1);
+        *at += MAX(count, 1);
+    }
+    return next;
 }
 
 bool pattern_matches(const struct pattern *pattern, const char *text, int64_t length)
 {
     const struct element *next = pattern->elements, *end = next + pattern->count, *resumed = NULL;
     for (int64_t at = 0, resume = 0, tries = 0;;) {
-        while (next < end && at < length && accepts(next, text[at])) {
-            next++;
-            at++;
-        }
+        next = match_some(next, end, text, &at, length);
         if (next == end && at == length)
             return true;
         if (next < end && next->is_star) {
@@ -71,12 +120,8 @@ bool pattern_matches(const struct pattern *pattern, const char *text, int64_t le
         } else { /* The last star takes one more byte. */
             resume++;
         }
-        if (resumed->only) {
-            const char *found = memchr(text + resume, resumed->only, length - resume);
-            if (!found)
-                return false;
-            resume = found - text;
-        }
+        if (resumed->literal_count && (resume = find_literal(resumed, text, resume, length)) < 0)
+            return false;
         if (++tries % 64 == 0)
             statement_check();
         next = resumed;
