@@ -19,34 +19,41 @@ KERNEL void fill_items(void *restrict out, const void *restrict one, size_t widt
 static bool are_scattered(int64_t first, int64_t middle, int64_t last, size_t width, size_t count)
 {
     uint64_t extent = (uint64_t)MAX(MAX(first, middle), last) - MIN(MIN(first, middle), last);
-    return extent > MIN(count * 8, 256 * KIB / width);
+    bool processor_follows = first < middle && middle < last && extent < count * 64;
+    return !processor_follows && extent > MIN(count * 8, 256 * KIB / width);
 }
 
 void gather_items(void *restrict out, const void *restrict in, const uint32_t *restrict rows,
                   size_t width, size_t count)
 {
     size_t i = 0;
-    if (count > FETCH_AHEAD && are_scattered(rows[0], rows[count / 2], rows[count - 1], width, count)) {
+    if (count > FETCH_AHEAD &&
+        are_scattered(rows[0], rows[count / 2], rows[count - 1], width, count)) {
         for (size_t ahead = 0; ahead < FETCH_AHEAD; ahead++)
             __builtin_prefetch((const char *)in + rows[ahead] * width, 0, 2);
-        WITH_ITEM(width, for (; i < count - FETCH_AHEAD; i++) {
-            __builtin_prefetch((const item *)in + rows[i + FETCH_AHEAD], 0, 2);
-            ((item *)out)[i] = ((const item *)in)[rows[i]];
-        })
+        WITH_ITEM(
+            width, for (; i < count - FETCH_AHEAD; i++) {
+                __builtin_prefetch((const item *)in + rows[i + FETCH_AHEAD], 0, 2);
+                ((item *)out)[i] = ((const item *)in)[rows[i]];
+            })
     }
-    WITH_ITEM(width, _Pragma("GCC unroll 4") for (; i < count; i++)((item *)out)[i] = ((const item *)in)[rows[i]])
+    WITH_ITEM(width, _Pragma("GCC unroll 4") for (; i < count; i++)((item *)out)[i] =
+                         ((const item *)in)[rows[i]])
 }
 
 void gather_or_null(void *restrict out, const void *restrict in, int64_t limit,
                     const int64_t *restrict indexes, enum type type, size_t count)
 {
     size_t fetched = limit > (int64_t)(128 * KIB) && count > FETCH_AHEAD ? count - FETCH_AHEAD : 0;
-    WITH_ITEM(type_width(type), item null; memcpy(&null, type_info[type].null, sizeof null);
-              EACH {
-                  if (i < fetched)
-                      __builtin_prefetch((const item *)in + MIN((uint64_t)indexes[i + FETCH_AHEAD], (uint64_t)limit), 0, 2);
-                  ((item *)out)[i] = (uint64_t)indexes[i] < (uint64_t)limit ? ((const item *)in)[indexes[i]] : null;
-              })
+    WITH_ITEM(
+        type_width(type), item null; memcpy(&null, type_info[type].null, sizeof null); EACH {
+            if (i < fetched)
+                __builtin_prefetch((const item *)in +
+                                       MIN((uint64_t)indexes[i + FETCH_AHEAD], (uint64_t)limit),
+                                   0, 2);
+            ((item *)out)[i] =
+                (uint64_t)indexes[i] < (uint64_t)limit ? ((const item *)in)[indexes[i]] : null;
+        })
 }
 
 KERNEL void choose_items(void *restrict out, const uint8_t *restrict condition,
