@@ -141,7 +141,8 @@ static void project_task(void *context, size_t task, size_t lane)
         if (step->type == TYPE_ANY)
             read_lists(runner, step, output->list);
         else if (job->is_huge)
-            stream_bytes(output->list->bytes + at.position * width, runner_read(runner, step), at.block.count * width);
+            stream_bytes(output->list->bytes + at.position * width, runner_read(runner, step),
+                         at.block.count * width);
         else
             runner_write(runner, step, output->list->bytes + at.position * width);
     }
