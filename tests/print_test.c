@@ -98,7 +98,7 @@ static void json_is_an_array_of_rows(void **state)
         "[{\"k\":\"a\",\"d\":\"2026-07-13\",\"f\":0.1,\"s\":\"x,\\\"\",\"l\":[1,null],\"b\":true,"
         "\"c\":\"z\"},{\"k\":null,\"d\":null,\"f\":\"inf\",\"s\":\"=1\",\"l\":[],\"b\":false,"
         "\"c\":null}]\n");
-    assert_string_equal(printed(print_json, "`$\"é\\351\\n\""), "[{\"x\":\"é\\ufffd\\u000a\"}]\n");
+    assert_string_equal(printed(print_json, "`$\"é\\351\\n\""), "[{\"x\":\"é\\u00e9\\u000a\"}]\n");
     assert_string_equal(printed(print_json, "([] a:`long$())"), "[]\n");
 }
 

@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 
-#include "base/log.h"
 #include "base/threads.h"
 #include "store/formats/parquet_chunk.h"
 #include "store/formats/parquet_encoding.h"
@@ -186,11 +185,6 @@ bool parquet_write(struct parquet *p, const struct column *columns, size_t first
         const struct parquet_chunk *chunk = &p->chunks[i];
         describe_chunk(&t, &p->table->columns[i], chunk, p->offset);
         size += chunk->uncompressed_size;
-        if (chunk->has_other_encoding)
-            log_warning(
-                "column %s of %s has bytes that are not UTF-8, which Parquet gets as U+FFFD; "
-                "CSV keeps them",
-                p->table->columns[i].name, p->table->name);
         if (!put(p, chunk->dictionary_page->str, chunk->dictionary_page->len, err) ||
             !put(p, chunk->data_pages->str, chunk->data_pages->len, err))
             return false;

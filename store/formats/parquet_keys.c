@@ -122,15 +122,19 @@ static bool is_plain_ascii(const char *text, size_t length)
     return !(any & UINT64_C(0x8080808080808080));
 }
 
-/* Readers refuse a file with a string that is not UTF-8. */
+/* Readers refuse a file with a string that is not UTF-8, so there each byte becomes the character
+ * of its number. Replacing them would make different symbols one. */
 static void append_utf8(struct parquet_encoder *e, GString *out, const char *text, size_t length)
 {
-    if (is_plain_ascii(text, length) || g_utf8_validate_len(text, length, NULL)) {
+    const char *end = text + length, *stop = is_plain_ascii(text, length) ? end : text;
+    while (stop < end && !g_utf8_validate_len(stop, end - stop, &stop) && *stop == '\0')
+        stop++;
+    if (stop == end) {
         g_string_append_len(out, text, length);
         return;
     }
-    g_autofree char *valid = g_utf8_make_valid(text, length);
-    g_string_append(out, valid);
+    for (size_t i = 0; i < length; i++)
+        g_string_append_unichar(out, (uint8_t)text[i]);
     e->chunk->has_other_encoding = true;
 }
 

@@ -166,7 +166,7 @@ void print_guarded_csv(struct output *out, struct value *value)
 
 /* JSON */
 
-/* A byte that is not part of a UTF-8 character becomes U+FFFD. */
+/* A byte that is not part of a UTF-8 character is escaped as the character of its number. */
 static void json_text(struct output *out, const char *text, size_t length)
 {
     char *at = output_room(out, 6 * length + 2);
@@ -183,7 +183,7 @@ static void json_text(struct output *out, const char *text, size_t length)
             at = mempcpy(at, text + i, size);
             i += size - 1;
         } else {
-            at += sprintf(at, "\\u%04x", c < 0x80 ? c : 0xfffd);
+            at += sprintf(at, "\\u%04x", c);
         }
     }
     *at++ = '"';

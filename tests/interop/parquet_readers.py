@@ -159,7 +159,7 @@ def check_edges(tickctl, folder):
         return rows, pq.read_metadata(path)
 
     rows, footer = result('([] zero:0 0n; wide:-0w 0w; none:2#0n; s:("caf\\351"; "a\\000b"))')
-    assert [row["s"] for row in rows] == ["caf\ufffd", "a\0b"]
+    assert [row["s"] for row in rows] == ["café", "a\0b"]
     zero, wide, none = (footer.row_group(0).column(i).statistics for i in range(3))
     assert repr((zero.min, zero.max, zero.null_count, wide.min, wide.max)) == "(-0.0, 0.0, 1, -inf, inf)"
     assert not none.has_min_max and none.null_count == 2
