@@ -85,7 +85,8 @@ static int by_value(const void *a, const void *b)
 static double median(int64_t *times)
 {
     qsort(times, TURNS, sizeof *times, by_value);
-    return times[TURNS / 2];
+    size_t middle = TURNS / 2;
+    return times[middle];
 }
 
 static void measure(enum method method, const struct sample *sample)

@@ -58,7 +58,7 @@ static void plan_turns(struct join *join)
         tally->turns = turn - tally->turns;
     }
     part_output_end_section(&join->output, &join->output.header->run_ends);
-    join->turns = g_malloc(join->turn_count);
+    join->turns = g_malloc0(join->turn_count);
     FOR_EACH_SOURCE(source, join)
     for (size_t i = 0; i < source->run_count; i++)
         join->turns[tallies[source->runs[i].symbol].turns++] = source - join->sources;
