@@ -407,7 +407,7 @@ static NEVER_INLINE const struct arrival *take_train(struct intake *intake, stru
         lane->good_checksums = MIN(lane->good_checksums + taken, TRUSTED_CHECKSUMS);
     offer->end += taken;
     lane_leads(lane, offer);
-    if (UNLIKELY(stretch.refusal != COUNT_STORED)) {
+    if (UNLIKELY(stretch.refusal != COUNT_STORED) && taken) {
         offer->packet = &cars[taken - 1]->packet;
         source_keep_raw(intake, source, offer, stretch.refusal);
     }
