@@ -217,6 +217,13 @@ static bool narrow_times(struct filter *filter, const struct step *test, int tim
     return true;
 }
 
+/* For a test that `x` is below `most`, or at most that. */
+static void narrow_places(struct filter *filter, const struct step *x, const struct step *most)
+{
+    if (most->kind == STEP_CONSTANT && x->kind == STEP_COLUMN && x->column == COLUMN_PLACE)
+        filter->head = MIN(MAX(integer_at(most->value, 0), 0), INT64_MAX - 1) + 1;
+}
+
 /* The symbols for which a test of `sym` against constants holds, or NULL for any other test. */
 static struct value *symbols_of(const struct step *test, int symbol_column)
 {
@@ -246,11 +253,8 @@ void relation_require(struct relation *relation, const struct step *test)
     struct value *symbols = symbols_of(test, relation->source->symbol_column);
     if (symbols)
         narrow_symbols(filter, symbols);
-    bool is_bound = code == OP_BELOW || code == OP_AT_LEAST;
-    const struct step *most = is_bound ? test->inputs[code == OP_BELOW] : NULL;
-    if (most && most->kind == STEP_CONSTANT &&
-        is_column(test->inputs[code != OP_BELOW], COLUMN_PLACE))
-        filter->head = MIN(MAX(integer_at(most->value, 0), 0), INT64_MAX - 1) + 1;
+    if (code == OP_BELOW || code == OP_AT_LEAST)
+        narrow_places(filter, test->inputs[code != OP_BELOW], test->inputs[code == OP_BELOW]);
     bool is_time = (code == OP_EQUAL || code == OP_BELOW || code == OP_AT_LEAST) &&
                    narrow_times(filter, test, relation->source->time_column);
     add_clause(filter, test, symbols ? COVER_SYMBOL : is_time ? COVER_TIME : COVER_NONE);

@@ -123,13 +123,11 @@ ALWAYS_INLINE void add_following(double *restrict sums, const double *restrict i
 /* A narrow window is quicker summed afresh, several at once, than kept up to date. */
 KERNEL static void sum_windows(const struct sliding *job, size_t first, size_t count)
 {
-    double items[BLOCK + NARROW], known[BLOCK + NARROW], counts[BLOCK];
+    double items[BLOCK + NARROW] = {0}, known[BLOCK + NARROW] = {0}, counts[BLOCK];
     size_t width = job->width, lead = MIN(first, width - 1), pad = width - 1 - lead;
     const double *restrict x = job->x + first - lead;
     double *restrict out = job->out + first;
     int64_t nulls = pad;
-    memset(items, 0, pad * sizeof *items);
-    memset(known, 0, pad * sizeof *known);
     for (size_t i = 0; i < lead + count; i++) {
         bool is_null = isunordered(x[i], x[i]);
         items[pad + i] = is_null ? 0 : x[i];

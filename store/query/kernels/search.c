@@ -28,11 +28,10 @@ static void gather_range(void *context, size_t first, size_t count)
         for (size_t done = 0; done < count; done += 64) {
             struct value *items[64];
             size_t size = MIN(64, count - done);
-            for (size_t i = first + done; i < first + done + size; i++) {
-                uint64_t at = job->indexes ? (uint64_t)job->indexes[i] : job->rows[i];
-                __builtin_prefetch(items[i - first - done] =
-                                       at < (uint64_t)list->count ? list->items[at] : job->null,
-                                   1);
+            for (size_t i = 0, from = first + done; i < size; i++, from++) {
+                uint64_t at = job->indexes ? (uint64_t)job->indexes[from] : job->rows[from];
+                items[i] = at < (uint64_t)list->count ? list->items[at] : job->null;
+                __builtin_prefetch(items[i], 1);
             }
             for (size_t i = 0; i < size; i++)
                 list_set(job->out, first + done + i, items[i]);

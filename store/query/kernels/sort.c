@@ -382,9 +382,10 @@ static uint32_t *order_of_rows(struct value *list, bool descending)
 {
     size_t count = list->count;
     struct value *columns = list->type == VALUE_TABLE ? list->columns : list_of(list);
-    struct value *only = columns->count == 1 && !descending ? columns->items[0] : NULL;
+    struct value *only = columns->count == 1 ? columns->items[0] : list;
     /* Ranking the distinct items first pays only for symbols, and only if they repeat much. */
-    bool is_direct = only && (only->type != TYPE_SYMBOL || count <= 2 * (size_t)symbol_count());
+    bool is_direct =
+        !descending && (only->type != TYPE_SYMBOL || count <= 2 * (size_t)symbol_count());
     uint32_t *rows = is_direct ? order_of_texts(only) : NULL;
     if (rows)
         return rows;
