@@ -11,6 +11,7 @@ ctl_sources = files(
   'engine/follow_kdb.c',
   'engine/follow_tickd.c',
   'engine/upstream.c',
+  'engine/upstream_gaps.c',
   'gateways.c',
   'kdb_client.c',
   'kdb_feed.c',

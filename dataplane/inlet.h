@@ -10,7 +10,7 @@
 
 #define INLET_SIZE (4 * MIB)
 
-enum inlet_kind { INLET_PACKET, INLET_NEW_LOAD, INLET_SKIP, INLET_END_LOAD };
+enum inlet_kind { INLET_PACKET, INLET_NEW_LOAD, INLET_SKIP, INLET_END_LOAD, INLET_FORGET_DATE };
 
 struct inlet_item {
     uint32_t length;

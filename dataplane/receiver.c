@@ -355,6 +355,8 @@ static size_t take_load(struct receiver *receiver)
             begin_load(receiver);
         if (source)
             source_set_date(source, inlet->date);
+        if (item->kind == INLET_FORGET_DATE && source)
+            source_forget_date(source, item->time);
         if (item->kind == INLET_PACKET && source && packet_parse(&packet, &datagram) == NOT_FOREIGN)
             intake_add(receiver->intake, source, LINE_LOAD, &packet, &datagram);
         at += item->size;

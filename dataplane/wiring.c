@@ -94,8 +94,10 @@ static void add_sources(struct wiring *wiring, const struct capture_options *opt
     }
     for (size_t f = 0; f < plant->feed_count; f++) {
         struct feed_choice choice = selections_choose(&wiring->selections, plant, f, true);
-        if (wiring->loads[f])
-            source_select(wiring->loads[f], choice.selection, choice.keeps_raw);
+        if (!wiring->loads[f])
+            continue;
+        source_select(wiring->loads[f], choice.selection, choice.keeps_raw);
+        source_set_plant(wiring->loads[f], plant); /* Which the feed's lines share. */
     }
 }
 

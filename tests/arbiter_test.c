@@ -383,6 +383,23 @@ static void a_hole_is_given_up_when_room_runs_out(void **state)
     assert_string_equal(stored(), text_of("1 3-%lu", seq - 1));
 }
 
+/* Each on its own group, and numbering from 1 while the other is under way. */
+static void two_senders_with_one_session_are_both_stored(void **state)
+{
+    for (uint64_t lead = 0; lead <= 40; lead += 20) {
+        open_rig(2);
+        for (uint64_t seq = 1; seq <= 200; seq++, pass_ms(1)) {
+            arrive(A, seq, 1);
+            if (seq > lead)
+                arrive_payload(
+                    B, numbered_quotes(1, seq - lead, 1, TEN_O_CLOCK + lead * NS_PER_MS - 1000));
+        }
+        release(0, HOLDERS_ALL);
+        assert_int_equal(counted(COUNT_STORED), 400 - lead);
+        assert_string_equal(gaps(), "");
+    }
+}
+
 struct sending {
     int64_t ms;
     int line;
@@ -471,6 +488,7 @@ int main(void)
         rig_test(a_wrong_checksum_counts_on_a_line_that_has_right_ones),
         rig_test(odd_packets_within_a_burst_are_still_noticed),
         rig_test(a_hole_is_given_up_when_room_runs_out),
+        rig_test(two_senders_with_one_session_are_both_stored),
         rig_test(seeded_faults_on_two_lines_give_one_ordered_copy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -117,11 +117,13 @@ static void http_says_so_clients_can_ask_and_a_repair_ends_it(void **state)
         assert_string_equal(peer_ask(peer, "exec fromSeq,toSeq from .gw.gaps[]"),
                             "`fromSeq`toSeq!(,11;,20)");
     assert_string_equal(peer_ask(peer, "select from note;count .gw.gaps[]"), "0");
-    assert_string_equal(peer_ask(peer, ".gw.complete[`bbo`note;2026.07.01]each 2026.07.12 "
+    assert_string_equal(peer_ask(peer, ".gw.complete[`bbo;2026.07.10]each 2026.07.12 "
                                        "2026.07.13 0N"),
                         "100b");
     assert_string_equal(peer_ask(peer, ".gw.complete[`bbo;2026.07.13D14:06;0Wp]"), "1b");
     assert_string_equal(peer_ask(peer, ".gw.complete[`note;0Nd;0Nd]"), "1b");
+    assert_string_equal(peer_ask(peer, ".gw.complete[`bbo;;2026.07.12]each 2026.07.09+til 3"),
+                        "010b");
     assert_contains(peer_ask(peer, ".gw.complete[`bob;0Nd;0Nd]"), "'bob");
 
     struct pcap_writer pcap = pcap_begin("fill.pcap", (struct pcap_style){0});
@@ -160,7 +162,7 @@ static void a_late_start_reaches_back_and_an_unfinished_gap_on_within_the_date(v
     assert_string_equal(query_rows("select from bbo where time<0D04:00;.gw.gaps[]`reason"),
                         "joined");
     assert_string_equal(query_rows("select from bbo where time>0D15:00;.gw.gaps[]`toSeq"), "130");
-    assert_string_equal(query_rows(".gw.complete[`bbo]'[d;d:2026.07.12+til 3]"), "1\n0\n1");
+    assert_string_equal(query_rows(".gw.complete[`bbo]'[d;d:2026.07.12+til 3]"), "0\n0\n0");
 }
 
 int main(void)

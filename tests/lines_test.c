@@ -181,6 +181,30 @@ static void a_mold_request_has_the_published_form_and_a_long_hole_takes_several(
     close(server);
 }
 
+static void a_gap_that_was_open_at_a_restart_is_requested_again(void **state)
+{
+    int port, server = open_udp(&port);
+    struct pcap_writer holed = pcap_begin("holed", (struct pcap_style){0}),
+                       more = pcap_begin("more", (struct pcap_style){0});
+    add(&holed, A, numbered_quotes(1, 1, 2, TEN_O_CLOCK));
+    add(&holed, A, numbered_quotes(1, 6, 2, TEN_O_CLOCK));
+    add(&more, A, numbered_quotes(1, 8, 2, TEN_O_CLOCK));
+    pcap_end(&holed);
+    pcap_end(&more);
+    struct test_plant plant = start_plant("iex", true, "");
+    run_ok("tickctl replay holed --memif feed.sock --speedup 0");
+    plant_stop(plant);
+    plant = start_plant("iex", true, text_of("recovery: {server: '127.0.0.1:%d'},", port));
+    run_ok("tickctl replay more --memif feed.sock --speedup 0");
+    struct sockaddr_in from;
+    take_request(server, &from);
+    struct bytes reply = numbered_quotes(1, 3, 3, TEN_O_CLOCK);
+    sendto(server, reply.data, reply.size, 0, &from, sizeof from);
+    wait_until(!strcmp(query_rows("(count bbo;count gaps)"), "9\n0"));
+    plant_stop(plant);
+    close(server);
+}
+
 /* Each packet has one quote, and is sent at the millisecond of its place in the whole stream. */
 static void a_restart_is_one_reset_whatever_the_slow_line_still_brings(void **state)
 {
@@ -295,6 +319,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(a_capture_of_two_faulty_lines_loads_as_one_in_order),
         scratch_test(two_faulty_lines_lose_only_what_gaps_lists),
+        scratch_test(a_gap_that_was_open_at_a_restart_is_requested_again),
         scratch_test(with_a_retransmission_server_nothing_is_missing),
         scratch_test(an_iex_request_has_the_published_form_and_is_tried_only_so_often),
         scratch_test(a_mold_request_has_the_published_form_and_a_long_hole_takes_several),

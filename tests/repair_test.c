@@ -68,6 +68,68 @@ static void so_is_a_closed_date_and_a_preview_changes_no_file(void **state)
     assert_false(g_file_test("none", G_FILE_TEST_EXISTS));
 }
 
+static void an_expired_date_can_be_loaded_again(void **state)
+{
+    struct pcap_writer pcap = pcap_begin("days.pcap", (struct pcap_style){0});
+    pcap_add(&pcap, numbered_quotes(1, 1, 10, TEN_O_CLOCK - 86400 * INT64_C(1000000000)));
+    /* One run across the midnight after. */
+    for (int seq = 1; seq < 40; seq += 4)
+        pcap_add(&pcap, numbered_quotes(2, seq, 4, TEN_O_CLOCK + INT64_C(50399981000000)));
+    pcap_end(&pcap);
+    run_ok("tickctl load --db db days.pcap && tickctl eod --db db && "
+           "tickctl hdb expire --db db --before 2026-07-14 --yes");
+    assert_contains(run_ok("tickctl load --db db --preview days.pcap"), "28 stored + 22 duplicate");
+    assert_contains(run_ok("tickctl load --db db days.pcap"), "28 stored + 22 duplicate");
+    assert_contains(run_ok("tickctl load --db db days.pcap"), "0 stored + 50 duplicate");
+    assert_string_equal(query_rows("(count bbo;count gaps)"), "50\n0");
+}
+
+static void a_date_of_an_adopted_database_is_not_doubled(void **state)
+{
+    write_site("day.pcap", 1, 1, 100, 0, 0);
+    run_ok("tickctl load --db old day.pcap && tickctl eod --db old && cp -a old/hdb kdb");
+    plant_stop(plant_start(" "));
+    run_ok("tickctl hdb adopt --db db kdb");
+    assert_contains(run("tickctl load --db db day.pcap").err, "has rows of bbo for 2026-07-13");
+    assert_string_equal(query_rows("count bbo"), "100");
+    assert_contains(run_ok("tickctl load --db db --add day.pcap"), "100 stored");
+    assert_contains(run_ok("tickctl load --db db day.pcap"), "100 duplicate");
+}
+
+static void lines_in_separate_files_are_merged_by_time(void **state)
+{
+    write_site("a.pcap", 1, 1, 100, 31, 40);
+    write_site("b.pcap", 2, 1, 100, 61, 70);
+    assert_contains(run_ok("tickctl load --db db a.pcap b.pcap"), "a.pcap + b.pcap: 18 packets");
+    assert_string_equal(query_rows("(count bbo;count gaps)"), "100\n0");
+    run_ok("tickctl journal dump --db db | grep -o 'toSeq=[0-9]*' | cut -d= -f2 > ends; "
+           "test -s ends && sort -nc ends");
+}
+
+static void a_replica_shows_its_upstreams_gaps_until_they_are_filled(void **state)
+{
+    write_site("first.pcap", 1, 1, 100, 31, 70);
+    write_site("second.pcap", 1, 1, 100, 41, 50);
+    write_site("whole.pcap", 1, 1, 100, 0, 0);
+    struct test_plant up = plant_start("--db up");
+    run_ok("tickctl load --db up first.pcap");
+    write_file(
+        "db.yaml",
+        text_of(SMALL_MEMORY "upstreams: [{name: main, connect: '127.0.0.1:%d'}]\n", up.port));
+    struct test_plant replica = plant_start("-c db.yaml");
+    wait_until(!strcmp(query_rows(GAPS), "main,31,70"));
+    assert_string_equal(query_rows("select time, endTime from gaps"),
+                        "2026-07-13T14:00:00.030000000,2026-07-13T14:00:00.071000000");
+    run_ok("tickctl load --db up second.pcap");
+    wait_until(!strcmp(query_rows(GAPS), "main,41,50"));
+    plant_stop(replica);
+    run_ok("tickctl load --db up whole.pcap");
+    replica = plant_start("-c db.yaml");
+    wait_until(!strcmp(query_rows("(count bbo;count gaps)"), "100\n0"));
+    plant_stop(replica);
+    plant_stop(up);
+}
+
 struct line {
     const char *symbol; /* Each channel has its own. */
     uint16_t port;
@@ -166,6 +228,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(a_live_feed_is_repaired_after_a_preview),
         scratch_test(so_is_a_closed_date_and_a_preview_changes_no_file),
+        scratch_test(an_expired_date_can_be_loaded_again),
+        scratch_test(a_date_of_an_adopted_database_is_not_doubled),
+        scratch_test(lines_in_separate_files_are_merged_by_time),
+        scratch_test(a_replica_shows_its_upstreams_gaps_until_they_are_filled),
         scratch_test(channels_are_kept_apart_and_their_lines_merged),
         scratch_test(a_file_from_elsewhere_finds_its_channel_or_asks),
         scratch_test(the_journal_settles_what_the_ledger_cannot),

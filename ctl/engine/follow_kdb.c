@@ -189,7 +189,7 @@ void follow_kdb(struct upstream *upstream)
         !is_list(reply->items[1]) || reply->items[1]->count != 2)
         raise_error("type", "it does not answer as a tickerplant does");
     struct chain *chain = scratch_zeroed(1, sizeof *chain);
-    chain->following = (struct following){place, hear};
+    chain->following = (struct following){place, hear, NULL};
     chain->upstream = upstream;
     upstream_begin(upstream->publisher);
     note_tables(chain, reply->items[0]);

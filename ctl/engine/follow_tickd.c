@@ -8,7 +8,7 @@
 
 #include "base/control.h"
 #include "base/log.h"
-#include "ctl/engine/upstream.h"
+#include "ctl/engine/upstream_gaps.h"
 #include "store/formats/ipc.h"
 
 #define LOADED_SESSION 0 /* In place of a plant's id. */
@@ -21,7 +21,13 @@ struct replica {
     struct following following;
     struct upstream *upstream;
     struct placing placing;
+    struct upstream_gaps *gaps;
 };
+
+static void tend(struct following *following)
+{
+    upstream_gaps_tend(((struct replica *)following)->gaps);
+}
 
 static struct placing *place(struct following *following, const struct update *update)
 {
@@ -211,14 +217,15 @@ void follow_tickd(struct upstream *upstream)
     adopt_schema(upstream);
     struct value *tables = upstream_tables(upstream), *symbols = upstream_symbols(upstream);
     struct numbering *numbering = find_run(upstream, list_of(tables, symbols));
-    struct replica replica = {{place, hear},
+    struct replica replica = {{place, hear, upstream->options->is_relay ? NULL : tend},
                               upstream,
                               {.date = NULL_INT,
                                .keeps_recv_time = true,
                                .is_relayed = upstream->options->is_relay,
                                .skipped = numbering->held - numbering->mark[MARK_HELD],
                                .numbering = numbering,
-                               .context = upstream}};
+                               .context = upstream},
+                              upstream_gaps_begin(upstream)};
     /* A new relay has no use for history. */
     int64_t from = (int64_t)numbering->mark[MARK_POSITION]
                        ?: upstream->options->is_relay ? NULL_LONG

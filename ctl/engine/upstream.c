@@ -146,9 +146,13 @@ void upstream_listen(struct upstream *upstream, struct following *following)
     upstream_commit(upstream->publisher);
     upstream_is_well(upstream);
     for (size_t mark = pool_mark();; upstream_commit(upstream->publisher)) {
-        while (!kdb_has_input(upstream->client, -1))
-            continue;
+        bool has_input = kdb_has_input(upstream->client, following->tend ? 1000 : -1);
         upstream_begin(upstream->publisher);
+        if (following->tend)
+            following->tend(following);
+        pool_drain(mark);
+        if (!has_input)
+            continue;
         size_t taken = 0;
         do {
             take_message(upstream, following);

@@ -35,6 +35,8 @@ struct following {
     /* Any message that is no batch. */
     void (*hear)(struct following *following, const char *function, struct value **arguments,
                  size_t count);
+    /* May be NULL. Before each round, and at least each second. */
+    void (*tend)(struct following *following);
 };
 
 /* Both subscribe and catch up, and then call upstream_listen(). */

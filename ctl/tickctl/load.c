@@ -11,8 +11,8 @@
 #include "ctl/tickctl/command.h"
 #include "ctl/tickctl/load_text.h"
 #include "ctl/tickctl/report.h"
-#include "dataplane/load/capture_file.h"
 #include "dataplane/load/loader.h"
+#include "dataplane/load/merge.h"
 #include "tp/ledger/gaps.h"
 #include "tp/plant_tables.h"
 #include "tp/publish/tplog.h"
@@ -48,6 +48,7 @@ enum {
     KEY_DATE,
     KEY_SHARDS,
     KEY_PREVIEW,
+    KEY_ADD,
     KEY_JSON
 };
 
@@ -63,6 +64,7 @@ static const struct argp_option options[] = {
     {"shards", KEY_SHARDS, "N", 0, "How many shards to use if no plant is running", 0},
     {"preview", KEY_PREVIEW, NULL, 0, "Say what a capture would add and fill, and change nothing",
      0},
+    {"add", KEY_ADD, NULL, 0, "Load a capture even into a date that the adopted database has", 0},
     {"json", KEY_JSON, NULL, 0, "Report as JSON", 0},
     {0},
 };
@@ -108,6 +110,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case KEY_PREVIEW:
         arguments->captures.is_preview = true;
+        break;
+    case KEY_ADD:
+        arguments->captures.adds_to_adopted = true;
         break;
     case KEY_JSON:
         arguments->json = true;
@@ -166,13 +171,25 @@ static json_t *filled_gaps(const struct load_report *loaded)
     return list;
 }
 
-static bool load_capture(struct job *job, struct input *input, struct error *err)
+/* End with g_free(). */
+static char *name_of(const GArray *files)
 {
+    GString *name = g_string_new(NULL);
+    for (size_t f = 0; f < files->len; f++)
+        g_string_append_printf(name, "%s%s", f ? " + " : "",
+                               g_array_index(files, struct file_start, f).path);
+    return g_string_free(name, false);
+}
+
+static bool load_capture(struct job *job, struct input *input, const GArray *files,
+                         struct error *err)
+{
+    g_autofree char *name = files->len > 1 ? name_of(files) : g_strdup(input_path(input));
     const struct arguments *arguments = job->arguments;
     struct load_report loaded;
     if (!job->loader && !(job->loader = loader_open(arguments->db, &arguments->captures, err)))
         return false;
-    if (!loader_load(job->loader, input, &loaded, err))
+    if (!loader_load(job->loader, input, files, &loaded, err))
         return false;
     progress_clear();
     if (*loaded.cut.text)
@@ -181,17 +198,17 @@ static bool load_capture(struct job *job, struct input *input, struct error *err
     if (rejected)
         log_warning("%s: %" PRIu64
                     " messages were rejected; 'tickctl journal dump' shows their packets",
-                    input_path(input), rejected);
+                    name, rejected);
 
     if (loaded.tally.counts[COUNT_NO_TABLE])
         log_warning("%s: %" PRIu64
                     " messages are for a table that the schema lacks, and are ignored for good",
-                    input_path(input), loaded.tally.counts[COUNT_NO_TABLE]);
+                    name, loaded.tally.counts[COUNT_NO_TABLE]);
 
     json_t *foreign = json_object();
     for (size_t k = 0; k < FOREIGN_COUNT; k++)
         json_object_set_new(foreign, foreign_names[k], json_integer(loaded.foreign[k]));
-    json_t *report = json_pack("{so}", "file", json_of_text(input_path(input)));
+    json_t *report = json_pack("{so}", "file", json_of_text(name));
     json_object_update_new(report, status_of_tally(&loaded.tally));
     json_object_update_new(report, json_pack("{sI so sb}", "packets", (json_int_t)loaded.packets,
                                              "foreign", foreign, "cutShort", *loaded.cut.text));
@@ -237,8 +254,9 @@ static bool load_log(struct job *job, const char *path, struct error *err)
     return true;
 }
 
-static bool load_file(struct job *job, const char *path, struct error *err)
+static bool load_file(struct job *job, const GArray *files, struct error *err)
 {
+    const char *path = g_array_index(files, struct file_start, 0).path;
     const struct arguments *arguments = job->arguments;
     struct input *input = input_open(path, err);
     if (!input)
@@ -247,7 +265,7 @@ static bool load_file(struct job *job, const char *path, struct error *err)
                   (!arguments->captures.protocol && !arguments->text.format && is_tplog(input));
     bool ok;
     if (!is_log && (arguments->captures.protocol || (!arguments->text.format && is_capture(input))))
-        ok = load_capture(job, input, err);
+        ok = load_capture(job, input, files, err);
     else if (arguments->captures.is_preview || selection_is_given(&arguments->captures.selection))
         ok = error_set(err,
                        "%s is no capture, and --preview, --symbols, --symbol-map, --ignore, "
@@ -260,6 +278,15 @@ static bool load_file(struct job *job, const char *path, struct error *err)
              text_load_file(job->text, input, err);
     input_close(input);
     return ok;
+}
+
+static bool load_files(struct job *job, struct error *err)
+{
+    g_autoptr(GPtrArray) plan = merge_plan(job->arguments->files);
+    for (size_t p = 0; p < plan->len; p++)
+        if (((GArray *)plan->pdata[p])->len && !load_file(job, plan->pdata[p], err))
+            return false;
+    return true;
 }
 
 static bool commit_text(struct job *job, struct error *err)
@@ -283,7 +310,7 @@ static bool send_schema(const struct arguments *arguments, struct error *err)
     return reply != NULL;
 }
 
-static bool wait_until_queryable(const char *directory, struct error *err)
+static bool is_queryable(const char *directory, struct error *err)
 {
     struct database *database = reader_open(directory, err);
     struct snapshot *snapshot = database ? database->snapshot(database, err) : NULL;
@@ -294,6 +321,16 @@ static bool wait_until_queryable(const char *directory, struct error *err)
     return snapshot != NULL;
 }
 
+/* A load larger than the RDB's pool leaves the shards waiting for writedowns. */
+static bool wait_until_queryable(const char *directory, struct error *err)
+{
+    for (struct error last = {0}; !is_queryable(directory, err); last = *err)
+        if (!strstr(err->text, "behind the journal") || !strcmp(err->text, last.text) ||
+            !call(directory, WRITER_ROLE, json_pack("{ss}", "command", "writedown"), &last))
+            return false;
+    return true;
+}
+
 static bool load_all(struct job *job, bool is_private, struct error *err)
 {
     const struct arguments *arguments = job->arguments;
@@ -301,9 +338,8 @@ static bool load_all(struct job *job, bool is_private, struct error *err)
         return false;
     if (!plant_add_tables(arguments->db, arguments->tables, err))
         return false;
-    for (char **path = arguments->files; *path; path++)
-        if (!load_file(job, *path, err))
-            return false;
+    if (!load_files(job, err))
+        return false;
     if (job->text && !commit_text(job, err))
         return false;
     if (!plant_settle(arguments->db, !is_private, err))
@@ -326,9 +362,7 @@ static bool preview_all(struct arguments *arguments, struct job *job, struct err
                                  : NULL;
     struct schema *more = named ? schema_extend(file, named, err) : NULL;
     arguments->captures.more_schema = more;
-    bool ok = more != NULL;
-    for (char **path = arguments->files; ok && *path; path++)
-        ok = load_file(job, *path, err);
+    bool ok = more && load_files(job, err);
     schema_free(more);
     schema_free(named);
     plant_free(plant);

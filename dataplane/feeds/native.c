@@ -278,6 +278,8 @@ static enum count decode(struct decoder *decoder, const uint8_t *message, size_t
     const struct plan *plan = state->plan;
     if (UNLIKELY(decoder->instant == NULL_LONG))
         return plan ? COUNT_BAD_TIME : state->fault;
+    if (UNLIKELY(decoder->is_derived && decoder->is_derived[plan->shape.table]))
+        return COUNT_DERIVED;
 
     uint8_t *row = builder_row(decoder->builder, &plan->shape, decoder->day.date,
                                decoder->late && !plan->keyed);

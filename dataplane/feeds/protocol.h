@@ -37,6 +37,7 @@ struct decoder {
     void *feed_memory; /* The `memory` of the feed's first source, unless this is that one. */
     const struct selection *selection; /* May be NULL. */
     uint32_t *counts;                  /* For what is not the fate that decode() gives. */
+    const _Atomic bool *is_derived; /* By table: only the plant itself may fill it. May be NULL. */
     uint16_t feed;
     bool is_load;
     bool has_books; /* In `memory`. The protocol sets it. */

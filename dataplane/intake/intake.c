@@ -47,6 +47,7 @@ struct intake *intake_new(const struct schema *_Atomic const *schema,
             .protocol = protocols[p],
             .calendar = calendar,
             .builder = &intake->builder,
+            .is_derived = intake->is_derived,
             .state = g_malloc0(protocols[p]->state_size),
             .day.date = NULL_INT,
         };
@@ -122,6 +123,12 @@ void source_restart(struct source *source)
 void source_set_date(struct source *source, int32_t date)
 {
     source->decoder.given_date = date;
+}
+
+void source_set_plant(struct source *source, const struct plant *plant)
+{
+    for (size_t t = 0; t < plant->schema->table_count; t++)
+        source->intake->is_derived[t] = plant->derived[t].query != NULL;
 }
 
 const struct decoder *source_decoder(const struct source *source)

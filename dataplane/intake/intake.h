@@ -37,6 +37,10 @@ void source_change_lines(struct source *source, const struct feed_options *optio
 void source_restart(struct source *source);
 /* The date of a load's bare times of day. With a null, they lie nearest to their packets' times. */
 void source_set_date(struct source *source, int32_t date);
+/* For a load: the feed's messages of that instant's date have expired, and may be stored again. */
+void source_forget_date(struct source *source, int64_t instant);
+/* Notes which tables are derived, so that no sender writes to them. From any thread. */
+void source_set_plant(struct source *source, const struct plant *plant);
 const struct decoder *source_decoder(const struct source *source);
 /* `selection` is borrowed, and may be NULL. From any thread. */
 void source_select(struct source *source, const struct selection *selection, bool keeps_raw);

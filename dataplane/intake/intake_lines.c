@@ -94,6 +94,19 @@ static void decode_fresh(struct intake *intake, struct source *source, const str
     decode_aside(intake, source, offer, &rest);
 }
 
+/* Lines can be in different runs, around a restart or when two senders share a session id. */
+ALWAYS_INLINE void follow_run(struct source *source, const struct numbering *numbering,
+                              uint64_t seq)
+{
+    if (LIKELY(numbering->run == source->sequence.run) || !numbering->run || !source->sequence.run)
+        return;
+    source->sequence.run = numbering->run;
+    source->sequence.next = seq > MAX(numbering->unbroken, 1) ? seq : 0;
+    memcpy(source->sequence.session, numbering->session, SESSION_SIZE);
+    source->verdict.last = 0;
+    source->judged_date = NULL_INT;
+}
+
 static void carry_out(struct intake *intake, struct source *source, const struct offer *offer,
                       struct turn turn)
 {
@@ -112,6 +125,8 @@ static void carry_out(struct intake *intake, struct source *source, const struct
         bool had_turn = envelope->first_seq < turn.from &&
                         (!source->report || envelope->first_seq >= numbering->unbroken);
         uint64_t fresh_from = had_turn ? MIN(stored_until(source, numbering, offer), turn.from) : 0;
+        if (turn.ruling == RULING_IN_TURN)
+            follow_run(source, numbering, turn.from);
         decode_fresh(intake, source, offer, fresh_from);
         if (turn.ruling == RULING_IN_TURN)
             numbering->run = source->sequence.run;
@@ -311,6 +326,7 @@ ALWAYS_INLINE void take_packet(struct intake *intake, struct source *source, str
         source_keep_raw(intake, source, offer, fault);
     } else if (LIKELY(is_plain && lane->next == lane->numbering->next)) {
         lane_leads(lane, offer);
+        follow_run(source, lane->numbering, envelope->first_seq);
         decode_packet(intake, source, offer, envelope);
         lane->numbering->run = source->sequence.run;
         source->steady = is_steady(source) ? lane : NULL;

@@ -64,6 +64,7 @@ struct intake {
     int32_t date;
     unsigned date_changes;
     struct decoder decoders[PROTOCOL_COUNT]; /* What a source's begins as. */
+    _Atomic bool is_derived[SCHEMA_TABLES_MAX];
     GPtrArray *sources;
     size_t room; /* For the builder. */
     uint32_t load_records;

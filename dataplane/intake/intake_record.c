@@ -148,6 +148,22 @@ void source_judge(struct intake *intake, struct source *source, const struct env
         source->skipped = RANGE_UNUSED;
 }
 
+void source_forget_date(struct source *source, int64_t instant)
+{
+    struct intake *intake = source->intake;
+    struct trading_day day = {0};
+    if (!calendar_day_at(intake->calendar, instant, &day))
+        return;
+    if (!source->listed)
+        intake_list_source(intake, source);
+    source_record_span(intake, source);
+    source_open_span(source, RANGE_EXPIRED, 1, NULL_LONG);
+    source->span.run = 1; /* Any: it is about them all. */
+    source->span.time_min = day.begin;
+    source->span.time_max = day.end - 1;
+    record_source(intake, source);
+}
+
 /* Where the source would be, had its last packet been of that run. */
 static struct sequence sequence_in(const struct source *source, uint32_t run)
 {
@@ -200,6 +216,8 @@ void source_change_date(struct intake *intake, struct source *source, int32_t da
         intake_finish_frame(intake);
     if (date != source->date && source->date != NULL_INT)
         record_counts(intake, source);
+    if (date != source->date && source->report)
+        source->verdict.last = 0; /* One date may have expired, and the next be held. */
     intake->date = source->date = date;
 }
 

@@ -53,6 +53,17 @@ const struct run *arbiter_resumed_run(const struct arbiter *arbiter, const struc
                                : ledger_run(ledger, run);
 }
 
+/* What the last capture asked for, or had no time to, went with it. */
+static void request_open_gaps(const struct arbiter *arbiter, const struct run *run)
+{
+    const struct feed_ledger *ledger = arbiter->setup.ledger;
+    for (const struct range *range = ledger_range(ledger, run->number, run->highest); range;
+         range = ledger_beside(ledger, range, -1))
+        if (!range_was_heard(range) && range->state != RANGE_UNUSED &&
+            !recovery_ask(arbiter->setup.recovery, run->session, range->from, range->to))
+            return;
+}
+
 struct numbering *numbering_open(struct arbiter *arbiter, const struct lane *lane,
                                  const struct offer *offer, uint32_t run)
 {
@@ -62,6 +73,8 @@ struct numbering *numbering_open(struct arbiter *arbiter, const struct lane *lan
     for (size_t n = 0; n < arbiter->numbering_count; n++)
         arbiter->numberings[n].superseded |= has_session(offer, arbiter->numberings[n].session);
     const struct run *resumed = arbiter_resumed_run(arbiter, offer, run);
+    if (resumed && arbiter->setup.recovery && !lane->numbering)
+        request_open_gaps(arbiter, resumed);
     *numbering = (struct numbering){
         .next = resumed ? resumed->highest + 1 : 1,
         .advanced = offer->packet->time,

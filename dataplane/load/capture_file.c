@@ -84,6 +84,16 @@ struct capture_file *capture_file_open(struct input *input, struct error *err)
     return NULL;
 }
 
+struct capture_file *capture_file_glance(struct input *input)
+{
+    struct capture_file *file = g_new0(struct capture_file, 1);
+    file->input = input;
+    if (has_pcap_magic(input) && open_pcap(file, &(struct error){0}))
+        return file;
+    capture_file_close(file);
+    return NULL;
+}
+
 void capture_file_close(struct capture_file *file)
 {
     if (file && file->pcap)

@@ -11,6 +11,8 @@ bool is_capture(const struct input *input);
 
 /* Borrows `input`. */
 MUST_USE struct capture_file *capture_file_open(struct input *input, struct error *err);
+/* For a look at a pcap's first packets, with no check of the rest. NULL for any other file. */
+struct capture_file *capture_file_glance(struct input *input);
 void capture_file_close(struct capture_file *file);
 
 /* The date of the file's bare times of day: `given`, unless that is null. Else a null if the

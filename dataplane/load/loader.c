@@ -8,8 +8,9 @@
 #include "base/control.h"
 #include "dataplane/feeds/tables.h"
 #include "dataplane/inlet.h"
-#include "dataplane/load/capture_file.h"
+#include "dataplane/load/dates.h"
 #include "dataplane/load/flows.h"
+#include "dataplane/load/merge.h"
 #include "dataplane/load/preview.h"
 #include "tp/journal/ring.h"
 #include "tp/plant_tables.h"
@@ -25,6 +26,10 @@ struct loader {
     struct preview *preview;
     struct region inlets; /* None in a preview. */
     size_t inlet_count, inlet_of[FEEDS_MAX];
+    struct dates *dates;
+    const GArray *files; /* In hand, */
+    int32_t date;        /* and the date of their bare times of day. */
+    GArray *gaps;        /* As the last of them left the plant, or NULL. */
     int forced_feed;
     unsigned tables_added;
     int64_t checked_ns, waiting_since_ns;
@@ -184,9 +189,22 @@ static const struct ledger *current_ledger(void *context, struct error *err)
     return loader->ledger.base;
 }
 
+static bool forget_date(struct loader *loader, uint16_t feed, int64_t instant, struct error *err)
+{
+    if (loader->preview)
+        preview_forget_date(loader->preview, feed, instant);
+    return loader->preview || push(loader, loader->inlet_of[feed], INLET_FORGET_DATE, feed,
+                                   &(struct packet){.time = instant}, err);
+}
+
 static bool take(void *context, uint16_t feed, const struct packet *packet, struct error *err)
 {
     struct loader *loader = context;
+    int64_t expired;
+    if (!dates_check(loader->dates, feed, packet, loader->date, &expired, err))
+        return false;
+    if (UNLIKELY(expired != NULL_LONG) && !forget_date(loader, feed, expired, err))
+        return false;
     if (LIKELY(!loader->preview))
         return push(loader, loader->inlet_of[feed], INLET_PACKET, feed, packet, err);
     preview_add(loader->preview, feed, packet);
@@ -246,6 +264,15 @@ static bool open_destination(struct loader *loader, struct error *err)
                                 : attach(loader, err) && choose_selection(loader, selection, err));
 }
 
+static bool open_dates(struct loader *loader, struct error *err)
+{
+    const struct ledger *ledger = current_ledger(loader, err);
+    return ledger &&
+           (loader->dates =
+                dates_open(loader->plant, ledger, loader->options.adds_to_adopted, err)) &&
+           gaps_by_number(loader->plant, ledger, &loader->gaps, err);
+}
+
 struct loader *loader_open(const char *directory, const struct loader_options *options,
                            struct error *err)
 {
@@ -253,7 +280,7 @@ struct loader *loader_open(const char *directory, const struct loader_options *o
     loader->options = *options;
     loader->live = live_source_new(directory);
     if ((loader->plant = plant_read(directory, err)) && open_destination(loader, err) &&
-        force_feed(loader, err))
+        force_feed(loader, err) && open_dates(loader, err))
         return loader;
     loader_close(loader);
     return NULL;
@@ -263,6 +290,8 @@ void loader_close(struct loader *loader)
 {
     if (!loader)
         return;
+    dates_free(loader->dates);
+    g_clear_pointer(&loader->gaps, g_array_unref);
     preview_free(loader->preview);
     region_close(&loader->ledger);
     live_source_free(loader->live);
@@ -301,20 +330,21 @@ static bool push_to_all(struct loader *loader, enum inlet_kind kind, struct erro
 static bool read_packets(struct loader *loader, struct flows *flows, struct input *input,
                          struct load_report *report, struct error *err)
 {
-    struct capture_file *file = capture_file_open(input, err);
     int32_t date = loader->options.date ? *loader->options.date : NULL_INT;
-    bool ok = file && capture_file_date(file, date, &date, err);
+    struct merge *merge = merge_open(input, loader->files, &date, err);
+    bool ok = merge;
+    loader->date = date;
     for (size_t i = 0; i < loader->inlet_count; i++)
         inlet_at(loader, i)->date = date;
     if (loader->preview)
         preview_begin_file(loader->preview, date);
-    for (struct packet packet; ok && capture_file_next(file, &packet, &report->cut);) {
+    for (struct packet packet; ok && merge_next(merge, &packet, &report->cut, err);) {
         ok = flows_add(flows, &packet, err) || error_prefix(err, "%s", input_path(input));
         if (++report->packets % 16384 == 0 && loader->options.progress)
             loader->options.progress(input, report->packets);
     }
-    capture_file_close(file);
-    ok = ok && (flows_end(flows, err) || error_prefix(err, "%s", input_path(input)));
+    merge_close(merge);
+    ok = ok && !*err->text && (flows_end(flows, err) || error_prefix(err, "%s", input_path(input)));
     if (loader->preview)
         preview_end_file(loader->preview);
     return ok && push_to_all(loader, INLET_END_LOAD, err);
@@ -349,21 +379,23 @@ static bool list_gaps(struct loader *loader, GArray **gaps, struct error *err)
     return ledger && gaps_by_number(loader->plant, ledger, gaps, err);
 }
 
-bool loader_load(struct loader *loader, struct input *input, struct load_report *report,
-                 struct error *err)
+bool loader_load(struct loader *loader, struct input *input, const GArray *files,
+                 struct load_report *report, struct error *err)
 {
     *report = (struct load_report){.plant = loader->plant};
     struct flow_sink sink = {loader, loader->plant, prepare, add_feed, current_ledger, take};
     struct flows *flows =
         flows_new(&sink, loader->options.protocol, loader->forced_feed, report->foreign);
-    g_autoptr(GArray) before = NULL;
+    loader->files = files;
     g_autoptr(GArray) after = NULL;
-    bool ok = push_to_all(loader, INLET_NEW_LOAD, err) && list_gaps(loader, &before, err) &&
+    bool ok = push_to_all(loader, INLET_NEW_LOAD, err) &&
               load_packets(loader, flows, input, report, err) && list_gaps(loader, &after, err);
     flows_free(flows);
     if (ok) {
-        report->filled = gaps_filled(before, after);
+        report->filled = gaps_filled(loader->gaps, after);
         report->gaps_left = after->len;
+        g_array_unref(loader->gaps);
+        loader->gaps = g_steal_pointer(&after);
     }
     return ok;
 }

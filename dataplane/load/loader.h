@@ -24,6 +24,7 @@ struct loader_options {
     const char *feed;                   /* NULL: the one that the packets are addressed to. */
     const int32_t *date;                /* Of bare times of day; may be NULL, or point at a null. */
     struct selection_options selection; /* Overrides the feeds' own. */
+    bool adds_to_adopted;               /* Even to dates that the adopted database has. */
     bool is_preview;                    /* Nothing is changed, and no plant need be running. */
     const struct schema *more_schema;   /* What a preview supposes added. May be NULL. */
     void (*progress)(const struct input *input, uint64_t packets);
@@ -36,6 +37,7 @@ MUST_USE struct loader *loader_open(const char *directory, const struct loader_o
                                     struct error *err);
 void loader_close(struct loader *loader);
 
-/* Returns when the file's rows are durable. A file with nothing to decode is an error. */
-MUST_USE bool loader_load(struct loader *loader, struct input *input, struct load_report *report,
-                          struct error *err);
+/* `files` are as merge_plan() gives them, and `input` is the first. Returns when their rows are
+ * durable. Having nothing to decode is an error. */
+MUST_USE bool loader_load(struct loader *loader, struct input *input, const GArray *files,
+                          struct load_report *report, struct error *err);

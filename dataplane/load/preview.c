@@ -148,7 +148,7 @@ void preview_begin_file(struct preview *preview, int32_t date)
             source_restart(preview->sources[f]);
 }
 
-void preview_add(struct preview *preview, uint16_t feed, const struct packet *packet)
+static struct source *source_of(struct preview *preview, uint16_t feed)
 {
     struct source **source = &preview->sources[feed];
     if (!*source) {
@@ -157,11 +157,24 @@ void preview_add(struct preview *preview, uint16_t feed, const struct packet *pa
         source_select(*source,
                       selections_choose(&preview->selections, preview->plant, feed, true).selection,
                       false);
+        source_set_plant(*source, preview->plant);
     }
     source_set_date(*source, preview->date);
+    return *source;
+}
+
+void preview_forget_date(struct preview *preview, uint16_t feed, int64_t instant)
+{
+    source_forget_date(source_of(preview, feed), instant);
+    preview_flush(preview);
+}
+
+void preview_add(struct preview *preview, uint16_t feed, const struct packet *packet)
+{
+    struct source *source = source_of(preview, feed);
     struct datagram datagram;
     if (packet_parse(packet, &datagram) == NOT_FOREIGN &&
-        !intake_add(preview->intake, *source, LINE_LOAD, packet, &datagram))
+        !intake_add(preview->intake, source, LINE_LOAD, packet, &datagram))
         preview_flush(preview);
     while (intake_holders(preview->intake) && intake_release(preview->intake, 0, 0))
         preview_flush(preview);

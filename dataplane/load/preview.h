@@ -26,6 +26,7 @@ void preview_free(struct preview *preview);
 
 /* `date` is that of its bare times of day, or null. */
 void preview_begin_file(struct preview *preview, int32_t date);
+void preview_forget_date(struct preview *preview, uint16_t feed, int64_t instant);
 void preview_add(struct preview *preview, uint16_t feed, const struct packet *packet);
 /* Brings the ledger and the tally up to date with all but the packets that are held back. */
 void preview_flush(struct preview *preview);

@@ -95,8 +95,13 @@ static void judge_gaps(const struct day *day, const GArray *gaps)
     say("%" PRIu64 " messages are in %u gaps; the faults could have cost %" PRIu64, missing,
         gaps->len, excused);
     g_autoptr(GArray) replicas = ask_gaps(REPLICA);
-    if (replicas->len)
-        finding("the replica has %u gaps of its own", replicas->len);
+    for (guint r = 0, g = 0; r < replicas->len; r++) {
+        struct messages gap = g_array_index(replicas, struct messages, r);
+        while (g < gaps->len && g_array_index(gaps, struct messages, g).from < gap.from)
+            g++;
+        if (g == gaps->len || g_array_index(gaps, struct messages, g).from != gap.from)
+            finding("the replica has a gap of its own, from %" PRIu64, gap.from);
+    }
 }
 
 static void judge_rows(struct day *day, const GArray *gaps)

@@ -59,6 +59,14 @@ static void apply_counts(struct feed_ledger *feed, const struct counts_record *c
         follow_clock(feed, counts->date, counts->arrival_date);
 }
 
+static void apply_expiry(struct feed_ledger *feed, const struct span_record *span)
+{
+    ranges_expire(feed, span->time_min, span->time_max);
+    for (struct ledger_day *day = feed->days; day < feed->days + feed->day_count; day++)
+        if (span->time_min <= day->time_max && day->time_max <= span->time_max)
+            day->time_max = NULL_LONG;
+}
+
 static void apply_mark(struct feed_ledger *feed, const struct mark_record *record)
 {
     const struct run *run = ledger_run(feed, record->run);
@@ -77,7 +85,9 @@ void ledger_apply(struct ledger *ledger, const struct record *record)
         if (atomic_compare_exchange_weak(&ledger->feed_count, &seen, record->subject + 1))
             break;
     struct feed_ledger *feed = &ledger->feeds[record->subject];
-    if (record->kind == RECORD_SPAN)
+    if (UNLIKELY(record->kind == RECORD_SPAN && record->detail == RANGE_EXPIRED))
+        apply_expiry(feed, (const struct span_record *)record);
+    else if (record->kind == RECORD_SPAN)
         ranges_apply(feed, (const struct span_record *)record);
     else
         apply_counts(feed, (const struct counts_record *)record);

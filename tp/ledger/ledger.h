@@ -44,7 +44,8 @@ enum range_state {
     RANGE_DOWNTIME,
     RANGE_REJECTED,
     RANGE_UNTRACKED,
-    RANGE_UNUSED, /* The sender said that it skipped them. No gap. */
+    RANGE_UNUSED,  /* The sender said that it skipped them. No gap. */
+    RANGE_EXPIRED, /* Only of a span: what was held between its times has left the history. */
     RANGE_STATES
 };
 extern const char *const range_state_names[RANGE_STATES];

@@ -5,7 +5,7 @@
 #define PAUSE_SHARE 16 /* Of a run's length. It keeps a quiet feed to about 150 ranges a day. */
 
 const char *const range_state_names[RANGE_STATES] = {
-    "damaged", "held", "joined", "lost", "downtime", "rejected", "untracked", "unused",
+    "damaged", "held", "joined", "lost", "downtime", "rejected", "untracked", "unused", "expired",
 };
 
 /* A null is the least of times, so only the minimum needs care. */
@@ -149,6 +149,8 @@ static bool is_pause(const struct feed_ledger *feed, const struct range *range,
             behind = time_since(next->first_time, range->time_min);
     if (LIKELY(!heard_apart && MAX(ahead, behind) <= DISORDER_NS))
         return false;
+    if (heard_apart && next->time_max < range->time_min)
+        return true;
     const struct run *run = ledger_run(feed, range->run);
     int64_t share = run ? time_since(run->time_min, run->time_max) / PAUSE_SHARE : 0;
     const struct range *before = ledger_beside(feed, range, -1);
@@ -320,6 +322,45 @@ static void take_over(struct feed_ledger *feed, struct run *run, const struct sp
         sum_up(feed, run);
         return;
     }
+}
+
+/* Expiry */
+
+/* A range that is partly of other times keeps its numbers, and only stops claiming these. */
+static void expire_range(struct range *range, int64_t from, int64_t to)
+{
+    if (range->time_max < from || range->time_min > to)
+        return;
+    if (range->time_min >= from && range->time_max <= to)
+        range->state = RANGE_UNUSED;
+    else if (range->time_min >= from)
+        range->first_time = range->time_min = to + (to < INT64_MAX);
+    else if (range->time_max <= to)
+        range->time_max = from - 1;
+}
+
+void ranges_expire(struct feed_ledger *feed, int64_t from, int64_t to)
+{
+    feed->version++;
+    for (struct run *run = feed->runs; run < feed->runs + feed->run_count; run++) {
+        if (run->time_min == NULL_LONG || run->time_max < from || run->time_min > to)
+            continue;
+        size_t first = seek(feed, run->number, 0), end = seek(feed, run->number + 1, 0);
+        if (run->time_min >= from && run->time_max <= to) {
+            /* It stays, under no sender's session, so that its number is not used again. */
+            memset(run->session, 0xff, SESSION_SIZE);
+            splice(feed, first, end - first,
+                   &(struct range){run->number, RANGE_UNUSED, 1, run->highest, NULL_LONG, NULL_LONG,
+                                   NULL_LONG},
+                   1);
+        } else {
+            for (size_t at = first; at < end; at++)
+                if (range_at(feed, at)->state == RANGE_HELD)
+                    expire_range(range_at(feed, at), from, to);
+        }
+        sum_up(feed, run);
+    }
+    feed->version++;
 }
 
 void ranges_apply(struct feed_ledger *feed, const struct span_record *span)

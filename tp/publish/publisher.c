@@ -144,8 +144,8 @@ static void record_counts(struct publisher *publisher)
     publisher->time_max = NULL_LONG;
 }
 
-static void record_span(struct publisher *publisher, struct numbering *numbering,
-                        enum range_state state)
+static struct span_record *record_span(struct publisher *publisher, struct numbering *numbering,
+                                       enum range_state state)
 {
     struct span_record *span =
         builder_record(&publisher->builder, RECORD_SPAN, state, publisher->feed, sizeof *span);
@@ -163,6 +163,7 @@ static void record_span(struct publisher *publisher, struct numbering *numbering
     memcpy(span->session, numbering->session, SESSION_SIZE);
     numbering->recorded = numbering->held;
     numbering->first_time = numbering->time_min = numbering->time_max = NULL_LONG;
+    return span;
 }
 
 static void push_frame(struct publisher *publisher)
@@ -221,6 +222,19 @@ void publisher_gap(struct publisher *publisher, struct numbering *numbering,
     numbering->held++;
     numbering->first_time = numbering->time_min = numbering->time_max = publisher->now;
     record_span(publisher, numbering, reason);
+}
+
+void publisher_note(struct publisher *publisher, struct numbering *numbering,
+                    enum range_state state, uint64_t from, uint64_t to, int64_t time)
+{
+    if (builder_is_full(&publisher->builder))
+        push_frame(publisher);
+    uint64_t highest = MAX(numbering->held, to);
+    numbering->recorded = from - 1;
+    numbering->held = to;
+    numbering->first_time = numbering->time_min = numbering->time_max = time;
+    record_span(publisher, numbering, state)->skipped = RANGE_UNUSED;
+    numbering->held = numbering->recorded = highest;
 }
 
 void publisher_count(struct publisher *publisher, enum count fate, const void *raw, size_t size)

@@ -61,6 +61,10 @@ void publisher_mark(struct publisher *publisher, struct numbering *numbering);
 void publisher_gap(struct publisher *publisher, struct numbering *numbering,
                    enum range_state reason);
 
+/* Says what became of some of a numbering's numbers, which have no rows here. */
+void publisher_note(struct publisher *publisher, struct numbering *numbering,
+                    enum range_state state, uint64_t from, uint64_t to, int64_t time);
+
 /* Queues all that was added. Fails if any of it could not be, since the last call. */
 MUST_USE bool publisher_commit(struct publisher *publisher, struct error *err);
 /* For link_await_journal() and link_await_disk(). */

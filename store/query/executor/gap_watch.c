@@ -419,9 +419,51 @@ static struct value *gaps_in(const struct builtin *self, struct value **argument
     return table_of(spans, is_chosen);
 }
 
+/* Null for no bound. */
+static int32_t date_of(struct value *bound, bool is_end)
+{
+    const struct calendar *calendar = current_snapshot()->calendar;
+    struct trading_day day;
+    return calendar && calendar_day_at(calendar, instant_of(bound, is_end), &day) ? day.date
+                                                                                  : NULL_INT;
+}
+
+/* Whether the table has each weekday of the range, and some date of it. A plant that never heard a
+ * date has no gap for it. */
+static bool has_dates(const struct stored_table *table, int32_t from, int32_t to)
+{
+    const int32_t *date = table->partition_values, *end = date + table->partition_count;
+    if (table->partition_type != TYPE_DATE || (from == NULL_INT && to == NULL_INT && date == end))
+        return true;
+    if (date == end)
+        return false;
+    from = from == NULL_INT ? *date : from;
+    to = to == NULL_INT ? end[-1] : to;
+    bool has_any = false;
+    for (int32_t day = from; day <= to; day++) {
+        while (date < end && *date < day)
+            date++;
+        bool has = date < end && *date == day, is_weekend = (day % 7 + 7) % 7 < 2;
+        if (!has && !is_weekend)
+            return false;
+        has_any |= has;
+    }
+    return has_any;
+}
+
+static struct value *complete(const struct builtin *self, struct value **arguments, size_t count)
+{
+    bool is_complete = !gaps_in(self, arguments, count)->count;
+    struct value *tables = as_symbols(arguments[0], "the tables' names");
+    for (int64_t t = 0; is_complete && t < tables->count; t++)
+        is_complete = has_dates(global_get(tables->symbols[t])->stored,
+                                date_of(arguments[1], false), date_of(arguments[2], true));
+    return atom_boolean(is_complete);
+}
+
 BUILTINS(gap_builtins) = {
     {".gw.gaps", .unary = last_gaps, .flags = SHADOWABLE},
     {".gw.gapsIn", .call = gaps_in, .rank = 3, .flags = SHADOWABLE},
-    {".gw.complete", .rank = 3, .flags = SHADOWABLE, .source = "{0=count .gw.gapsIn[x;y;z]}"},
+    {".gw.complete", .call = complete, .rank = 3, .flags = SHADOWABLE},
     {0},
 };
