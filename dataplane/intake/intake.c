@@ -1,4 +1,4 @@
-#include "dataplane/intake/intake_private.h"
+#include "dataplane/intake/source.h"
 #include "tp/publish/feed_revisions.h"
 
 /* A frame has records for each source, so with many it has to be longer to be worth them. */

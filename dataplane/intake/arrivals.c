@@ -1,7 +1,7 @@
-/* dataplane/intake/intake_lines.c - a packet's way in: checked, put in turn, and decoded or
+/* dataplane/intake/arrivals.c - a packet's way in: checked, put in turn, and decoded or
  * counted. */
-#include "dataplane/intake/intake_decode.h"
 #include "dataplane/intake/lineage.h"
+#include "dataplane/intake/messages.h"
 
 #define SMALL_PACKET 256
 #define SEQ_MAX (UINT64_C(1) << 62)
@@ -98,10 +98,11 @@ static void decode_fresh(struct intake *intake, struct source *source, const str
 ALWAYS_INLINE void follow_run(struct source *source, const struct numbering *numbering,
                               uint64_t seq)
 {
-    if (LIKELY(numbering->run == source->sequence.run) || !numbering->run || !source->sequence.run)
+    if (LIKELY(numbering->run == source->sequence.run) || !numbering->run ||
+        !source->sequence.run || seq <= MAX(numbering->unbroken, 1))
         return;
     source->sequence.run = numbering->run;
-    source->sequence.next = seq > MAX(numbering->unbroken, 1) ? seq : 0;
+    source->sequence.next = seq;
     memcpy(source->sequence.session, numbering->session, SESSION_SIZE);
     source->verdict.last = 0;
     source->judged_date = NULL_INT;

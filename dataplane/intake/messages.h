@@ -1,9 +1,9 @@
-/* dataplane/intake/intake_decode.h - the loop over a packet's messages, to be inlined. */
+/* dataplane/intake/messages.h - the loop over a packet's messages, to be inlined. */
 #pragma once
 
 #include "dataplane/feeds/scout.h"
 #include "dataplane/feeds/stretch.h"
-#include "dataplane/intake/intake_private.h"
+#include "dataplane/intake/source.h"
 
 ALWAYS_INLINE void add_to_span(struct intake *intake, struct source *source, enum range_state state,
                                uint64_t seq, int64_t time)

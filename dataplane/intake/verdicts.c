@@ -1,6 +1,6 @@
-/* dataplane/intake/intake_record.c - the spans and counts that a source journals, and its verdicts.
+/* dataplane/intake/verdicts.c - the spans and counts that a source journals, and its verdicts.
  */
-#include "dataplane/intake/intake_private.h"
+#include "dataplane/intake/source.h"
 
 void source_record_span(struct intake *intake, struct source *source)
 {

@@ -1,6 +1,6 @@
-/* dataplane/intake/intake_private.h - what the intake's files share. intake.c has its life and
- * commits, intake_lines.c takes packets through the arbiter, intake_decode.h their messages through
- * the decoder, and intake_record.c keeps the ledger. */
+/* dataplane/intake/source.h - what the intake's files share. intake.c has its life and
+ * commits, arrivals.c takes packets through the arbiter, messages.h their messages through
+ * the decoder, and verdicts.c keeps the ledger. */
 #pragma once
 
 #include <glib.h>
