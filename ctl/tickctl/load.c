@@ -338,7 +338,7 @@ static bool load_all(struct job *job, bool is_private, struct error *err)
         return false;
     if (!plant_add_tables(arguments->db, arguments->tables, err))
         return false;
-    if (!load_files(job, err))
+    if (!load_files(job, err) || (job->loader && !loader_finish(job->loader, err)))
         return false;
     if (job->text && !commit_text(job, err))
         return false;

@@ -75,20 +75,26 @@ static bool push(struct loader *loader, size_t inlet, enum inlet_kind kind, int 
     return true;
 }
 
-/* Waits until all that was pushed is durable, and adds up the inlets' counts. */
+/* Waits until all that was pushed is journalled, and adds up the inlets' counts. */
 static bool settle(struct loader *loader, struct tally *sum, struct error *err)
 {
     *sum = loader->preview ? *preview_tally(loader->preview) : (struct tally){0};
-    uint64_t position = 0;
     for (size_t i = 0; i < loader->inlet_count; i++) {
         const struct inlet *inlet = inlet_at(loader, i);
         for (bool first = true; inlet->head != inlet->tail; first = false)
             if (!nap(loader, first, err))
                 return false;
-        position = MAX(position, inlet->position);
         for (size_t c = 0; c < COUNT_KINDS; c++)
             sum->counts[c] += inlet->report.counts[c];
     }
+    return true;
+}
+
+bool loader_finish(struct loader *loader, struct error *err)
+{
+    uint64_t position = 0;
+    for (size_t i = 0; i < loader->inlet_count; i++)
+        position = MAX(position, inlet_at(loader, i)->position);
     bool durable = !position;
     for (bool first = true; !durable; first = false) {
         struct ring ring;

@@ -38,6 +38,8 @@ MUST_USE struct loader *loader_open(const char *directory, const struct loader_o
 void loader_close(struct loader *loader);
 
 /* `files` are as merge_plan() gives them, and `input` is the first. Returns when their rows are
- * durable. Having nothing to decode is an error. */
+ * journalled. Having nothing to decode is an error. */
 MUST_USE bool loader_load(struct loader *loader, struct input *input, const GArray *files,
                           struct load_report *report, struct error *err);
+/* Returns when all that was loaded is durable. */
+MUST_USE bool loader_finish(struct loader *loader, struct error *err);
