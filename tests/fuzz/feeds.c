@@ -16,6 +16,7 @@
 
 #define NOW (TEN_O_CLOCK - INT64_C(946684800) * NS_PER_SECOND)
 #define TODAY 9690
+#define BURST_MAX 16
 
 enum mode { MODE_LOAD = 1, MODE_KNOWN_LINES = 2, MODE_RAW = 4 };
 
@@ -26,7 +27,8 @@ enum manner {
     MANNER_TWICE = 8, /* On the other line too. */
     MANNER_COMMIT = 16,
     MANNER_PAUSE = 32,
-    MANNER_RESTART = 64, /* Capture restarts, or a load begins another file. */
+    MANNER_RESTART = 64,   /* Capture restarts, or a load begins another file. */
+    MANNER_IN_BURST = 128, /* It waits, to arrive together with the next. */
 };
 
 struct rig {
@@ -41,6 +43,8 @@ struct rig {
     struct tally report;
     int64_t now;
     uint64_t next, messages, rows;
+    struct arrival burst[BURST_MAX];
+    size_t burst_count;
 };
 
 static struct ring_header ring_header;
@@ -74,8 +78,20 @@ static void commit(struct rig *rig)
     }
 }
 
+static void deliver(struct rig *rig)
+{
+    for (size_t done = 0; done < rig->burst_count;) {
+        done += intake_add_all(rig->intake, rig->burst + done, rig->burst_count - done);
+        if (!intake_has_room(rig->intake))
+            commit(rig);
+    }
+    while (rig->burst_count)
+        g_free((void *)rig->burst[--rig->burst_count].packet.bytes);
+}
+
 static void stop(struct rig *rig)
 {
+    deliver(rig);
     do
         commit(rig);
     while (intake_release(rig->intake, 0, HOLDERS_ALL));
@@ -133,11 +149,14 @@ static void receive(struct rig *rig, const uint8_t *payload, size_t size, uint8_
     rig->messages += is_whole ? envelope.count + envelope.idle_messages : 1;
     if (is_whole)
         rig->next = envelope.first_seq + (envelope.one_number ? 1 : envelope.count);
-    struct packet packet = {payload, size, LINK_NONE, rig->now += NS_PER_US};
-    struct datagram datagram = {{1, 1 + line}, COUNT_STORED, payload, size, 0, false};
-    if (!intake_add(rig->intake, rig->source, rig->mode & MODE_LOAD ? LINE_LOAD : line, &packet,
-                    &datagram))
-        commit(rig);
+    payload = g_memdup2(payload, size);
+    rig->burst[rig->burst_count++] =
+        (struct arrival){{payload, size, LINK_NONE, rig->now += NS_PER_US},
+                         {{1, 1 + line}, COUNT_STORED, payload, size, 0, false},
+                         rig->source,
+                         rig->mode & MODE_LOAD ? LINE_LOAD : line};
+    if (rig->burst_count == BURST_MAX)
+        deliver(rig);
 }
 
 static void take_piece(struct rig *rig, const uint8_t *piece, size_t size)
@@ -156,6 +175,8 @@ static void take_piece(struct rig *rig, const uint8_t *piece, size_t size)
     receive(rig, payload, size, manner & MANNER_LINE);
     if (manner & MANNER_TWICE)
         receive(rig, payload, size, !(manner & MANNER_LINE));
+    if (!(manner & MANNER_IN_BURST))
+        deliver(rig);
     if (manner & MANNER_PAUSE) {
         rig->now += NS_PER_SECOND;
         intake_release(rig->intake, NS_PER_SECOND, 0);
@@ -325,6 +346,10 @@ static void sow_feed(const struct protocol *protocol, struct bytes (*sample)(uin
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         struct bytes packet = sample(numbers[i]);
         sow_packet(packet.data, packet.size, i % 3 ? i % 2 : MANNER_PAUSE | MANNER_TWICE);
+    }
+    for (uint64_t seq = 1; seq <= 8; seq++) {
+        struct bytes packet = sample(seq);
+        sow_packet(packet.data, packet.size, MANNER_IN_BURST);
     }
     for_each_file(REFERENCE "feeds/{iex,cta,utp,nasdaq}*/*.{pcap,pcapng,itch,bin}*", sow_capture);
     end_seed();
