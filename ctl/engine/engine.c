@@ -123,9 +123,10 @@ bool engine_run(const char *directory, const struct upstream_options *upstreams,
     if (!link)
         return false;
     struct live_source *source = live_source_new(directory);
-    struct mqtt *mqtt = mqtt_start(bridges, &board->mqtt, link, source);
+    /* First, so that a new table sees every date that a bridge or an upstream brings. */
     if (!derived_start(derived, derived_count, board->derived, link, source, err))
         return false;
+    struct mqtt *mqtt = mqtt_start(bridges, &board->mqtt, link, source);
     struct upstream followed[UPSTREAMS_MAX];
     for (size_t i = 0; i < count; i++) {
         followed[i] = (struct upstream){
