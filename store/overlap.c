@@ -314,23 +314,18 @@ static bool check_is_overlap(const struct search *s, uint64_t offered, struct er
     return false;
 }
 
-static bool choose_columns(struct search *s, const struct offered_rows *offered, struct error *err)
+static void choose_columns(struct search *s, const struct offered_rows *offered)
 {
     const struct table_def *def = s->overlap->def;
-    for (size_t c = 0; c < def->column_count; c++) {
-        struct column column = {.form = FORM_PLAIN};
-        if (!offered->hashes && !offered->slice->ops->column(offered->slice, c, &column, err))
-            return false;
-        if (column.form != FORM_ABSENT && row_hash_covers(def, c))
+    for (size_t c = 0; c < def->column_count; c++)
+        if ((offered->hashes || column_set_has(offered->columns, c)) && row_hash_covers(def, c))
             column_set_add(&s->compared, c);
-    }
-    return true;
 }
 
 bool overlap_find(struct overlap *overlap, struct offered_rows *offered, size_t count,
                   enum equal_rows choice, uint64_t *held, struct error *err)
 {
-    if (choice == EQUAL_ROWS_KEEP || !overlap->held->len)
+    if (choice == EQUAL_ROWS_KEEP || !overlap->held->len || !count)
         return true;
     g_autoptr(GArray) runs = g_array_new(false, false, sizeof(struct run));
     g_autoptr(GPtrArray) row_lists = g_ptr_array_new_with_free_func(g_free);
@@ -338,8 +333,8 @@ bool overlap_find(struct overlap *overlap, struct offered_rows *offered, size_t 
     uint64_t rows = 0;
     for (size_t i = 0; i < count; i++)
         rows += offered[i].slice->rows;
-    bool ok = list_runs(&s, offered, count, err) &&
-              (!runs->len || choose_columns(&s, offered, err)) && match_symbols(&s, err) &&
+    choose_columns(&s, offered);
+    bool ok = list_runs(&s, offered, count, err) && match_symbols(&s, err) &&
               (choice == EQUAL_ROWS_SKIP || check_is_overlap(&s, rows, err));
     *held += s.equal;
     return ok;

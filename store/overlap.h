@@ -10,6 +10,7 @@
  * each other. Threads: one to an overlap. */
 #pragma once
 
+#include "store/rows.h"
 #include "store/snapshot.h"
 
 enum equal_rows { EQUAL_ROWS_JUDGE, EQUAL_ROWS_SKIP, EQUAL_ROWS_KEEP };
@@ -18,6 +19,9 @@ struct offered_rows {
     struct slice *slice;
     /* May be NULL. From row_hash_packed(), for a slice that has only `time` and `sym`. */
     const uint64_t *hashes;
+    /* Without `hashes`, the file's. The slice cannot say: a part leaves out one that is all null.
+     */
+    const struct column_set *columns;
     uint8_t *is_held; /* The answer, by row. NULL if none is. End it with g_free(). */
 };
 

@@ -141,6 +141,19 @@ static void equal_rows_are_kept_within_a_file_and_questioned_among_different_one
                         "x\n6\n1\n1\n1\n1\n7\n2\n2\n3\n8\n4\n5\n9\n10\n");
 }
 
+static void a_column_that_is_all_null_still_tells_rows_apart(void **state)
+{
+    write_file("sym.q", "t:([]time:`timespan$();sym:`$();buy:`boolean$();n:`long$())");
+    write_file("buys", "time,sym,buy,n\n09:30,A,1,5\n09:31,A,1,6\n");
+    write_file("sells", "time,sym,buy,n\n09:30,A,0,5\n09:31,A,0,6\n");
+    write_file("blank", "time,sym,buy,n\n09:30,A,1,\n");
+    write_file("narrow", "time,sym,n\n09:31,A,6\n");
+    run_ok("for f in buys sells blank narrow; do "
+           "tickctl load --db db --schema sym.q --date 2026-07-13 $f || exit; done");
+    assert_string_equal(query("db", "select `long$buy,n from t"),
+                        "buy,n\n1,5\n0,5\n1,\n1,6\n0,6\n");
+}
+
 static void exported_csv_is_data_and_loads_back_to_the_same_rows(void **state)
 {
     const char *text = "date,time,sym,flag,note,levels[float]\n"
@@ -291,6 +304,7 @@ int main(void)
         scratch_test(a_running_plant_takes_late_rows_for_a_closed_date),
         scratch_test(files_that_overlap_add_only_what_is_missing),
         scratch_test(equal_rows_are_kept_within_a_file_and_questioned_among_different_ones),
+        scratch_test(a_column_that_is_all_null_still_tells_rows_apart),
         scratch_test(exported_csv_is_data_and_loads_back_to_the_same_rows),
         scratch_test(a_query_s_csv_loads_back_in_every_type),
         scratch_test(many_dates_are_loaded_and_exported_whole),

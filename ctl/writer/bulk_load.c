@@ -127,6 +127,13 @@ bool bulk_load_add(struct bulk_load *load, uint64_t order, const struct table_de
                    int32_t date, struct partition *rows, struct error *err)
 {
     struct added_part part = {.order = order, .date = date, .file = load->files->len};
+    for (size_t c = 0; rows->slice_count && c < def->column_count; c++) {
+        struct column column;
+        if (!rows->slices[0]->ops->column(rows->slices[0], c, &column, err))
+            return false;
+        if (column.form != FORM_ABSENT)
+            column_set_add(&part.columns, c);
+    }
     if (!bulk_write_part(load, &part, def, rows, err))
         return false;
     pthread_mutex_lock(&load->lock);

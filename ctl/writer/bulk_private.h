@@ -10,7 +10,8 @@ struct added_part {
     uint64_t order, number, rows;
     int32_t date;
     uint32_t file;
-    uint64_t left_out; /* Of all its file's rows of that date. */
+    uint64_t left_out;         /* Of all its file's rows of that date. */
+    struct column_set columns; /* That its file has. */
 };
 
 struct added_file {

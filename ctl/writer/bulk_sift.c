@@ -106,6 +106,7 @@ static bool sift_file(struct sifting *s, struct added_part *parts, size_t count,
         if (!(rows[i] = open_rows(s, &parts[i], err)))
             return false;
         offered[i].slice = rows[i]->slices[0];
+        offered[i].columns = &parts[i].columns;
     }
     uint64_t held = 0;
     bool ok = overlap_find(s->overlap, offered, count, s->choice, &held, err);
