@@ -379,26 +379,31 @@ bool overlap_is_possible(struct snapshot *snapshot, const struct table_def *def,
     return find_partition(snapshot, def, first, last, &index, &err) || *err.text;
 }
 
-static bool open_stored(struct overlap *overlap, struct snapshot *snapshot, struct error *err)
+static bool open_stored(struct overlap *overlap, struct snapshot *snapshot, bool by_tier,
+                        struct error *err)
 {
     size_t index;
     *err->text = '\0';
     struct stored_table *table =
         find_partition(snapshot, overlap->def, overlap->date, overlap->date, &index, err);
-    return table ? (overlap->stored = table->open(table, index, err)) != NULL : !*err->text;
+    if (!table)
+        return !*err->text;
+    overlap->stored = (by_tier ? table->open_versions : table->open)(table, index, err);
+    return overlap->stored;
 }
 
 struct overlap *overlap_new(struct snapshot *snapshot, const struct table_def *def, int32_t date,
-                            const char *directory, struct error *err)
+                            bool replaces_history, const char *directory, struct error *err)
 {
     struct overlap *overlap = g_new(struct overlap, 1);
     *overlap = (struct overlap){def, date, .held = g_ptr_array_new(), {.directory = directory}};
-    if (!open_stored(overlap, snapshot, err)) {
+    if (!open_stored(overlap, snapshot, replaces_history, err)) {
         overlap_free(overlap);
         return NULL;
     }
     for (size_t i = 0; overlap->stored && i < overlap->stored->slice_count; i++)
-        overlap_hold(overlap, overlap->stored->slices[i]);
+        if (!replaces_history || overlap->stored->slices[i]->tier != TIER_HDB)
+            overlap_hold(overlap, overlap->stored->slices[i]);
     return overlap;
 }
 

@@ -31,9 +31,11 @@ bool overlap_is_possible(struct snapshot *snapshot, const struct table_def *def,
 
 struct overlap;
 
-/* Borrows `snapshot` and `def`. Large scratch arrays go in `directory`. */
+/* Borrows `snapshot` and `def`. Large scratch arrays go in `directory`. If the file
+ * `replaces_history` on that date, the rows there do not count as held. */
 MUST_USE struct overlap *overlap_new(struct snapshot *snapshot, const struct table_def *def,
-                                     int32_t date, const char *directory, struct error *err);
+                                     int32_t date, bool replaces_history, const char *directory,
+                                     struct error *err);
 void overlap_free(struct overlap *overlap);
 /* Borrows more rows that count as held, such as an earlier file's. */
 void overlap_hold(struct overlap *overlap, struct slice *slice);

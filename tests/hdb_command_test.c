@@ -123,6 +123,22 @@ static void capture_adds_to_the_dates_that_were_adopted_and_replaces_later_ones(
     assert_string_equal(run_ok("tickctl eod --db db >&2 && " COUNTS), expected);
 }
 
+static void a_log_that_replaces_an_adopted_date_keeps_the_rows_that_both_have(void **state)
+{
+    write_file("old", "date,time,sym,price\n2024-01-01,10:00,A,1\n");
+    write_file("all", "date,time,sym,price\n2024-01-02,10:00,A,2\n2024-01-02,10:01,A,3\n");
+    run_ok("tickctl load --db kdb --table trade old && tickctl eod --db kdb && "
+           "tickctl load --db db --table trade old && tickctl hdb adopt --db db kdb/hdb");
+    run_ok("head -2 all >some && tickctl load --db kdb --table trade some && tickctl eod --db kdb");
+    run_ok("tickctl load --db tp --table trade all && "
+           "tickctl export --db tp --table trade --format tplog --out logs && "
+           "tickctl load --db db logs/*");
+    assert_string_equal(
+        run_ok(
+            "tickctl query --db db --format csv 'select price from trade where date=2024.01.02'"),
+        "price\n2\n3\n");
+}
+
 static void a_new_date_does_not_hide_the_columns_of_the_users_dates(void **state)
 {
     write_file("wide.q", "trade:([]time:`timespan$();sym:`$();price:`float$();own:`$();note:())");
@@ -168,6 +184,7 @@ int main(void)
         scratch_test(a_deleted_date_or_history_fails_queries_and_merges),
         scratch_test(an_expired_date_can_be_loaded_again_from_its_text),
         scratch_test(capture_adds_to_the_dates_that_were_adopted_and_replaces_later_ones),
+        scratch_test(a_log_that_replaces_an_adopted_date_keeps_the_rows_that_both_have),
         scratch_test(a_new_date_does_not_hide_the_columns_of_the_users_dates),
         scratch_test(an_empty_segment_is_away_if_its_disk_is_not_mounted),
         scratch_test(wrong_usage_is_named),

@@ -174,7 +174,7 @@ static bool sift_date(struct sifting *s, struct added_part *parts, size_t count,
     if (s->choice != EQUAL_ROWS_KEEP && !table_is_keyed(def) &&
         (parts[count - 1].file != parts->file ||
          overlap_is_possible(s->snapshot, def, parts->date, parts->date)) &&
-        !(s->overlap = overlap_new(s->snapshot, def, parts->date, s->load->folder, err)))
+        !(s->overlap = overlap_new(s->snapshot, def, parts->date, false, s->load->folder, err)))
         return false;
     bool ok = true;
     for (size_t first = 0, end = 0; ok && first < count; first = end) {

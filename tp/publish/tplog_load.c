@@ -282,7 +282,8 @@ static bool settle(struct load *load, size_t table, struct error *err)
 {
     struct strand *strand = &load->strands[table];
     uint64_t known = strand->placing.skipped, held;
-    if (!log_overlap_find(load->overlap, table, load->options->equal_rows, known, &held, err))
+    if (!log_overlap_find(load->overlap, table, strand->placing.late, load->options->equal_rows,
+                          known, &held, err))
         return error_prefix(err, "%s", load->path);
     if (held <= known) {
         strand->placing.is_held = NULL;

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <glib.h>
 
+#include "store/disk/hdb.h"
+#include "store/disk/hdb_tree.h"
 #include "store/row_hash.h"
 #include "tp/reader.h"
 
@@ -132,8 +134,32 @@ bool log_overlap_note(void *context, int32_t date, const struct row_shape *shape
     return true;
 }
 
-bool log_overlap_find(struct log_overlap *overlap, size_t table, enum equal_rows choice,
-                      uint64_t known, uint64_t *held, struct error *err)
+/* Whether the day's history is an adopted database's, and gives way to rows that are on time. */
+static bool history_yields(const struct log_overlap *overlap, const struct day *day)
+{
+    struct error ignored; /* The comparison meets the same failure, and reports it. */
+    g_autofree char *root = g_build_filename(overlap->directory, "hdb", NULL);
+    struct database *history = hdb_open_history(root, &ignored);
+    struct snapshot *snapshot = hdb_snapshot_at(history, VERSION_LATEST, overlap->schema, &ignored);
+    struct stored_table *table = NULL;
+    for (size_t t = 0; snapshot && t < snapshot->table_count; t++)
+        if (strcmp(snapshot->table_names[t], overlap->schema->tables[day->table].name) == 0)
+            table = snapshot->table(snapshot, t, &ignored);
+    struct partition *rows = NULL;
+    for (size_t p = 0; table && p < table->partition_count; p++)
+        if (table->partition_values[p] == day->date)
+            rows = table->open(table, p, &ignored);
+    bool yields = rows && hdb_partition_yields_to_capture(rows);
+    if (rows)
+        rows->release(rows);
+    if (snapshot)
+        snapshot->release(snapshot);
+    history->close(history);
+    return yields;
+}
+
+bool log_overlap_find(struct log_overlap *overlap, size_t table, bool is_late,
+                      enum equal_rows choice, uint64_t known, uint64_t *held, struct error *err)
 {
     bool is_clear = true;
     *held = 0;
@@ -143,8 +169,9 @@ bool log_overlap_find(struct log_overlap *overlap, size_t table, enum equal_rows
             continue;
         struct offered_rows offered = {&day->slice, .hashes = (uint64_t *)day->hashes->data};
         struct error failure;
-        struct overlap *stored = overlap_new(overlap->snapshot, &overlap->schema->tables[table],
-                                             day->date, overlap->directory, &failure);
+        struct overlap *stored =
+            overlap_new(overlap->snapshot, &overlap->schema->tables[table], day->date,
+                        !is_late && history_yields(overlap, day), overlap->directory, &failure);
         bool ok = stored && overlap_find(stored, &offered, 1, choice, held, &failure);
         day->is_held = offered.is_held;
         overlap_free(stored);

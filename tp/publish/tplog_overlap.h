@@ -24,7 +24,8 @@ bool log_overlap_is_held(void *overlap, int32_t date, const struct row_shape *sh
                          const uint8_t *row);
 
 /* Between the two readings: how many of a table's rows are held. So many are `known` to be. */
-MUST_USE bool log_overlap_find(struct log_overlap *overlap, size_t table, enum equal_rows choice,
-                               uint64_t known, uint64_t *held, struct error *err);
+MUST_USE bool log_overlap_find(struct log_overlap *overlap, size_t table, bool is_late,
+                               enum equal_rows choice, uint64_t known, uint64_t *held,
+                               struct error *err);
 /* After the last of those. A snapshot that lived on would pin memory that the load needs. */
 void log_overlap_release(struct log_overlap *overlap);
