@@ -82,7 +82,7 @@ static void store_two_dates_of_text(void)
 static void a_deleted_date_or_history_fails_queries_and_merges(void **state)
 {
     store_two_dates_of_text();
-    run_ok("mv db/hdb/2024.01.02 kept && tickctl load --db db --table trade b.csv");
+    run_ok("tickctl load --db db --table trade b.csv && mv db/hdb/2024.01.02 kept");
     assert_contains(run(COUNTS).err, "2024.01.02 is gone");
     assert_contains(run("tickctl eod --db db").err, "2024.01.02 is gone");
     assert_string_equal(run_ok("tickctl query --db db 'exec price from select price from trade "
