@@ -34,7 +34,7 @@ struct __attribute__((packed)) quote_row {
 
 struct __attribute__((packed)) trade_row {
     int64_t time;
-    char symbol[8], condition[8];
+    char symbol[8], exchange, condition[8];
     double size, price;
     int64_t seq;
 };
