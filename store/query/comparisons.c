@@ -57,7 +57,8 @@ void prepare_search(struct value **x, struct value **y)
     enum type type = item_type(simple);
     if (type != TYPE_CHAR && simple->count && is_strings(*list))
         raise_text("one side", type);
-    enum type all = is_numeric(type) && type != TYPE_CHAR ? type_of_all(*list) : TYPE_ANY;
+    bool widens = list == y && is_numeric(type) && type != TYPE_CHAR;
+    enum type all = widens ? type_of_all(*list) : TYPE_ANY;
     if (all != TYPE_ANY)
         *list = cast_to(all, *list);
 }

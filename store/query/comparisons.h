@@ -9,8 +9,9 @@ struct relation;
 /* For an operator's two simple arguments. */
 void refuse_symbols_with_text(const struct value *x, const struct value *y);
 
-/* Before one is searched for the other, where one is simple and the other a general list. Numbers
- * of several types become a vector. Strings are an error unless the simple one is text too. */
+/* Before x is searched for y, where one is simple and the other a general list. A y of numbers of
+ * several types becomes a vector; in x they stay distinct. Strings are an error unless the simple
+ * one is text too. */
 void prepare_search(struct value **x, struct value **y);
 
 /* Of a where clause that tests a column against a constant or a variable. */

@@ -200,3 +200,7 @@ md5"abc" ==> 0x900150983cd24fb0d6963f7d28e17f72
 .j.j`a`b!(1 2;"x\"") ==> "{\"a\":[1,2],\"b\":\"x\\\"\"}"
 .j.k"[{\"a\":1,\"b\":true},{\"a\":null,\"b\":false}]" ==> ([]a:1 0n;b:10b)
 .j.k"{" ==> 'json
+/ In a general list, numbers of different types are different items.
+((1;1f;1i)?1i;((1;1f;1b)!`a`b`c)1f) ==> (2;`b)
+(9007199254740993;9007199254740992;.5)?9007199254740992 ==> 1
+10 11 12.5 in(10;12.5) ==> 101b

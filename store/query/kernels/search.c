@@ -144,6 +144,7 @@ static struct value *in(struct value *x, struct value *y)
 {
     struct value *list = y->type == VALUE_DICT ? y->values : as_list(y);
     prepare_search(&list, &x);
+    prepare_search(&x, &list); /* price in (10;12.5) */
     if (is_vector(list) && x->type != VALUE_TABLE && !is_function(x))
         return for_items(are_among, x, list);
     if (list->type != TYPE_ANY && list->type != VALUE_TABLE)
