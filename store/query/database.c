@@ -161,6 +161,13 @@ static struct value *storage_kind(struct value *table)
     return table->type == VALUE_STORED ? atom_boolean(partitioned(table)) : atom_long(0);
 }
 
+/* A function of a table and text that gives symbols. Python sends ["F", "T"] as the one text "FT".
+ */
+#define AS_SYMBOLS                                                           \
+    "{[t;x]s:`$x;if[(10h=type x)and 1<count x;if[not count .gw.latest[t;s];" \
+    "letters:distinct`$'x;if[count[letters]=count .gw.latest[t;letters];"    \
+    "'x,\" is no symbol here, but each of its letters is; send a list of them as symbols\"]]];s}"
+
 /* In these, a name that ends in _ is one that no column is likely to hide. */
 BUILTINS(database_builtins) = {
     {".Q.bv", .rank = 1, .source = "{}"}, /* What a date lacks always reads as nulls. */
@@ -182,19 +189,21 @@ BUILTINS(database_builtins) = {
     {".Q.stored", .binary = stored_table_call},
     /* What the clients of a kdb+tick gateway call. Python's strings do for symbols. */
     {"selectFunc", .rank = 4, .flags = SHADOWABLE,
-     .source = "{[t;d1_;d2_;s_]t:$[type[t]in 10 -10h;`$t;t];s_:`$s_;"
+     .source = "{[t;d1_;d2_;s_]t:$[type[t]in 10 -10h;`$t;t];s_:" AS_SYMBOLS "[t;s_];"
                "select from t where date within(d1_;d2_),sym in s_}"},
     {"getTradeData", .rank = 3, .flags = SHADOWABLE, .source = "{selectFunc[`trade;x;y;z]}"},
     {".gw.latest", .rank = 2, .flags = SHADOWABLE,
      .source =
-         "{[t;s]t:$[type[t]in 10 -10h;`$t;t];s:(),`$s;rows:select from t where date=0Nd;"
+         "{[t;s]t:$[type[t]in 10 -10h;`$t;t];s:()," AS_SYMBOLS "[t;s];"
+         "rows:select from t where date=0Nd;"
          "days:date;while[(count days)and count s_:s except rows`sym;d_:last days;days:-1_days;"
          "rows,:cols[rows]xcols 0!select by sym from t where date=d_,sym in s_];"
          "rows(rows[`sym]?s)except count rows}"},
     {".gw.lastTrade", .rank = 1, .flags = SHADOWABLE, .source = "{.gw.latest[`trade;x]}"},
     {".gw.lastBBO", .rank = 1, .flags = SHADOWABLE, .source = "{.gw.latest[`bbo;x]}"},
     {".gw.tradeStats", .rank = 1, .flags = SHADOWABLE,
-     .source = "{s_:`$x;0!select n:count i,volume:sum size,vwap:size wavg price,open:first price,"
+     .source = "{s_:" AS_SYMBOLS "[`trade;x];"
+               "0!select n:count i,volume:sum size,vwap:size wavg price,open:first price,"
                "high:max price,low:min price,close:last price by sym from trade where sym in s_}"},
     {0},
 };

@@ -35,6 +35,10 @@ select from trades ==> 'trades did you mean trade?
 (.Q.qp h;.Q.pf;.Q.cn h;.Q.pn`h) ==> (1b;`date;2 1;2 1)
 .Q.ind[h;2 0 7 2]`z ==> 9 1 0N 9
 .gw.lastTrade[("CCC";"none";"AAA")] ==> `date`sym xcols 0!([]sym:`CCC`AAA)#select by sym from trade
+letters:([]date:2024.01.02;sym:`F`T`TT);@[.gw.latest`letters;"FT";15#] ==> "FT is no symbol"
+@[selectFunc[`letters;2024.01.01;2024.01.02];"TF";15#] ==> "TF is no symbol"
+{exec sym from .gw.latest[`letters;x]}each("TT";"FX";"F") ==> (enlist`TT;0#`;enlist`F)
+(.gw.tradeStats["AAA"]`sym;count .gw.tradeStats"AB") ==> (enlist`AAA;0)
 selectFunc["trade";2024.01.02;2024.01.02;("AAA";"BBB")] ==> select from trade where date=2024.01.02,sym<>`CCC
 aj[`sym`time;select from trade where date=2024.01.01;bbo] ==> aj[`sym`date`time;select from trade where date=2024.01.01;bbo]
 aj[`sym`time;trade;`bbo] ==> aj[`sym`date`time;trade;bbo]
