@@ -182,6 +182,148 @@ struct value *evaluate_by_day(struct scope *scope, const struct node *from)
     return others ? list_new(0) : table_key(raze(parts), key_count);
 }
 
+/* Stands in for the current day as itself, to show whether it is read. */
+static struct day *watch_today(void)
+{
+    struct day *day = scratch_zeroed(1, sizeof *day);
+    day->date = evaluation.day ? evaluation.day->date : current_snapshot()->current_date;
+    return day;
+}
+
+struct value *evaluate_if_dateless(struct scope *scope, const struct node *node)
+{
+    if (scope->column != date_column || !current_snapshot())
+        return evaluate(scope, node);
+    struct day *day = watch_today();
+    struct value *value = evaluate_on(scope, node, day);
+    return day->is_read ? NULL : value;
+}
+
+static bool may_run_code(const struct value *value)
+{
+    return value->type == VALUE_LAMBDA || (is_function(value) && value->parts);
+}
+
+/* Evaluates the parts that mention no column. True if one is a function that may run a select. */
+static bool settle_constants(struct relation *relation, const struct node *node)
+{
+    if (!node)
+        return false;
+    if (!mentions_column(relation, node))
+        return may_run_code(constant_of(relation, node));
+    if (node->kind != NODE_APPLY && node->kind != NODE_LIST)
+        return node->kind != NODE_NAME;
+    bool calls = settle_constants(relation, node->head);
+    for (size_t i = node->count; i-- > 0;)
+        calls |= settle_constants(relation, node->arguments[i]);
+    return calls;
+}
+
+/* The clause's booleans, had from each date's rows in turn. A date that is not stored, as in a
+ * calendar of events to come, goes by the current day. */
+static struct value *flags_by_day(struct relation *relation, const struct node *clause,
+                                  const struct step *date, struct value *stored)
+{
+    const struct rows *rows = relation_rows(relation, ORDER_TABLE);
+    struct value *groups = call1("group", relation_read(relation, date));
+    struct value *is_stored = call2("in", groups->keys, stored);
+    struct value *flags = vector_new(TYPE_BOOLEAN, rows->count);
+    struct day *outer = evaluation.day, *day = scratch_zeroed(1, sizeof *day);
+    relation_columns(relation); /* So that the copies add none to the array that they share. */
+    for (int64_t d = 0; d < groups->count; d++) {
+        size_t mark = pool_mark();
+        struct value *places = groups->values->items[d];
+        struct relation part = *relation;
+        part.rows = rows_take(rows, places);
+        part.constants = NULL;
+        day->date = is_stored->bytes[d] ? groups->keys->ints[d] : current_day();
+        evaluation.day = day;
+        const struct value *own = as_flags(evaluate_over(&part, clause), places->count);
+        evaluation.day = outer;
+        for (int64_t i = 0; i < places->count; i++)
+            flags->bytes[places->longs[i]] = own->bytes[i];
+        pool_drain(mark);
+    }
+    return flags;
+}
+
+static bool reads_today(struct relation *relation, const struct node *node)
+{
+    struct day *outer = evaluation.day, *day = watch_today();
+    relation->constants = NULL;
+    evaluation.day = day;
+    settle_constants(relation, node);
+    evaluation.day = outer;
+    return day->is_read;
+}
+
+/* Applies the clause, unless it turns out to read the current day. */
+static bool where_if_dateless(struct relation *relation, const struct node *clause)
+{
+    struct day *outer = evaluation.day, *day = watch_today();
+    relation->constants = NULL;
+    evaluation.day = day;
+    bool calls = settle_constants(relation, clause) && !day->is_read &&
+                 !compile(relation, clause) && !is_of_partitions(relation, clause);
+    if (calls) {
+        relation_rows(relation, order_needed(relation, clause, false));
+        struct value *flags = evaluate_over(relation, clause);
+        if (!day->is_read)
+            relation_keep_flagged(relation, flags);
+    }
+    evaluation.day = outer;
+    if (!calls && !day->is_read)
+        relation_where(relation, clause);
+    return !day->is_read;
+}
+
+/* A clause with no name but columns', and no function but builtins, needs no closer look. */
+static bool may_select(const struct node *node, void *relation)
+{
+    return node->kind == NODE_SELECT ||
+           (node->kind == NODE_NAME && !mentions_column(relation, node)) ||
+           (node->kind == NODE_APPLY && (!node_builtin(node) || node->count > 3)) ||
+           (node->kind == NODE_CONSTANT && may_run_code(node->value));
+}
+
+void where_by_day(struct relation *relation, const struct scope *scope, const struct select *select,
+                  const struct node *clause)
+{
+    bool is_dated = scope->column == date_column;
+    for (size_t w = 0; current_view() == VIEW_CURRENT_DAY && w < select->where_count; w++)
+        is_dated |= node_mentions(select->where[w], symbol_of("date"));
+    const struct step *date = is_dated ? relation_column(relation, symbol_of("date")) : NULL;
+    if (!date || date->type != TYPE_DATE || is_date_test(clause, true) || has_assignment(clause) ||
+        !node_any(clause, may_select, relation) || !current_snapshot()) {
+        relation_where(relation, clause);
+        return;
+    }
+    /* In (date=d)&.., the test of the date goes first, or every date would be read. */
+    bool is_both = operator_of(node_builtin(clause)) == OP_LESSER && clause->count == 2;
+    for (size_t side = 0; is_both && is_column(date, COLUMN_PARTITION) && side < 2; side++)
+        if (is_date_test(clause->arguments[side], false) &&
+            reads_today(relation, clause->arguments[!side])) {
+            relation_where(relation, clause->arguments[side]);
+            where_by_day(relation, scope, select, clause->arguments[!side]);
+            return;
+        }
+    if (where_if_dateless(relation, clause))
+        return;
+    struct value *stored = stored_partitions("date") ?: vector_new(TYPE_DATE, 0);
+    if (scope->column == date_column)
+        relation_prefer(relation, date, dates_wanted((const struct dated_scope *)scope, stored));
+    relation->constants = NULL;
+    if (!is_column(date, COLUMN_PARTITION) || relation->source->chosen->count != 1) {
+        relation_keep_flagged(relation, flags_by_day(relation, clause, date, stored));
+        return;
+    }
+    struct day *outer = evaluation.day, *day = scratch_zeroed(1, sizeof *day);
+    day->date = source_partition_values(relation->source)->ints[0];
+    evaluation.day = day;
+    relation_where(relation, clause);
+    evaluation.day = outer;
+}
+
 struct value *dates_to_join_on(struct value *left, const struct node *right,
                                const struct value *names)
 {

@@ -19,6 +19,15 @@ struct value *evaluate_by_day(struct scope *scope, const struct node *from);
 /* Whether there are such conditions, and the table has no `date` for them. */
 bool wants_dates_beyond(const struct scope *scope, struct value *table);
 
+/* NULL if there are such conditions, and it reads a stored table's current day. */
+struct value *evaluate_if_dateless(struct scope *scope, const struct node *node);
+
+struct relation;
+/* relation_where(). Beside a condition on `date`, a select within the clause sees each row's date
+ * as the current day. `scope` is from scope_of_dates(). */
+void where_by_day(struct relation *relation, const struct scope *scope, const struct select *select,
+                  const struct node *clause);
+
 /* In aj or wj on `names`, a left row with a date meets only that date of a bare stored table, since
  * times of day start again each day. Gives the left's distinct dates, or NULL for any other join.
  */

@@ -31,3 +31,28 @@ exec z from(delete from{select from h}[]where date>d) ==> 1 2
 exec z from({select from h}[]lj([z:1 2]k:3 4))where date=d ==> 1 2
 exec z from(([]z:1 9)lj`z xkey select from h)where date=d ==> enlist 1
 select from(select sum z by z>1 from h)where date=d ==> 'date no such column
+/ A select in a where, or on the right of lj, sees the date of the row that it is asked about.
+exec z from h where date=d,z in exec z from h ==> 1 2
+exec z from h where date>=d,z=exec max z from h ==> 2 9
+exec z from h where z=(exec max z from h),date=d ==> enlist 2
+exec z from h where(date=d)&z=exec max z from h ==> enlist 2
+exec z from h where(date=d)|z<exec max z from h ==> 1 2
+exec z from h where date>=d,z in h`z ==> 1 2 9
+exec z from h where date>=d,z<=count h ==> 1 2
+exec z from h where date>=d,z=?[`h;();();(max;`z)] ==> 2 9
+exec z from h where date>=d,{x=exec min z from h}z ==> 1 9
+exec z from h where date=d,{x=exec min z from h}each z ==> enlist 1
+exec z from h where date>=d,{x>avg x}z ==> enlist 9
+exec z from h where date>=d,z in exec z from h where date=d+1 ==> enlist 9
+exec z from h where date<d,z in exec z from h ==> 0#0
+exec z from h where date=first exec date from 1#h ==> enlist 9
+exec z from h where date=(1#h)[0;`date] ==> enlist 9
+exec z from(select from h where z=exec max z from h)where date>=d ==> 2 9
+exec z from(delete from h where date>=d,z=exec max z from h) ==> enlist 1
+exec z from(update z:0 from h where date>=d,z=exec max z from h) ==> 1 0 0
+exec z from([]date:d+5 0 5 0;z:9 9 1 1)where date>=d,z in exec z from h ==> 9 1
+exec n from(h lj select n:count i by z from h)where date=d ==> 1 1
+exec top from((update k:0 from h)lj select top:max z by k:0*z from h)where date>=d ==> 2 2 9
+select from(trade lj select by sym from bbo)where date=d ==> (select from trade where date=d)lj select by sym from bbo where date=d
+exec n from(h lj select n:count i by z from h where date=d+1)where date>=d ==> 0N 0N 1
+count select from corrected trade where date>=d,sym in`AAA`BBB`CCC til count h ==> 300

@@ -401,7 +401,7 @@ struct relation *relation_corrected(struct scope *scope, const struct node *call
     for (; stored && select && *applied < select->where_count &&
            may_come_first(relation, select->where[*applied], !*applied);
          ++*applied)
-        relation_where(relation, select->where[*applied]);
+        where_by_day(relation, scope, select, select->where[*applied]);
     if (!stored || strcmp(stored->def->name, CORRECTED_TABLE) == 0)
         correct(relation);
     const struct step *time = step_named(relation, "time"), *symbol = step_named(relation, "sym");

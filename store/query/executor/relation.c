@@ -59,7 +59,9 @@ static struct value *evaluate_for_all_dates(struct scope *scope, const struct no
     static const char *const JOINS[] = {"lj", "ljf", "ij", "ijf", "pj"};
     for (size_t j = 0; j < COUNT_OF(JOINS); j++) {
         if (node_calls(node, JOINS[j], 2)) {
-            struct value *right = evaluate(scope, node->arguments[1]);
+            struct value *right = evaluate_if_dateless(scope, node->arguments[1]);
+            if (!right)
+                return evaluate_by_day(scope, node);
             struct value *left = table_of_all_dates(scope, node->arguments[0]);
             return wants_dates_beyond(scope, left) ? evaluate_by_day(scope, node)
                                                    : call2(JOINS[j], left, right);
@@ -137,7 +139,7 @@ struct relation *relation_of_select(struct scope *scope, const struct select *se
     for (size_t w = 0; w < select->where_count; w++) {
         check_clause(relation, select->where[w]);
         if (w >= applied)
-            relation_where(relation, select->where[w]);
+            where_by_day(relation, scope, select, select->where[w]);
     }
     return relation;
 }
@@ -260,7 +262,7 @@ void relation_require(struct relation *relation, const struct step *test)
     add_clause(filter, test, symbols ? COVER_SYMBOL : is_time ? COVER_TIME : COVER_NONE);
 }
 
-static struct value *as_flags(struct value *flags, int64_t count)
+struct value *as_flags(struct value *flags, int64_t count)
 {
     if (flags->type == TYPE_ANY && !flags->count && !count)
         return vector_new(TYPE_BOOLEAN, 0);
@@ -285,8 +287,7 @@ static struct value *partition_column(struct scope *scope, symbol_id name)
                : NULL;
 }
 
-/* Whether the only column that the node mentions is the partitions' own. */
-static bool is_of_partitions(struct relation *relation, const struct node *node)
+bool is_of_partitions(struct relation *relation, const struct node *node)
 {
     if (!mentions_column(relation, node))
         return true;
@@ -314,7 +315,7 @@ static bool choose_partitions(struct relation *relation, const struct node *clau
     return true;
 }
 
-static void keep_flagged(struct relation *relation, struct value *flags)
+void relation_keep_flagged(struct relation *relation, struct value *flags)
 {
     struct rows *rows = relation->rows;
     flags = as_flags(flags, rows->count);
@@ -360,7 +361,7 @@ void relation_where(struct relation *relation, const struct node *clause)
         return;
     }
     relation_rows(relation, order_needed(relation, clause, false));
-    keep_flagged(relation, evaluate_over(relation, clause));
+    relation_keep_flagged(relation, evaluate_over(relation, clause));
 }
 
 void relation_prefer(struct relation *relation, const struct step *step, struct value *values)

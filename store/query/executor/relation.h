@@ -50,6 +50,12 @@ bool relation_rename(struct relation *relation, const struct named_nodes *column
 void relation_where(struct relation *relation, const struct node *clause);
 /* The same for a step of booleans. */
 void relation_require(struct relation *relation, const struct step *test);
+/* A where clause's value as `count` booleans. Raises if it is anything else. */
+struct value *as_flags(struct value *flags, int64_t count);
+/* Given that value for the rows as they now stand. */
+void relation_keep_flagged(struct relation *relation, struct value *flags);
+/* Whether the only column that the node mentions is the partitions' own. */
+bool is_of_partitions(struct relation *relation, const struct node *node);
 /* A hint that rows in which the step is not among `values` are of no use. */
 void relation_prefer(struct relation *relation, const struct step *step, struct value *values);
 /* top.c: drops rows that cannot be among the `count` with the least keys, or the greatest. */

@@ -100,7 +100,7 @@ struct value *update_run(struct scope *scope, const struct select *select)
     relation = relation_of_value(scope, table, true);
     for (size_t w = 0; w < select->where_count; w++) {
         check_clause(relation, select->where[w]);
-        relation_where(relation, select->where[w]);
+        where_by_day(relation, scope, select, select->where[w]);
     }
     struct value *rows = relation_read(relation, step_column(&relation->program, COLUMN_PLACE));
     return table_key(select->verb == VERB_DELETE ? delete_rows(table, rows)
