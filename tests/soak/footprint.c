@@ -5,8 +5,6 @@
 
 #define SAMPLE_EVERY_NS (250 * NS_PER_MS)
 #define GROWTH_MAX_KB (256 * KIB) /* Room for a merge's or a query's buffers. */
-/* The writer joins parts of up to 20 million rows, at 20 bytes each, once a day has so many. */
-#define JOIN_KB 400000
 
 static const char *const roles[WATCHED_ROLES] = {ROLE_NAMES};
 static uint64_t disk_used;
@@ -68,8 +66,7 @@ void footprint_finish(struct footprint *footprint)
             const int64_t *peaks = footprint->peak_kb[p][r];
             say("  %-8s%-11s%6" PRId64 "%6" PRId64 "%6" PRId64 "%6" PRId64, plant_names[p],
                 roles[r], peaks[0] / 1024, peaks[1] / 1024, peaks[2] / 1024, peaks[3] / 1024);
-            int64_t allowed = strcmp(roles[r], "writer") ? GROWTH_MAX_KB : JOIN_KB;
-            if (peaks[PHASES - 1] > peaks[0] + allowed)
+            if (peaks[PHASES - 1] > peaks[0] + (int64_t)GROWTH_MAX_KB)
                 finding("the memory of the %s's %s has grown", plant_names[p], roles[r]);
         }
 }
