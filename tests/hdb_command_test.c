@@ -116,7 +116,7 @@ static void capture_adds_to_the_dates_that_were_adopted_and_replaces_later_ones(
     store_day("kdb", "2024.01.03");
     for (int day = 2; day <= 3; day++)
         run_ok("tickctl gen --pcap few.pcap --seconds 1 --bbo 1 --trades 3 --date 2024.01.0%d && "
-               "tickctl load --db db few.pcap",
+               "tickctl load --db db --add few.pcap",
                day);
     const char *expected = "date,n\n2024-01-01,500\n2024-01-02,503\n2024-01-03,3\n";
     assert_string_equal(run_ok(COUNTS), expected);
