@@ -512,6 +512,10 @@ static bool read_statement(struct parser *p)
         p->at = ahead.at;
         return read_change(p, assigned);
     }
+    name_buffer name;
+    ahead = *p;
+    if (g_ascii_isalpha(*next_token(p)) && !read_name(&ahead, name, ""))
+        return false;
     if (!is_assignment(p) && *next_token(p) != '`')
         return unexpected(p, "a table's declaration (no other q is run)");
     return read_declaration(p);

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/region.h"
 #include "tests/support/packets.h"
 #include "tests/support/plant.h"
@@ -19,13 +20,15 @@ static void assert_the_hour_arrived_whole(void)
 static void the_real_hour_arrives_over_memif(void **state)
 {
     const char *capture = reference_path(TOPS_HOUR);
+    int64_t began = clock_now();
     struct test_plant plant =
         plant_start("--protocol iex --memif feed.sock --shards 2 --clock feed");
     run_ok("tickctl replay %s --memif feed.sock --speedup 0", capture);
     assert_the_hour_arrived_whole();
     assert_string_equal(status_string("date"), "2026-07-13");
     assert_string_equal(status_string("memory.ring.pages"), "ordinary");
-    assert_string_equal(query_rows("exec all recvTime within .z.p-0D00:10 0D00:00 from bbo"), "1");
+    assert_string_equal(
+        query_rows("exec all (\"j\"$recvTime) within %ld %ld from bbo", began, clock_now()), "1");
     assert_string_equal(run_ok("tickctl query --connect %d --format csv 'count trade'", plant.port),
                         "x\n757\n");
     plant_stop(plant);
