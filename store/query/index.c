@@ -178,17 +178,34 @@ static struct value *copy_list(struct value *list)
     return list->type == TYPE_ANY ? list_from(list->items, list->count) : as_general_list(list);
 }
 
+/* Keys that are about to be set may be of another kind than those that are there, which a look-up
+ * would refuse. */
+static struct value *find_to_set(struct value *keys, struct value *wanted)
+{
+    bool mixes =
+        is_list(keys) && is_list(wanted) && (keys->type == TYPE_ANY) != (wanted->type == TYPE_ANY);
+    return mixes ? find_items(as_general_list(keys), as_general_list(wanted))
+                 : find_items(keys, wanted);
+}
+
+static struct value *find_any_to_set(struct value *keys, struct value *index)
+{
+    return keys->type == TYPE_ANY && is_atom(index)
+               ? value_item(find_to_set(keys, enlist(index)), 0)
+               : find_any(keys, index);
+}
+
 /* The dictionary's keys, and after them those of `keys` that it lacks. */
 static struct value *keys_with(struct value *dict, struct value *keys)
 {
-    struct value *places = find_items(dict->keys, keys);
+    struct value *places = find_to_set(dict->keys, keys);
     struct value *absent = call1("where", call2("=", places, atom_long(dict->count)));
     return absent->count ? join(dict->keys, call1("distinct", gather(keys, absent))) : dict->keys;
 }
 
 struct value *dict_upsert(struct value *dict, struct value *keys, struct value *values)
 {
-    struct value *all = keys_with(dict, keys), *places = find_items(all, keys);
+    struct value *all = keys_with(dict, keys), *places = find_to_set(all, keys);
     struct value *sources = range(0, all->count);
     for (int64_t i = 0; i < places->count; i++) {
         check_place(all, places->longs[i]);
@@ -225,7 +242,7 @@ static struct value *amend_dict(struct value *dict, struct value **indexes, size
     struct value *keys = dict->keys, *values = dict->values, *places = range(0, dict->count);
     if (!means_all(indexes[0])) {
         struct value *index = indexes[0];
-        bool is_one = is_atom(find_any(keys, index)) ||
+        bool is_one = is_atom(find_any_to_set(keys, index)) ||
                       (index->type == TYPE_CHAR && keys->type == TYPE_ANY && !keys->count);
         struct value *wanted = keys->type == VALUE_TABLE ? rows_for(keys, index)
                                : is_one                  ? enlist(index)
@@ -235,7 +252,7 @@ static struct value *amend_dict(struct value *dict, struct value **indexes, size
                         value_kind(keys));
         is_one &= wanted->count == 1;
         keys = keys_with(dict, wanted);
-        places = is_one ? value_item(find_items(keys, wanted), 0) : find_items(keys, wanted);
+        places = is_one ? value_item(find_to_set(keys, wanted), 0) : find_to_set(keys, wanted);
         if (keys->count > dict->count) {
             struct value *fresh = enlist(fresh_value(values, change, count - 1));
             bool is_untyped = values->type == TYPE_ANY;
@@ -293,7 +310,7 @@ static struct value *private_list(struct value *x, struct value *index, int64_t 
     if (!is_atom(index) || !is_private(x) || x->attribute)
         return NULL;
     if (x->type == VALUE_DICT && x->keys->type == -index->type)
-        return private_list(x->values, find_any(x->keys, index), at);
+        return private_list(x->values, find_any_to_set(x->keys, index), at);
     *at = is_whole(index) ? integer_at(index, 0) : -1;
     return is_list(x) && *at >= 0 && *at < x->count ? x : NULL;
 }

@@ -204,3 +204,7 @@ md5"abc" ==> 0x900150983cd24fb0d6963f7d28e17f72
 ((1;1f;1i)?1i;((1;1f;1b)!`a`b`c)1f) ==> (2;`b)
 (9007199254740993;9007199254740992;.5)?9007199254740992 ==> 1
 10 11 12.5 in(10;12.5) ==> 101b
+/ Strings and symbols may be keys of one dictionary.
+mixed:("ab";"cd")!1 2;mixed[`x]:3;mixed[`x]+:1;mixed ==> ("ab";"cd";`x)!1 2 4
+(("ab";"cd")!1 2),`x`y!3 4 ==> ("ab";"cd";`x;`y)!1 2 3 4
+(`x`y!3 4),("ab";"cd")!1 2 ==> (`x;`y;"ab";"cd")!3 4 1 2
