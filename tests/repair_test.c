@@ -84,6 +84,16 @@ static void an_expired_date_can_be_loaded_again(void **state)
     assert_string_equal(query_rows("(count bbo;count gaps)"), "50\n0");
 }
 
+static void yesterday_has_not_expired_because_its_disk_is_away(void **state)
+{
+    run_ok("tickctl gen --pcap day.pcap --seconds 1 --bbo 20 --trades 0 "
+           "--date $(date -u -d yesterday +%%F) && tickctl load --db db day.pcap && "
+           "tickctl eod --db db && mkdir away && mv db/hdb db/hdb.tickd away");
+    assert_contains(run_ok("tickctl load --db db day.pcap"), "0 stored + 20 duplicate");
+    run_ok("rm -rf db/hdb.tickd && mv away/* db");
+    assert_string_equal(query_rows("count bbo"), "20");
+}
+
 static void a_date_of_an_adopted_database_is_not_doubled(void **state)
 {
     write_site("day.pcap", 1, 1, 100, 0, 0);
@@ -229,6 +239,7 @@ int main(void)
         scratch_test(a_live_feed_is_repaired_after_a_preview),
         scratch_test(so_is_a_closed_date_and_a_preview_changes_no_file),
         scratch_test(an_expired_date_can_be_loaded_again),
+        scratch_test(yesterday_has_not_expired_because_its_disk_is_away),
         scratch_test(a_date_of_an_adopted_database_is_not_doubled),
         scratch_test(lines_in_separate_files_are_merged_by_time),
         scratch_test(a_replica_shows_its_upstreams_gaps_until_they_are_filled),

@@ -3,8 +3,10 @@
 #include <glib.h>
 
 #include "dataplane/intake/lineage.h"
+#include "store/disk/catalog.h"
 #include "store/disk/hdb.h"
 #include "store/disk/hdb_tree.h"
+#include "store/disk/manifest.h"
 #include "tp/reader.h"
 
 struct dates {
@@ -61,6 +63,17 @@ static const char *table_with(const struct dates *dates, struct snapshot *snapsh
     return NULL;
 }
 
+/* While some of it is away, a snapshot does not list the latest dates that it may have. */
+static bool history_is_all_there(const struct plant *plant)
+{
+    struct error ignored;
+    g_autofree char *root = plant_path(plant, "hdb");
+    g_autoptr(held_manifest) manifest = manifest_read(plant->directory, &ignored);
+    g_autoptr(catalog_t) catalog =
+        manifest ? catalog_read_around(root, manifest->history_version, NULL_INT, &ignored) : NULL;
+    return catalog && !catalog->away;
+}
+
 /* A history that cannot be read now is taken to be whole. */
 static void find_expired(struct dates *dates, const struct ledger *ledger)
 {
@@ -79,6 +92,8 @@ static void find_expired(struct dates *dates, const struct ledger *ledger)
                 g_hash_table_add(dates->expired, feed_date(f, day->date));
         }
     }
+    if (g_hash_table_size(dates->expired) && !history_is_all_there(dates->plant))
+        g_hash_table_remove_all(dates->expired);
     if (snapshot)
         snapshot->release(snapshot);
     if (database)
