@@ -18,6 +18,7 @@ static const char SETUP[] =
     "H:\"j\"$med M`time;"
     "L:update time:time+til[40]-30 from (select date,sym,venue,slot,time from M)"
     "(count[M]*til 40)div 39;"
+    "D:select sym,time from M where sym in 3#distinct sym,i within 9000 9400;"
     "AS_OF:{[k;l]{[k;r]w:where all(enlist M[`time]<=r`time),M[k]=r k;"
     "last w where M[`time;w]=max M[`time;w]}[(),k]each l};";
 

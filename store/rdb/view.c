@@ -5,6 +5,12 @@
 
 #include "store/rdb/chunk.h"
 
+/* Where a symbol's rows are this close, asking for all the links ahead beats missing each in turn.
+ */
+#define CLOSE_LINKS 512
+#define LINKS_AHEAD 2048
+#define LINKS_IN_LINE (CACHE_LINE / sizeof(uint16_t))
+
 struct rdb_view {
     const struct rdb *rdb;
     GMutex lock;
@@ -95,12 +101,17 @@ static size_t slice_rows_backwards(struct slice *slice, symbol_id symbol, uint32
     const uint32_t *codes = (const uint32_t *)(chunk->memory + chunk->layout->columns[COLUMN_SYM]);
     bool shared = chunk->domain->count > code % CHUNK_BUCKETS + CHUNK_BUCKETS;
     uint32_t first = chunk->first, end = first + slice->rows;
+    uint32_t head = __atomic_load_n(&heads[code % CHUNK_BUCKETS], __ATOMIC_ACQUIRE); /* LINKS */
+    uint32_t fetched = head;
     size_t count = 0;
-    for (uint32_t next =
-             __atomic_load_n(&heads[code % CHUNK_BUCKETS], __ATOMIC_ACQUIRE); /* LINKS */
-         next > first && count < limit; next = links[next - 1])
+    for (uint32_t next = head; next > first && count < limit; next = links[next - 1]) {
+        if (count >= 4 && head - next < count * CLOSE_LINKS)
+            for (fetched = MIN(fetched, next);
+                 fetched + LINKS_AHEAD > next && fetched >= LINKS_IN_LINE;)
+                __builtin_prefetch(&links[fetched -= LINKS_IN_LINE]);
         if (next <= end && (!shared || codes[next - 1] == code))
             rows[count++] = next - 1 - first;
+    }
     return count;
 }
 

@@ -62,6 +62,9 @@ aj[`sym`venue`time;L;select sym,venue,time,r:id from T] ==> update r:M[`id]AS_OF
 aj[`sym`slot`time;L;select sym,slot,time,r:id from T] ==> update r:M[`id]AS_OF[`sym`slot;L] from L
 aj[`date`sym`time;L;select date,sym,time,r:id from T] ==> update r:M[`id]AS_OF[`date`sym;L] from L
 aj[`date`sym`slot`time;L;select date,sym,slot,time,r:id from T] ==> update r:M[`id]AS_OF[`date`sym`slot;L] from L
+aj[`sym`time;D;select sym,time,r:id from T] ==> update r:M[`id]AS_OF[`sym;D] from D
+aj[`sym`time;D;select sym,time,r:id from T where sym in S] ==> update r:?[sym in S;M[`id]AS_OF[`sym;D];0N] from D
+{l:update time:"n"$(til[60]-2)mod 9 from 60#L;r:select sym,time:"n"$?[0=id mod 7;0N;(id*id)mod 11],r:id from T;l[`time;0 1]:0N 0Wn;aj[`sym`time;l;r]~aj[`sym`time;l;0!select last r by sym,time from r]}[] ==> 1b
 aj[`venue`time;L;select venue,time,r:id from T] ==> update r:M[`id]AS_OF[`venue;L] from L
 aj[`time;L;select time,r:id from T where sym=first S]
 aj[`sym`time;select sym,time,id from T where date=last date;select sym,time,r:id from T where date=last date]

@@ -2,7 +2,8 @@
  * not after its own, and among those the last.
  *
  * A symbol's run in a parted slice is already in order of time, and is searched where it lies. All
- * other right rows are first sorted into timelines. Only matched rows have their columns read. */
+ * other right rows are first thinned or sorted into timelines. Only matched rows have their columns
+ * read. */
 #include "store/query/executor/timelines.h"
 #include "store/query/lists.h"
 #include "store/query/tables.h"
@@ -44,7 +45,6 @@ struct asof {
     struct members runs_of_symbol;
     struct rows *loose;
     struct timelines left, right;
-    const int64_t *left_times;
     uint32_t *pieces, *rows; /* The match of each left row. */
     /* If not NULL, where each left row's match is: they are then kept by group, as the right rows
      * lie, and put in the left's order only once their columns have been read. */
@@ -113,7 +113,7 @@ static void split_right_side(struct asof *job)
     job->loose = rows_new(job->source, loose, loose_count);
     job->loose->is_ordered = rows->is_ordered;
     job->loose = rows_in_order(job->loose, job->symbol_key < 0 ? ORDER_TABLE : ORDER_IN_SYMBOL);
-    job->right = right_timelines(&job->join, job->loose);
+    job->right = right_candidates(&job->join, job->loose, &job->left);
     if (!run_count) {
         job->runs = NULL;
         return;
@@ -273,7 +273,6 @@ static void match_group(void *context, size_t group)
 {
     const struct asof *job = context;
     const uint32_t *starts = job->left.members.starts + group;
-    timeline_sort(&job->left, group, job->left_times);
     for_ranges(starts[1] - starts[0], match_range, &(struct seekers){.job = job, .group = group});
 }
 
@@ -337,10 +336,10 @@ static struct value *join_as_of(struct scope *scope, const struct builtin *self,
     const struct time_join *join = &job.join;
     size_t count = join->left->count;
     job.source = join->right->source;
+    struct value *times = table_column(join->left, join->names->symbols[join->key_count]);
+    job.left = timelines_sorted(join->groups.of_row, count, join->groups.count,
+                                time_join_words(join, times));
     split_right_side(&job);
-    job.left = timelines_new(join->groups.of_row, count, join->groups.count);
-    job.left_times =
-        time_join_words(join, table_column(join->left, join->names->symbols[join->key_count]));
     job.pieces = scratch_new(count, sizeof *job.pieces);
     job.rows = scratch_new(count, sizeof *job.rows);
     job.places =

@@ -2,12 +2,11 @@
 #include <stdlib.h>
 
 #include "base/threads.h"
+#include "store/query/executor/linked.h"
 #include "store/query/executor/scan.h"
 
 #define RUNS_IN_UNIT 256
 #define SEARCHES_AT_ONCE 32
-/* With more symbols than this, reading a chunk's whole column beats following their links. */
-#define LINKS_MAX 64
 #define LONG_RUN 128
 /* What a time filter leaves of a run is listed with its neighbours if it is no longer than this. */
 #define SHORT_RUN 64
@@ -24,6 +23,7 @@ struct search {
     struct source *source;
     const struct filter *filter;
     struct shortcuts shortcuts;
+    struct sieve sieve;
     struct growable units;
     size_t unit_count, task_count, probes;
     struct spans *found;
@@ -153,44 +153,22 @@ static void search_runs(const struct search *search, const struct unit *unit, st
     }
 }
 
-/* `rows` has room for all of the slice's. */
-static void follow_links(const struct search *search, uint32_t piece, uint32_t *rows,
-                         struct spans *found)
+static bool is_sifted(const struct search *search, const struct slice *slice)
 {
-    struct slice *slice = slice_of(search, piece);
-    const struct value *symbols = search->filter->symbols;
-    struct span span = {
-        .piece = piece, .rows = rows, .covered = COVER_SYMBOL | time_cover(search->filter, slice)};
-    for (int64_t s = 0; s < symbols->count; s++) {
-        size_t count = slice->ops->rows_backwards(slice, symbols->symbols[s], rows + span.count,
-                                                  slice->rows - span.count);
-        if (count)
-            span.symbol = span.count ? SYMBOL_NONE : symbols->symbols[s];
-        span.count += count;
-    }
-    if (span.symbol != SYMBOL_NONE) {
-        for (size_t i = 0; i < span.count / 2; i++) {
-            uint32_t row = rows[i];
-            rows[i] = rows[span.count - 1 - i];
-            rows[span.count - 1 - i] = row;
-        }
-    } else {
-        size_t mark = pool_mark(), word_count = slice->rows / 64 + 1, at = 0;
-        uint64_t *bits = scratch_zeroed(word_count, sizeof *bits);
-        for (size_t i = 0; i < span.count; i++)
-            bits[rows[i] / 64] |= UINT64_C(1) << rows[i] % 64;
-        for (size_t w = 0; w < word_count; w++)
-            for (uint64_t word = bits[w]; word; word &= word - 1)
-                rows[at++] = w * 64 + __builtin_ctzll(word);
-        pool_drain(mark);
-    }
-    spans_add(found, span);
+    return slice->index == INDEX_LINKED && search->filter->symbols;
 }
 
-static bool follows_links(const struct search *search, const struct slice *slice)
+static void sift(const struct search *search, struct span whole, struct growable *room,
+                 bool *were_many, struct spans *found)
 {
-    const struct value *symbols = search->filter->symbols;
-    return slice->index == INDEX_LINKED && symbols && symbols->count <= LINKS_MAX;
+    struct slice *slice = slice_of(search, whole.piece);
+    uint32_t *rows = growable_reserve(room, slice->rows * sizeof *rows);
+    struct span span = sieve_rows(&search->sieve, slice, rows, were_many);
+    span.piece = whole.piece;
+    span.covered = whole.covered | COVER_SYMBOL;
+    if (span.count == slice->rows)
+        span.rows = NULL;
+    spans_add(found, span);
 }
 
 static void search_task(void *context, size_t task, size_t lane)
@@ -199,7 +177,8 @@ static void search_task(void *context, size_t task, size_t lane)
     const struct search *search = context;
     const struct unit *units = search->units.data;
     struct spans found = search->found[task];
-    struct growable links = growable_new();
+    struct growable room = growable_new();
+    bool were_many = false;
     for (size_t u = search->unit_count * task / search->task_count;
          u < search->unit_count * (task + 1) / search->task_count; u++) {
         const struct slice *slice = slice_of(search, units[u].piece);
@@ -216,9 +195,8 @@ static void search_task(void *context, size_t task, size_t lane)
                          1);
         else if (units[u].runs)
             search_runs(search, &units[u], &found);
-        else if (follows_links(search, slice))
-            follow_links(search, whole.piece,
-                         growable_reserve(&links, slice->rows * sizeof(uint32_t)), &found);
+        else if (is_sifted(search, slice))
+            sift(search, whole, &room, &were_many, &found);
         else
             spans_add(&found, whole);
     }
@@ -367,12 +345,13 @@ struct rows *index_rows(struct source *source, size_t partition, const struct fi
         return rows_new(source, all, all->count != 0);
     }
     shortcuts.head = filter->head ?: shortcuts.head;
-    struct search search = {source, filter, shortcuts, .units = growable_new()};
+    struct search search = {
+        source, filter, shortcuts, {source, filter->symbols, NULL}, .units = growable_new()};
     const struct value *symbols = filter->symbols;
     const struct finder *finder =
         symbols && symbols->count > 16 ? finder_new(filter->symbols) : NULL;
     for (uint32_t p = opened->first_piece; p < opened->first_piece + opened->piece_count; p++) {
-        const struct slice *slice = slice_of(&search, p);
+        struct slice *slice = slice_of(&search, p);
         if (is_ruled_out(&search, opened->partition, slice))
             continue;
         ((struct piece *)source->pieces.data)[p].is_read_widely =
@@ -383,8 +362,10 @@ struct rows *index_rows(struct source *source, size_t partition, const struct fi
             add_parted(&search, p, finder);
         else
             add_unit(&search, (struct unit){.piece = p});
-        if (symbols && follows_links(&search, slice))
-            search.probes += symbols->count * 16;
+        if (is_sifted(&search, slice)) {
+            sieve_prepare(&search.sieve, slice);
+            search.probes += MIN(symbols->count * 32, slice->rows / 16);
+        }
     }
     if (shortcuts.wants_ends && !shortcuts.first && !(filter->covers & COVER_NONE))
         find_last_rows(&search, opened->symbols_in_order);

@@ -63,13 +63,13 @@ const int64_t *time_join_words(const struct time_join *join, struct value *times
     return ordered_words(is_ready ? times : convert(join->time_type, times))->longs;
 }
 
-struct timelines timelines_new(const uint32_t *of_row, size_t rows, size_t group_count)
+static struct timelines timelines_new(const uint32_t *of_row, size_t rows, size_t group_count)
 {
     struct members members = members_of(of_row, rows, group_count);
     return (struct timelines){members, scratch_new(members.starts[group_count], sizeof(int64_t))};
 }
 
-void timeline_sort(const struct timelines *timelines, size_t group, const int64_t *times)
+static void timeline_sort(const struct timelines *timelines, size_t group, const int64_t *times)
 {
     size_t first = timelines->members.starts[group];
     size_t count = timelines->members.starts[group + 1] - first;
@@ -119,6 +119,14 @@ static void sort_group(void *context, size_t group)
     timeline_sort(&job->timelines, group, job->times);
 }
 
+struct timelines timelines_sorted(const uint32_t *of_row, size_t rows, size_t group_count,
+                                  const int64_t *times)
+{
+    struct sorting job = {timelines_new(of_row, rows, group_count), times};
+    for_groups(&job.timelines.members, group_count, sort_group, &job);
+    return job.timelines;
+}
+
 struct timelines right_timelines(const struct time_join *join, const struct rows *rows)
 {
     size_t count = checked_rows(rows->count);
@@ -133,8 +141,6 @@ struct timelines right_timelines(const struct time_join *join, const struct rows
             of_row[i] = groups[i] < join->groups.count ? groups[i] : NO_GROUP;
         pool_drain(mark);
     }
-    struct sorting job = {timelines_new(of_row, count, join->groups.count),
-                          time_join_words(join, columns->items[join->key_count])};
-    for_groups(&job.timelines.members, join->groups.count, sort_group, &job);
-    return job.timelines;
+    return timelines_sorted(of_row, count, join->groups.count,
+                            time_join_words(join, columns->items[join->key_count]));
 }

@@ -27,9 +27,12 @@ struct time_join time_join_new(struct scope *scope, const char *function, struct
 const int64_t *time_join_words(const struct time_join *join, struct value *times);
 /* Positions in `rows`, a part of the right side, by the left's groups. Other keys are left out. */
 struct timelines right_timelines(const struct time_join *join, const struct rows *rows);
-/* Leaves the times to be filled in by timeline_sort(). */
-struct timelines timelines_new(const uint32_t *of_row, size_t rows, size_t group_count);
-void timeline_sort(const struct timelines *timelines, size_t group, const int64_t *times);
+/* The same for an as-of join, less rows that no row of `left`, which is sorted, can match. */
+struct timelines right_candidates(const struct time_join *join, const struct rows *rows,
+                                  const struct timelines *left);
+/* `times` has a word for each row. */
+struct timelines timelines_sorted(const uint32_t *of_row, size_t rows, size_t group_count,
+                                  const int64_t *times);
 /* Calls `work` for each group, on several threads if there is enough to do. */
 void for_groups(const struct members *members, size_t group_count,
                 void (*work)(void *context, size_t group), void *context);
