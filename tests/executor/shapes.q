@@ -65,6 +65,8 @@ aj[`date`sym`slot`time;L;select date,sym,slot,time,r:id from T] ==> update r:M[`
 aj[`sym`time;D;select sym,time,r:id from T] ==> update r:M[`id]AS_OF[`sym;D] from D
 aj[`sym`time;D;select sym,time,r:id from T where sym in S] ==> update r:?[sym in S;M[`id]AS_OF[`sym;D];0N] from D
 {l:update time:"n"$(til[60]-2)mod 9 from 60#L;r:select sym,time:"n"$?[0=id mod 7;0N;(id*id)mod 11],r:id from T;l[`time;0 1]:0N 0Wn;aj[`sym`time;l;r]~aj[`sym`time;l;0!select last r by sym,time from r]}[] ==> 1b
+aj[`sym`time;L;select sym,time,r:id from T where sym in distinct[M`sym]except 1#S] ==> update r:?[sym=first S;0N;M[`id]AS_OF[`sym;L]] from L
+{(aj[`sym`time;x;select sym,time,r:id from T]`r)~aj[`sym`time;x;select sym,time,r:id from M]`r}0!select last time by sym from M where sym<>last S ==> 1b
 aj[`venue`time;L;select venue,time,r:id from T] ==> update r:M[`id]AS_OF[`venue;L] from L
 aj[`time;L;select time,r:id from T where sym=first S]
 aj[`sym`time;select sym,time,id from T where date=last date;select sym,time,r:id from T where date=last date]

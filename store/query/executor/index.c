@@ -158,7 +158,8 @@ static bool is_sifted(const struct search *search, const struct slice *slice)
     return slice->index == INDEX_LINKED && search->filter->symbols;
 }
 
-static void sift(const struct search *search, struct span whole, struct growable *room,
+/* False if so many rows passed that the next slices are not worth sifting. */
+static bool sift(const struct search *search, struct span whole, struct growable *room,
                  bool *were_many, struct spans *found)
 {
     struct slice *slice = slice_of(search, whole.piece);
@@ -166,9 +167,14 @@ static void sift(const struct search *search, struct span whole, struct growable
     struct span span = sieve_rows(&search->sieve, slice, rows, were_many);
     span.piece = whole.piece;
     span.covered = whole.covered | COVER_SYMBOL;
-    if (span.count == slice->rows)
+    bool takes_all = search->filter->admits_others && span.symbol == SYMBOL_NONE &&
+                     span.count > slice->rows / 4 * 3;
+    if (takes_all || span.count == slice->rows) {
+        span.count = slice->rows;
         span.rows = NULL;
+    }
     spans_add(found, span);
+    return !takes_all;
 }
 
 static void search_task(void *context, size_t task, size_t lane)
@@ -178,7 +184,7 @@ static void search_task(void *context, size_t task, size_t lane)
     const struct unit *units = search->units.data;
     struct spans found = search->found[task];
     struct growable room = growable_new();
-    bool were_many = false;
+    bool were_many = false, sifts = true;
     for (size_t u = search->unit_count * task / search->task_count;
          u < search->unit_count * (task + 1) / search->task_count; u++) {
         const struct slice *slice = slice_of(search, units[u].piece);
@@ -195,10 +201,12 @@ static void search_task(void *context, size_t task, size_t lane)
                          1);
         else if (units[u].runs)
             search_runs(search, &units[u], &found);
-        else if (is_sifted(search, slice))
-            sift(search, whole, &room, &were_many, &found);
-        else
+        else if (is_sifted(search, slice) && sifts)
+            sifts = sift(search, whole, &room, &were_many, &found);
+        else {
+            whole.covered |= is_sifted(search, slice) ? COVER_SYMBOL : 0;
             spans_add(&found, whole);
+        }
     }
     search->found[task] = found;
 }

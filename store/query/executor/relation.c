@@ -197,6 +197,7 @@ static void narrow_symbols(struct filter *filter, struct value *symbols)
 {
     if (symbols->count > 1)
         symbols = call1("distinct", symbols);
+    filter->admits_others = false;
     filter->symbols =
         filter->symbols ? gather(symbols, where(call2("in", symbols, filter->symbols))) : symbols;
 }

@@ -19,6 +19,7 @@ struct filter {
     struct clause *first, *last;
     unsigned covers;
     struct value *symbols; /* Distinct. */
+    bool admits_others;    /* `symbols` only saves work: rows of other symbols would do no harm. */
     struct bounds times;
     int64_t head; /* If not 0, a clause on `i` passes no row after a partition's first so many. */
 };

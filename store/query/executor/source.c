@@ -332,10 +332,11 @@ static bool read_runs(struct slice *slice, const struct span *span, symbol_id *o
     return true;
 }
 
-static symbol_id symbol_at(const struct column *column, uint32_t row)
+static const symbol_id *symbol_at(const struct column *column, uint32_t row)
 {
-    return column->domain->ids[column->form == FORM_CODES32 ? ((const uint32_t *)column->data)[row]
-                                                            : ((const int64_t *)column->data)[row]];
+    return &column->domain
+                ->ids[column->form == FORM_CODES32 ? ((const uint32_t *)column->data)[row]
+                                                   : ((const int64_t *)column->data)[row]];
 }
 
 static void read_places(const struct source *source, const struct span *span, int64_t *places)
@@ -358,7 +359,7 @@ void source_read_ranks(const struct source *source, const struct span *span, int
         ranks[i] += base;
 }
 
-#define RECENT 32
+#define RECENT 256
 
 /* False, having read nothing, unless the pieces come in long stretches. */
 static bool read_stretches(const struct source *source, int index, const struct span *span,
@@ -383,7 +384,7 @@ static bool read_stretches(const struct source *source, int index, const struct 
     return true;
 }
 
-/* Rows of interleaved pieces, of which few are in play at a time. */
+/* Rows of interleaved pieces. All are asked for before any is read, so that the misses overlap. */
 static NEVER_INLINE void read_mixed(const struct source *source, int index, const struct span *span,
                                     void *restrict out)
 {
@@ -391,22 +392,24 @@ static NEVER_INLINE void read_mixed(const struct source *source, int index, cons
     size_t width = type_width(type);
     uint32_t known[RECENT];
     struct column recent[RECENT];
+    const void *items[BLOCK];
     memset(known, 0xff, sizeof known);
-    WITH_ITEM(
-        width, for (size_t i = 0; i < span->count; i++) {
-            uint32_t piece = span->pieces[i];
-            struct column *column = &recent[piece % RECENT];
-            if (UNLIKELY(known[piece % RECENT] != piece)) {
-                *column = column_of(source, piece, index, NULL);
-                known[piece % RECENT] = piece;
-            }
-            if (LIKELY(column->form == FORM_PLAIN))
-                ((item *)out)[i] = ((const item *)column->data)[span->rows[i]];
-            else if (column->form == FORM_ABSENT)
-                memcpy((item *)out + i, type_info[type].null, sizeof(item));
-            else
-                ((item *)out)[i] = symbol_at(column, span->rows[i]);
-        })
+    for (size_t i = 0; i < span->count; i++) {
+        uint32_t piece = span->pieces[i];
+        struct column *column = &recent[piece % RECENT];
+        if (UNLIKELY(known[piece % RECENT] != piece)) {
+            *column = column_of(source, piece, index, NULL);
+            known[piece % RECENT] = piece;
+        }
+        if (LIKELY(column->form == FORM_PLAIN))
+            __builtin_prefetch(items[i] = (const char *)column->data + span->rows[i] * width, 0, 2);
+        else if (column->form == FORM_ABSENT)
+            items[i] = type_info[type].null;
+        else
+            items[i] = symbol_at(column, span->rows[i]);
+    }
+    WITH_ITEM(width, for (size_t i = 0; i < span->count; i++)
+                         memcpy((item *)out + i, items[i], sizeof(item)))
 }
 
 static void read_virtual(const struct source *source, int index, const struct span *span, void *out)
@@ -436,11 +439,15 @@ static void read_symbols(struct column column, const struct span *span, symbol_i
 {
     const symbol_id *ids = column.domain->ids;
     const uint32_t *codes = (const uint32_t *)column.data + span->first;
-    if (column.form == FORM_CODES32 && !span->rows)
-        gather_items(out, ids, codes, sizeof *out, span->count);
-    else
+    uint32_t listed[BLOCK];
+    if (column.form != FORM_CODES32) {
         for (size_t i = 0; i < span->count; i++)
-            out[i] = symbol_at(&column, span_row(span, i));
+            out[i] = *symbol_at(&column, span_row(span, i));
+        return;
+    }
+    if (span->rows)
+        gather_items(listed, column.data, span->rows, sizeof *listed, span->count);
+    gather_items(out, ids, span->rows ? listed : codes, sizeof *out, span->count);
 }
 
 const void *source_read(const struct source *source, int index, const struct span *span,

@@ -101,6 +101,7 @@ static NEVER_INLINE void move_gap(const struct sweep *job, const struct share *s
     else
         gap->left = starts[0] + count_at_most(times + starts[0], starts[1] - starts[0], time - 1);
     gap->end = gap->left < starts[1] ? times[gap->left] : INT64_MAX;
+    __builtin_prefetch(&share->candidates[gap->left], 1);
 }
 
 static void sweep_share(void *context, size_t task, size_t lane)

@@ -52,8 +52,10 @@ struct time_join time_join_new(struct scope *scope, const char *function, struct
                     function, symbol_text(names->symbols[join.key_count]));
     join.time_type = compare.operands[0];
     group_left_side(&join);
+    bool had_symbols = join.right->filter.symbols;
     for (size_t k = 0; k < join.key_count; k++)
         relation_prefer(join.right, join.steps[k], join.keys->columns->items[k]);
+    join.right->filter.admits_others = !had_symbols;
     return join;
 }
 
