@@ -40,7 +40,7 @@ COMMANDS = {
     "backup": ("backup --db db $(rm -rf copy; echo copy)", "copy the plant"),
     "diff with the backup": ("diff db copy", "read the rows"),
     "replay --db": ("replay --db db --pcap /dev/null", "read the rows"),
-    "sub --from 0, as CSV": ("sub --connect $PORT bbo --from 0 --count $ROWS --format csv", "read the journal"),
+    "sub, as CSV": ("sub --connect $PORT bbo --from 0 --count $ROWS --format csv", "read the journal"),
 }
 
 
@@ -59,9 +59,8 @@ def median_ms(command: str) -> float:
 def measure(rows: int) -> dict[str, float]:
     market = f"--bbo {rows // SECONDS} --trades 0 --seconds {SECONDS} --symbols 2000 --date 2026-07-13"
     shell(f"tickctl gen --pcap day.pcap {market}")
-    with subprocess.Popen(
-        "exec tickd --db db --port 0", shell=True, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-    ) as plant:
+    tickd = ["tickd", "--db", "db", "--port", "0"]
+    with subprocess.Popen(tickd, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as plant:
         try:
             assert plant.stdout
             os.environ.update(PORT=plant.stdout.readline().split("port=")[1].split()[0], ROWS=str(rows))

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/region.h"
+#include "dataplane/net/memif_relay.h"
 #include "tests/support/packets.h"
 #include "tests/support/plant.h"
 #include "tests/support/tops.h"
@@ -190,6 +191,24 @@ static void a_looped_replay_runs_the_numbers_on(void **state)
     plant_stop(plant);
 }
 
+static void a_sender_that_hangs_up_at_once_does_no_harm(void **state)
+{
+    struct test_plant plant = plant_start("--protocol native --memif feed.sock --clock feed");
+    int64_t capture = status_number("processes.capture.pid");
+    for (int round = 1; round <= 3; round++) {
+        for (int i = 0; i < 10; i++) {
+            int fd;
+            assert_ok((fd = memif_socket("feed.sock", false, err)) >= 0);
+            close(fd);
+        }
+        run_ok("tickctl gen --memif feed.sock --bbo 5 --trades 0 --seconds 1 --speedup 0 --seed %d",
+               round);
+    }
+    assert_int_equal(status_number("processes.capture.pid"), capture);
+    assert_string_equal(query_rows("count bbo"), "15");
+    plant_stop(plant);
+}
+
 static void wait_for_more_rows(void)
 {
     int64_t before = status_number("feeds.native.stored");
@@ -271,6 +290,7 @@ int main(void)
         scratch_test(a_jumbo_interface_is_joined_left_as_it_was_and_watched),
         scratch_test(feeds_on_two_cores_share_a_port_with_no_flow_rules),
         scratch_test(a_wild_date_does_not_set_the_feeds_clock),
+        scratch_test(a_sender_that_hangs_up_at_once_does_no_harm),
         scratch_test(a_looped_replay_runs_the_numbers_on),
         scratch_test(a_sender_that_is_killed_leaves_nothing_behind),
         scratch_test(killed_processes_lose_only_what_gaps_lists),

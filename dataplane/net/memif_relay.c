@@ -8,6 +8,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#define GREETING_PATIENCE_MS 5000
+
 enum { MEMIF_MESSAGE_SIZE = 128, MEMIF_CONNECTED = 7, MEMIF_DISCONNECT = 8 };
 
 /* A socket that nobody listens on was left by a killed run. */
@@ -39,6 +41,15 @@ int memif_socket(const char *path, bool listening, struct error *err)
                  path);
     close(fd);
     return -1;
+}
+
+void memif_relay_call_driver(struct memif_relay *relay, const char *path)
+{
+    struct error ignored;
+    relay->driver = memif_socket(path, false, &ignored);
+    struct pollfd greeting = {relay->driver, POLLIN, 0};
+    if (relay->driver >= 0)
+        TEMP_FAILURE_RETRY(poll(&greeting, 1, GREETING_PATIENCE_MS));
 }
 
 static bool pass_on(struct memif_relay *relay, int from, int to)

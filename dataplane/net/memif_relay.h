@@ -15,6 +15,10 @@ struct memif_relay {
 /* A socket of memif's kind, listening or connected, or -1. */
 int memif_socket(const char *path, bool listening, struct error *err);
 
+/* Connects to a driver that is the server, and waits for its greeting: if we hung up before that,
+ * it would close a socket that it still polls, and DPDK would abort. */
+void memif_relay_call_driver(struct memif_relay *relay, const char *path);
+
 /* Relays what is waiting, for up to `timeout_ms`. Gives false once either side has hung up. */
 bool memif_relay_run(struct memif_relay *relay, int timeout_ms);
 void memif_relay_close(struct memif_relay *relay);

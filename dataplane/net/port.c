@@ -344,7 +344,6 @@ void port_overhear(struct port *port, const struct packet *packet, enum foreign 
 void port_tend_memif(struct port *port)
 {
     struct memif_relay *relay = &port->relay;
-    struct error ignored;
     if (port->state == PORT_UP && !memif_relay_run(relay, 0))
         port->state = PORT_DRAINING;
     if (port->state != PORT_DOWN)
@@ -352,7 +351,7 @@ void port_tend_memif(struct port *port)
     if (relay->connected)
         hang_up(port);
     if (relay->peer < 0 && (relay->peer = accept4(port->listener, NULL, NULL, SOCK_CLOEXEC)) >= 0)
-        relay->driver = memif_socket(port->driver_socket, false, &ignored);
+        memif_relay_call_driver(relay, port->driver_socket);
     if (relay->peer >= 0 && (relay->driver < 0 || !memif_relay_run(relay, 10)))
         hang_up(port);
     if (relay->connected)
