@@ -370,7 +370,7 @@ struct rows *index_rows(struct source *source, size_t partition, const struct fi
             add_parted(&search, p, finder);
         else
             add_unit(&search, (struct unit){.piece = p});
-        if (is_sifted(&search, slice)) {
+        if (symbols && is_sifted(&search, slice)) {
             sieve_prepare(&search.sieve, slice);
             search.probes += MIN(symbols->count * 32, slice->rows / 16);
         }
