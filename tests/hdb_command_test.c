@@ -98,6 +98,22 @@ static void a_deleted_date_or_history_fails_queries_and_merges(void **state)
     assert_string_equal(run_ok(COUNTS), "date,n\n2024-01-03,1\n");
 }
 
+static void yesterday_and_today_fail_while_away_unless_they_are_open(void **state)
+{
+    store_two_dates_of_text();
+    write_file("c.csv", "time,sym,price\n10:00,A,7\n");
+    for (int ago = 1; ago >= 0; ago--) {
+        const char *date = g_strchomp(run_ok("date -u -d '%d days ago' +%%Y.%%m.%%d", ago));
+        const char *query = text_of(
+            "tickctl query --db db --format csv 'select price from trade where date=%s'", date);
+        run_ok("tickctl load --db db --table trade --date %s c.csv && mv db/hdb away", date);
+        assert_string_equal(run_ok("%s", query), "price\n7\n");
+        run_ok("mv away db/hdb && tickctl eod --db db && mv db/hdb away");
+        assert_contains(run("%s", query).err, "db/hdb is gone");
+        run_ok("mv away db/hdb");
+    }
+}
+
 static void an_expired_date_can_be_loaded_again_from_its_text(void **state)
 {
     store_two_dates_of_text();
@@ -182,6 +198,7 @@ int main(void)
         scratch_test(dates_are_recompressed_moved_and_expired_with_a_preview),
         scratch_test(an_adopted_database_is_served_as_it_grows_and_never_written),
         scratch_test(a_deleted_date_or_history_fails_queries_and_merges),
+        scratch_test(yesterday_and_today_fail_while_away_unless_they_are_open),
         scratch_test(an_expired_date_can_be_loaded_again_from_its_text),
         scratch_test(capture_adds_to_the_dates_that_were_adopted_and_replaces_later_ones),
         scratch_test(a_log_that_replaces_an_adopted_date_keeps_the_rows_that_both_have),

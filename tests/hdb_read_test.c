@@ -180,6 +180,7 @@ static void a_segment_that_is_away_fails_only_the_dates_that_it_may_hold(void **
     assert_string_equal(answer(database, "exec sum n from t where date=2024.01.02"), "x 6");
     assert_contains(answer(database, "exec sum n from t where date=2024.01.03"), "/two");
     assert_contains(answer(database, "exec sum n from t"), "a segment is away");
+    assert_contains(answer(database, "exec sum n from t where date=.z.d-1"), "a segment is away");
     run_ok("mv elsewhere two && cp -r two/2024.01.03 two/2024.01.02");
     assert_string_equal(answer(database, "exec n from t where date=2024.01.02,sym=`a"), "x 2 20");
     database->close(database);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/clock.h"
 #include "store/disk/tiers.h"
 #include "tp/ledger/completeness.h"
 #include "tp/ledger/gaps.h"
@@ -92,6 +93,9 @@ static struct snapshot *snapshot_tiers(const struct live *live, const struct pin
     struct snapshot_sources sources = {pin, live->plant->schema, live->view, .position = position};
     for (size_t t = 0; t < live->plant->schema->table_count; t++)
         sources.is_derived[t] = live->plant->derived[t].query;
+    struct trading_day day;
+    if (calendar_day_at(live->plant->calendar, clock_now(), &day))
+        sources.today = day.date;
     return tiers_snapshot(sources, err);
 }
 

@@ -425,9 +425,8 @@ void catalog_add_values(const struct catalog *catalog, GArray *values)
         g_array_append_val(values, catalog_lost(catalog, i)->date);
     if (!catalog->away)
         return;
-    /* Today, in any zone, is left out, so that a live day still answers. */
     int32_t today = clock_now() / NS_PER_DAY, year = date_to_civil(today).year;
-    int64_t first = CALENDAR_DATE_MIN, last = today - 2;
+    int64_t first = CALENDAR_DATE_MIN, last = today + 1; /* Today in any zone. */
     if (catalog->partition_type == TYPE_MONTH) {
         first = (1970 - 2000) * 12;
         last = (year + 1 - 2000) * 12;

@@ -397,6 +397,20 @@ struct database *hdb_open(const char *root, struct error *err)
     return NULL;
 }
 
+static bool lists(const struct catalog *catalog, int32_t value)
+{
+    size_t first, count = 0;
+    bool is_sound = !catalog || catalog_find(catalog, value, &first, &count, &(struct error){0});
+    return count || (!is_sound && !catalog->away);
+}
+
+bool hdb_date_is_guessed(const struct snapshot *snapshot, int32_t date)
+{
+    const struct view *view = (const struct view *)snapshot;
+    return (view->own->away || (view->adopted && view->adopted->away)) && !lists(view->own, date) &&
+           !lists(view->adopted, date);
+}
+
 bool hdb_partition_yields_to_capture(const struct partition *partition)
 {
     return ((const struct splay_partition *)partition)->yields_to_capture;

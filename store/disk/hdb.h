@@ -19,6 +19,9 @@ struct database *hdb_open_alone(const char *root, bool is_filled);
 MUST_USE struct snapshot *hdb_snapshot_at(struct database *history, uint64_t version,
                                           const struct schema *schema, struct error *err);
 
+/* Whether such a snapshot lists the date only because a segment that is away could have it. */
+bool hdb_date_is_guessed(const struct snapshot *snapshot, int32_t date);
+
 /* Whether a partition of such a snapshot is an adopted one that the plant's own capture of that
  * date replaces. Late rows always add to it. */
 bool hdb_partition_yields_to_capture(const struct partition *partition);

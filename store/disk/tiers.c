@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "store/disk/file_image.h"
 #include "store/disk/hdb.h"
 #include "store/disk/joined.h"
@@ -282,6 +283,14 @@ static bool open_stream(struct tiered_table *table, int32_t date, bool late,
     return true;
 }
 
+/* A live day still answers while some of the history is away, unless the plant has closed it. */
+static bool is_live_day(const struct tiered_snapshot *owner, int32_t date, bool has_open_rows)
+{
+    return hdb_date_is_guessed(owner->history, date) && date >= clock_now() / NS_PER_DAY - 1 &&
+           (has_open_rows || date >= owner->sources.today) &&
+           !manifest_closed(owner->sources.pin->manifest, date);
+}
+
 static void release_any(struct partition *partition)
 {
     if (partition)
@@ -301,9 +310,10 @@ static struct partition *open_rows(struct stored_table *stored, size_t index, bo
     size_t at = date_index(history->partition_values, history->partition_count, rows.date);
     bool is_closed = at < history->partition_count && history->partition_values[at] == rows.date;
     bool is_captured = false;
-    if (!open_stream(table, rows.date, false, &rows.on_time, &is_captured, err) ||
-        !open_stream(table, rows.date, true, &rows.late, &(bool){false}, err) ||
-        (is_closed && !(rows.history = history->open(history, at, err)))) {
+    bool ok = open_stream(table, rows.date, false, &rows.on_time, &is_captured, err) &&
+              open_stream(table, rows.date, true, &rows.late, &(bool){false}, err);
+    is_closed = is_closed && !is_live_day(table->owner, rows.date, rows.on_time);
+    if (!ok || (is_closed && !(rows.history = history->open(history, at, err)))) {
         release_any(rows.on_time);
         release_any(rows.late);
         return NULL;
@@ -356,6 +366,9 @@ static struct tiered_table *table_new(struct tiered_snapshot *owner, struct stor
     table->table.partition_values = table->dates;
     if (history->partition_count)
         memcpy(table->dates, history->partition_values, history->partition_count * sizeof(int32_t));
+    size_t *count = &table->table.partition_count;
+    while (*count && is_live_day(owner, table->dates[*count - 1], false))
+        --*count;
     for (size_t i = first; i < end; i++)
         add_date(table, parts[i]->entry.date);
     for (size_t i = 0; i < streams; i++)

@@ -26,6 +26,7 @@ struct snapshot_sources {
     struct rdb_view *rdb; /* Has the rows from the manifest's position to `position`. */
     uint64_t position;
     bool is_derived[SCHEMA_TABLES_MAX]; /* So that the engine has numbered its versions. */
+    int32_t today;                      /* By the wall clock, in the plant's zone. */
 };
 
 /* Its current date and calendar are left for the caller to set. */
