@@ -167,6 +167,15 @@ static void a_new_date_does_not_hide_the_columns_of_the_users_dates(void **state
         "price,own,note\n1,x,hi\n1,,\n2,,\n");
 }
 
+static void an_empty_date_needs_no_sym_file(void **state)
+{
+    run_ok("mkdir -p db/hdb/2023.12.29 && touch db/hdb/2023.12.28");
+    store_two_dates_of_text();
+    assert_string_equal(run_ok(COUNTS), "date,n\n2024-01-02,1\n2024-01-03,1\n");
+    run_ok("tickctl load --db db --table trade b.csv && rm db/hdb/sym db/hdb.tickd/sym");
+    assert_contains(run("tickctl eod --db db").err, "new codes would change the symbols");
+}
+
 static void an_empty_segment_is_away_if_its_disk_is_not_mounted(void **state)
 {
     store_two_dates_of_text();
@@ -203,6 +212,7 @@ int main(void)
         scratch_test(capture_adds_to_the_dates_that_were_adopted_and_replaces_later_ones),
         scratch_test(a_log_that_replaces_an_adopted_date_keeps_the_rows_that_both_have),
         scratch_test(a_new_date_does_not_hide_the_columns_of_the_users_dates),
+        scratch_test(an_empty_date_needs_no_sym_file),
         scratch_test(an_empty_segment_is_away_if_its_disk_is_not_mounted),
         scratch_test(wrong_usage_is_named),
     };

@@ -35,6 +35,21 @@ static void add_name(struct sym_file *sym, symbol_id symbol)
     sym->crc = crc32c(sym->crc, symbol_text(symbol), symbol_length(symbol) + 1);
 }
 
+/* A date that cannot be listed may have tables. */
+static bool has_stored_dates(const struct catalog *catalog)
+{
+    for (size_t i = 0; i < catalog->entries->len; i++) {
+        const struct catalog_entry *entry = catalog_entry(catalog, i);
+        const struct segment *segment = catalog->segments->pdata[entry->segment];
+        g_autofree char *path = g_build_filename(segment->path, entry->name, NULL);
+        struct error why;
+        g_autoptr(GPtrArray) names = directory_list(path, NULL, &why);
+        if (names ? names->len > 0 : why.system_code != ENOTDIR)
+            return true;
+    }
+    return false;
+}
+
 static bool choose_names(struct sym_file *sym, const struct catalog *catalog,
                          const struct enumeration *file, const struct enumeration *copy,
                          struct error *err)
@@ -46,7 +61,7 @@ static bool choose_names(struct sym_file *sym, const struct catalog *catalog,
             return contradicts_copy(sym->path, sym->copy_path, err);
         log_warning("%s was lost or cut short; restoring it from %s", sym->path, sym->copy_path);
         names = copy;
-    } else if (!file && (!is_lost || catalog->entries->len)) {
+    } else if (!file && (!is_lost || has_stored_dates(catalog))) {
         return error_prefix(err, "new codes would change the symbols of the dates already stored");
     } else if (file && file->is_cut) {
         return error_set(err, "%s is cut short; restore it", sym->path);
