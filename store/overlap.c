@@ -318,7 +318,7 @@ static void choose_columns(struct search *s, const struct offered_rows *offered)
 {
     const struct table_def *def = s->overlap->def;
     for (size_t c = 0; c < def->column_count; c++)
-        if ((offered->hashes || column_set_has(offered->columns, c)) && row_hash_covers(def, c))
+        if (column_set_has(offered->columns, c) && row_hash_covers(def, c))
             column_set_add(&s->compared, c);
 }
 

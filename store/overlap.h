@@ -19,8 +19,7 @@ struct offered_rows {
     struct slice *slice;
     /* May be NULL. From row_hash_packed(), for a slice that has only `time` and `sym`. */
     const uint64_t *hashes;
-    /* Without `hashes`, the file's. The slice cannot say: a part leaves out one that is all null.
-     */
+    /* The file's. The slice cannot say: a part leaves out one that is all null. */
     const struct column_set *columns;
     uint8_t *is_held; /* The answer, by row. NULL if none is. End it with g_free(). */
 };

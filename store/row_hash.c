@@ -102,15 +102,15 @@ bool row_hash_covers(const struct table_def *def, size_t column)
     return column != COLUMN_SYM && strcmp(def->columns[column].name, RECV_TIME_NAME) != 0;
 }
 
-uint64_t row_hash_packed(const struct table_def *def, const struct row_shape *shape,
-                         const uint8_t *row)
+uint64_t row_hash_packed(const struct table_def *def, const struct column_set *columns,
+                         const struct row_shape *shape, const uint8_t *row)
 {
     uint64_t hash = 0;
     const uint8_t *at = row;
     for (size_t c = 0; c < def->column_count; c++) {
         const struct column_def *column = &def->columns[c];
         bool is_there = column_set_has(&shape->columns, c);
-        if (row_hash_covers(def, c))
+        if (column_set_has(columns, c) && row_hash_covers(def, c))
             hash = is_there ? mix_cell(hash, column, row, at) : mix_absent(hash, column);
         at += is_there ? cell_width(column) : 0;
     }

@@ -12,6 +12,6 @@ bool row_hash_covers(const struct table_def *def, size_t column);
 void row_hash_add(const struct column_def *def, const struct column *column, const uint32_t *rows,
                   size_t count, uint64_t *hashes);
 
-/* Of every column covered. Those that the shape lacks are null. */
-uint64_t row_hash_packed(const struct table_def *def, const struct row_shape *shape,
-                         const uint8_t *row);
+/* Of those of `columns` that are covered. Any that the shape lacks are null. */
+uint64_t row_hash_packed(const struct table_def *def, const struct column_set *columns,
+                         const struct row_shape *shape, const uint8_t *row);

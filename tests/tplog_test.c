@@ -1,6 +1,7 @@
 /* Tickerplant logs: loading real ones, and writing our own. */
 #include "store/types.h"
 #include "tests/support/plant.h"
+#include "tp/publish/tplog.h"
 
 #define LOAD "tickctl load --schema sym.q --db"
 
@@ -165,6 +166,22 @@ static void write_log(const char *name, const char *numbers)
            name, name, name);
 }
 
+static void a_narrower_log_is_compared_on_its_own_columns(void **state)
+{
+#define THREE "\0\3\0\0\0" /* No attribute, and a count. */
+#define ONE_TWO_THREE THREE "\1\0\0\0\0\0\0\0\2\0\0\0\0\0\0\0\3\0\0\0\0\0\0\0"
+    /* (`upd;`t;([]time:`timespan$1 2 3;sym:`A`A`A;n:1 2 3)) */
+    static const char log[] = TPLOG_HEADER "\0" THREE "\xf5upd\0\xf5t\0\x62\0\x63"
+                                           "\x0b" THREE "time\0sym\0n\0"
+                                           "\0" THREE "\x10" ONE_TWO_THREE "\x0b" THREE "A\0A\0A\0"
+                                           "\x07" ONE_TWO_THREE;
+    assert_true(g_file_set_contents("sym2026.07.13", log, sizeof log - 1, NULL));
+    write_file("sym.q", "t:([]time:`timespan$();sym:`$();ex:`$();n:`long$())");
+    write_file("wide", "time,sym,ex,n\n00:00:00.000000001,A,N,1\n00:00:00.000000002,A,P,2\n");
+    run_ok(LOAD " db --date 2026-07-13 wide && " LOAD " db sym2026.07.13");
+    assert_string_equal(query_rows("select n, ex from t"), "1,N\n2,P\n3,");
+}
+
 static void logs_that_overlap_add_only_what_is_missing(void **state)
 {
     write_file("sym.q", "t:([]time:`timespan$();sym:`$();n:`long$();note:();tags:())");
@@ -188,6 +205,7 @@ int main(void)
         scratch_test(a_log_equals_the_date_that_kdb_saved_from_it),
         scratch_test(a_log_without_times_is_refused_for_that),
         scratch_test(a_torn_log_loads_up_to_the_tear_and_the_rest_later),
+        scratch_test(a_narrower_log_is_compared_on_its_own_columns),
         scratch_test(logs_that_overlap_add_only_what_is_missing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -24,6 +24,7 @@ struct strand {
     int64_t first_time;
     int64_t time_min, time_max; /* Instants, of each message's first and last rows. */
     bool is_dated;              /* Some rows bring their own date. */
+    struct column_set columns;  /* That any of its messages has. */
     struct error refusal;       /* The first, and where it was. */
     uint64_t refused_at;
     struct numbering numbering;
@@ -121,6 +122,9 @@ static bool survey_message(struct load *load, const struct tplog *log, const uin
     strand->time_min = MIN(strand->time_min, instant_of(load, 0, is_bare));
     strand->time_max = MAX(strand->time_max, instant_of(load, update->rows - 1, is_bare));
     strand->is_dated |= update->date.data != NULL;
+    for (size_t c = 0; c < update->def->column_count; c++)
+        if (update->columns[c].data)
+            column_set_add(&strand->columns, c);
     for (guint i = 0; i < strand->candidates->len; i++) {
         const struct run *run = &g_array_index(strand->candidates, struct run, i);
         if (memcmp(run->mark, strand->mark, sizeof run->mark) == 0)
@@ -307,6 +311,7 @@ static bool compare(struct load *load, struct link *link, int feed, struct error
         struct placing *placing = &load->strands[t].placing;
         placing->is_held = needs_comparing(load, t) ? log_overlap_is_held : NULL;
         placing->context = load->overlap;
+        log_overlap_set_columns(load->overlap, t, &load->strands[t].columns);
         is_needed |= placing->is_held != NULL;
     }
     struct publisher *real = load->publisher;

@@ -25,6 +25,7 @@ struct log_overlap {
     struct database *database;
     struct snapshot *snapshot; /* Until the rows are compared. */
     GTree *days;
+    struct column_set columns[SCHEMA_TABLES_MAX];
 };
 
 static int compare_days(const void *left, const void *right, void *unused)
@@ -81,6 +82,12 @@ bool log_overlap_may_hold(struct log_overlap *overlap, size_t table, int32_t fir
     return overlap_is_possible(overlap->snapshot, &overlap->schema->tables[table], first, last);
 }
 
+void log_overlap_set_columns(struct log_overlap *overlap, size_t table,
+                             const struct column_set *columns)
+{
+    overlap->columns[table] = *columns;
+}
+
 static bool day_column(struct slice *slice, size_t index, struct column *out, struct error *err)
 {
     (void)err;
@@ -124,7 +131,8 @@ bool log_overlap_note(void *context, int32_t date, const struct row_shape *shape
     symbol_id symbol = symbol_intern(text, length);
     symbol = symbol == SYMBOL_NONE ? SYMBOL_NULL : symbol;
     int64_t time = load_i64(row + ROW_TIME_OFFSET);
-    uint64_t hash = row_hash_packed(&overlap->schema->tables[shape->table], shape, row);
+    uint64_t hash = row_hash_packed(&overlap->schema->tables[shape->table],
+                                    &overlap->columns[shape->table], shape, row);
     g_array_append_val(day->times, time);
     g_array_append_val(day->symbols, symbol);
     g_array_append_val(day->hashes, hash);
@@ -167,7 +175,8 @@ bool log_overlap_find(struct log_overlap *overlap, size_t table, bool is_late,
         struct day *day = g_tree_node_value(node);
         if (day->table != table || !day->is_noted)
             continue;
-        struct offered_rows offered = {&day->slice, .hashes = (uint64_t *)day->hashes->data};
+        struct offered_rows offered = {&day->slice, .hashes = (uint64_t *)day->hashes->data,
+                                       .columns = &overlap->columns[table]};
         struct error failure;
         struct overlap *stored =
             overlap_new(overlap->snapshot, &overlap->schema->tables[table], day->date,

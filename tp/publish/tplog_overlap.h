@@ -16,6 +16,10 @@ void log_overlap_free(struct log_overlap *overlap);
 /* Whether the table has any row on these dates. */
 bool log_overlap_may_hold(struct log_overlap *overlap, size_t table, int32_t first, int32_t last);
 
+/* Before any row is noted: the columns that the log has for a table. */
+void log_overlap_set_columns(struct log_overlap *overlap, size_t table,
+                             const struct column_set *columns);
+
 /* Each of these is a placing's is_held(). The first notes the row, and keeps it from being stored.
  */
 bool log_overlap_note(void *overlap, int32_t date, const struct row_shape *shape,
