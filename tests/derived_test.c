@@ -271,6 +271,27 @@ static void a_table_added_at_noon_fills_itself_and_a_changed_query_revises_it(vo
 
 #define JOIN "aj[`sym`time; select time, sym, price from trade; select time, sym, bid from bbo]"
 
+static void a_table_killed_before_its_first_fill_misses_no_date_since(void **state)
+{
+    const char *trade = "time:1#0D09:30; sym:`A; price:1f; size:5f";
+    struct test_plant plant = plant_start("%s", config("tables: [correction]\n"));
+    struct kdb_client *feed = peer_connect(plant.port);
+    publish_on(feed, "2026.07.10", "trade", trade);
+    run_ok("tickctl eod --db db && mv db/hdb away"); /* So that the fill fails. */
+    const char *flags = bar_config(BAR, "20ms");
+    run_ok("tickctl reload --db db");
+    wait_until(strstr(read_file(plant.log), "bar is not being kept up"));
+    publish_on(feed, "2026.07.08", "trade", trade);
+    publish_on(feed, "2026.07.09", "trade", trade);
+    wait_until(status_number("stages.rdb.passed") >= 3);
+    kdb_close(feed);
+    plant_kill(plant);
+    run_ok("mv away db/hdb");
+    plant_stop(plant_start("%s", flags));
+    assert_string_equal(query_rows("select date, volume from bar"),
+                        "2026-07-08,5\n2026-07-09,5\n2026-07-10,5");
+}
+
 static void a_day_of_many_windows_is_filled_as_it_is_followed(void **state)
 {
     const char *flags = "--derive 'bar=" BAR "' --derive 'quoted=" JOIN "'";
@@ -592,6 +613,7 @@ int main(int argc, char **argv)
         scratch_test(a_date_whose_only_bar_is_withdrawn_is_empty_in_every_tier),
         scratch_test(corrected_follows_codes_chains_venues_and_prior_days),
         scratch_test(a_table_added_at_noon_fills_itself_and_a_changed_query_revises_it),
+        scratch_test(a_table_killed_before_its_first_fill_misses_no_date_since),
         scratch_test(a_day_of_many_windows_is_filled_as_it_is_followed),
         scratch_test(text_loads_reach_it_whether_or_not_the_plant_is_running),
         scratch_test(a_load_an_end_of_day_and_a_stop_leave_nothing_open),

@@ -33,14 +33,13 @@ static void commit(struct keeper *keeper, int64_t now_ns)
     uint64_t resume = keeper->needs_filling ? 0 : keeper->taken_to;
     for (guint d = 0; d < keeper->days->len; d++)
         resume = MIN(resume, ((const struct day *)keeper->days->pdata[d])->resume);
-    const uint64_t *mark = outlet->numbering->mark;
-    bool is_news =
-        keeper->has_heard || resume >= mark[MARK_RESUME] + MARK_EVERY_BYTES || !mark[MARK_RESUME];
+    uint64_t marked = filled_to(outlet->numbering);
+    bool is_news = keeper->has_heard || resume >= marked + MARK_EVERY_BYTES || !marked;
     if (!outlet->has_rows && !(is_news && resume && now_ns >= keeper->mark_due_ns))
         return;
     keeper->has_heard = resume < keeper->taken_to && keeper->has_heard;
     keeper->mark_due_ns = now_ns + MARK_EVERY_NS;
-    outlet_commit(outlet, MAX(resume, mark[MARK_RESUME]), keeper->table.reached);
+    outlet_commit(outlet, MAX(resume, marked), keeper->table.reached);
 }
 
 static void report(const struct keeper *keeper)
@@ -240,8 +239,8 @@ static void begin(void *context)
         const struct table_def *def = &plant->schema->tables[keeper->corrections_table];
         keeper->unpackers[CORRECTIONS] = unpacker_new(def, corrections_columns(def));
     }
-    keeper->needs_filling = !post->numbering.mark[MARK_RESUME];
-    keeper->taken_to = post->numbering.mark[MARK_RESUME] ?: post->first_position;
+    keeper->needs_filling = !filled_to(&post->numbering);
+    keeper->taken_to = post->numbering.mark[MARK_RESUME] & ~UNFILLED;
     keeper_move_cursor(keeper, keeper->taken_to);
 }
 

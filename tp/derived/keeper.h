@@ -18,7 +18,6 @@ struct post {
     uint16_t feed;
     size_t table;
     struct numbering numbering;
-    uint64_t first_position; /* The journal's end, before the plant said that it was ready. */
     /* Tickets of derived_settle(): the last of any kind, of each, and that it has answered. */
     _Atomic uint64_t asked, asked_for[SETTLE_KINDS], settled;
 };

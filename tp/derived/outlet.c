@@ -74,7 +74,8 @@ void outlet_commit(struct outlet *outlet, uint64_t resume, int64_t reached)
 {
     struct error err;
     publisher_begin(outlet->publisher, &never_stops);
-    outlet->numbering->mark[MARK_RESUME] = resume;
+    if (resume)
+        outlet->numbering->mark[MARK_RESUME] = resume;
     outlet->numbering->mark[MARK_REACHED] = reached;
     publisher_mark(outlet->publisher, outlet->numbering);
     outlet->has_rows = false;

@@ -8,9 +8,18 @@
 
 /* The two numbers of a derived table's run in the ledger. */
 enum {
-    MARK_RESUME,  /* Every row before this position has had its effect. 0 until the first fill. */
+    MARK_RESUME,  /* Every row before this position has had its effect; or see UNFILLED. */
     MARK_REACHED, /* The instant before which it has published all that it was given. */
 };
+
+/* Until the first fill, MARK_RESUME is this bit and the position at which the table began, or 0. */
+#define UNFILLED (UINT64_C(1) << 62)
+
+/* 0 until the first fill. */
+static inline uint64_t filled_to(const struct numbering *numbering)
+{
+    return numbering->mark[MARK_RESUME] & UNFILLED ? 0 : numbering->mark[MARK_RESUME];
+}
 
 struct outlet {
     const struct table_def *def;
@@ -24,5 +33,5 @@ struct outlet {
 
 /* `rows` has the table's columns. */
 void outlet_send(struct outlet *outlet, int32_t date, struct value *rows);
-/* Queues what was sent, and then the mark. */
+/* Queues what was sent, and then the mark. A `resume` of 0 leaves MARK_RESUME as it is. */
 void outlet_commit(struct outlet *outlet, uint64_t resume, int64_t reached);

@@ -84,6 +84,25 @@ static void find_run(struct post *post, const struct feed_ledger *feed, uint32_t
     numbering_begin(&post->numbering, run, session, last_run);
 }
 
+/* Journals where each new table begins, before the plant says that it is ready. One that is killed
+ * before its first fill then still sees every date that has had a row since. */
+static bool mark_beginnings(struct link *link, uint16_t feed, struct error *err)
+{
+    bool ok = true;
+    for (struct post *post = posts; ok && post < posts + post_count; post++) {
+        if (post->numbering.mark[MARK_RESUME])
+            continue;
+        struct publisher *publisher = publisher_new(link, feed, true);
+        publisher_begin(publisher, NULL);
+        post->numbering.mark[MARK_RESUME] = UNFILLED | link_ring(link)->header->reserved;
+        post->numbering.mark[MARK_REACHED] = NULL_LONG;
+        publisher_mark(publisher, &post->numbering);
+        ok = publisher_commit(publisher, err);
+        publisher_free(publisher);
+    }
+    return ok && link_settle(link, err);
+}
+
 bool derived_start(const struct derived_options *tables, size_t count, struct derived_board *boards,
                    struct link *link, struct live_source *source, struct error *err)
 {
@@ -98,17 +117,14 @@ bool derived_start(const struct derived_options *tables, size_t count, struct de
     const struct feed_ledger *ledger = &live->ledger->feeds[feed];
     uint32_t last_run = ledger->run_count ? ledger->runs[ledger->run_count - 1].number : 0;
     for (size_t t = 0; t < count; t++) {
-        posts[t] = (struct post){&tables[t],
-                                 &boards[t],
-                                 link,
-                                 NULL,
-                                 feed,
-                                 schema_find_table(plant->schema, tables[t].name),
-                                 .first_position = link_ring(link)->header->reserved};
+        posts[t] = (struct post){
+            &tables[t], &boards[t], link,
+            NULL,       feed,       .table = schema_find_table(plant->schema, tables[t].name)};
         find_run(&posts[t], ledger, &last_run);
     }
     live_release(source, live);
-    struct database *database = reader_open(plant->directory, err);
+    struct database *database =
+        mark_beginnings(link, feed, err) ? reader_open(link_plant(link)->directory, err) : NULL;
     for (size_t t = 0; database && t < count; t++) {
         posts[t].database = database;
         g_thread_unref(g_thread_new("derive", keep_for_ever, &posts[t]));

@@ -44,7 +44,7 @@ void keeper_refill_all(struct keeper *keeper)
     const struct plan *plan = keeper->table.plan;
     const struct value *own = stored_dates(symbol_of(keeper->post->options->name));
     bool is_changed = keeper->table.plant->derived[keeper->post->table].edition > 1 &&
-                      !keeper->post->numbering.mark[MARK_RESUME];
+                      !filled_to(&keeper->post->numbering);
     for (size_t i = 0; i < plan->input_count; i++) {
         const struct value *dates = stored_dates(plan->inputs[i].name);
         for (int64_t d = 0; own->count && d < dates->count; d++)
