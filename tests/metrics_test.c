@@ -265,7 +265,11 @@ static void each_role_sees_only_its_share(void **state)
         for (size_t l = 0; l < COUNT_OF(logins); l++)
             assert_string_equal(fetch(text_of("-o body %s", logins[l]), cases[c].path),
                                 cases[c].statuses[l]);
-    run_ok("mv db/parts parts; echo damaged >db/manifest");
+    /* Any one copy would do, and the writer would mend them all. */
+    int writer = status_number("processes.writer.pid");
+    assert_true(writer > 0 && kill(writer, SIGSTOP) == 0);
+    wait_until(!*run("grep -L 'State:.T' /proc/%d/task/*/status", writer).out);
+    run_ok("echo damaged | tee db/manifest db/.stored db/parts/catalog");
     assert_string_equal(fetch("-u all:secret", "/healthz"), "unhealthy\n503");
     assert_contains(fetch("-u boss:secret", "/healthz"), "manifest");
     plant_kill(plant);
