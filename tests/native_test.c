@@ -110,6 +110,21 @@ static void a_row_that_does_not_fit_the_schema_is_rejected_alone(void **state)
     assert_string_equal(query_rows("select v, later, null recvTime from t"), "1,,0\n8,,0");
 }
 
+static void a_row_for_a_derived_table_is_ignored(void **state)
+{
+    write_file("sym.q", SIMPLE_SCHEMA);
+    struct test_plant plant =
+        plant_start("--schema sym.q --derive 'big=select time, sym, v from t where v>1'");
+    struct bytes rows[] = {simple_row(JULY_13, 1, "A", 1), message_head("big", "nsj", JULY_13, 2),
+                           simple_row(JULY_13, 3, "A", 3)};
+    put_symbol(&rows[1], "A");
+    put_little(&rows[1], 99, 8);
+    assert_contains(load(SIMPLE_SCHEMA, rows, COUNT_OF(rows)),
+                    "2 stored + 0 duplicate + 1 ignored + 0 rejected (derived 1)");
+    plant_stop(plant);
+    assert_string_equal(query_rows("select v from big"), "3");
+}
+
 static void one_packet_can_hold_more_dates_than_the_pool_has_chunks(void **state)
 {
     write_file("sym.q", SIMPLE_SCHEMA);
@@ -157,6 +172,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(every_type_and_list_arrives),
         scratch_test(a_row_that_does_not_fit_the_schema_is_rejected_alone),
+        scratch_test(a_row_for_a_derived_table_is_ignored),
         scratch_test(one_packet_can_hold_more_dates_than_the_pool_has_chunks),
         scratch_test(the_generator_gives_the_same_rows_on_every_output),
     };
