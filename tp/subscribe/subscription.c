@@ -204,6 +204,7 @@ void subscription_move(struct subscription *subscription, uint64_t position, int
     take_aside(subscription);
     subscription->position = position;
     subscription->tap.date = date;
+    subscription->tap.lingering.from = 0; /* To go back there would repeat rows. */
     fair_unlock(&subscription->hub->roster_lock);
 }
 
