@@ -72,7 +72,7 @@ def measure(rows: int) -> dict[str, float]:
 
 
 def main() -> None:
-    usual = int(float(sys.argv[1] if len(sys.argv) > 1 else 0.5) * 1e6)
+    usual = int(float(sys.argv[1] if len(sys.argv) > 1 else 0.2) * 1e6)
     os.environ["PATH"] = f"{BUILD}:{os.environ['PATH']}"
     sizes, days = (1000, usual, 10 * usual), []
     for rows in sizes:

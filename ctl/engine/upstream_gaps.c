@@ -11,6 +11,7 @@
 #define QUERY \
     "exec (sym;run;fromSeq;toSeq;time;endTime;reason) from select from gaps where date>0Nd"
 #define TYPES "sjjjpps"
+#define PAUSE_MAX_NS (10 * NS_PER_SECOND)
 #define NUMBER_MAX (INT64_C(1) << 62)
 
 enum { FEED, RUN, FROM, TO, TIME, END_TIME, REASON, COLUMNS };
@@ -109,7 +110,9 @@ void upstream_gaps_tend(struct upstream_gaps *gaps)
     gaps->has_failed = !ok;
     if (!ok)
         g_clear_pointer(&gaps->client, kdb_close);
-    /* A storm of gaps must not take most of either plant's time. */
+    /* A storm of gaps must not take most of either plant's time, nor one slow answer leave gaps
+     * showing for minutes after they were filled. */
+    int64_t now = clock_steady_ns();
     gaps->due_ns =
-        began + MAX(ok ? NS_PER_SECOND : 10 * NS_PER_SECOND, 20 * (clock_steady_ns() - began));
+        now + (ok ? CLAMP(20 * (now - began), NS_PER_SECOND, PAUSE_MAX_NS) : PAUSE_MAX_NS);
 }

@@ -79,6 +79,20 @@ static void wind_down(struct day *day)
     footprint_finish(&day->footprint);
 }
 
+/* Where the first that is not one of the plant's begins, or 0. */
+static uint64_t replicas_own_gap(const GArray *gaps)
+{
+    g_autoptr(GArray) replicas = ask_gaps(REPLICA);
+    for (guint r = 0, g = 0; r < replicas->len; r++) {
+        uint64_t from = g_array_index(replicas, struct messages, r).from;
+        while (g < gaps->len && g_array_index(gaps, struct messages, g).from < from)
+            g++;
+        if (g == gaps->len || g_array_index(gaps, struct messages, g).from != from)
+            return from;
+    }
+    return 0;
+}
+
 static void judge_gaps(const struct day *day, const GArray *gaps)
 {
     uint64_t missing = 0, excused = 0;
@@ -94,14 +108,13 @@ static void judge_gaps(const struct day *day, const GArray *gaps)
     }
     say("%" PRIu64 " messages are in %u gaps; the faults could have cost %" PRIu64, missing,
         gaps->len, excused);
-    g_autoptr(GArray) replicas = ask_gaps(REPLICA);
-    for (guint r = 0, g = 0; r < replicas->len; r++) {
-        struct messages gap = g_array_index(replicas, struct messages, r);
-        while (g < gaps->len && g_array_index(gaps, struct messages, g).from < gap.from)
-            g++;
-        if (g == gaps->len || g_array_index(gaps, struct messages, g).from != gap.from)
-            finding("the replica has a gap of its own, from %" PRIu64, gap.from);
-    }
+    /* It asks for the plant's gaps at least every ten seconds. */
+    int64_t deadline = clock_steady_ns() + 15 * NS_PER_SECOND;
+    uint64_t from;
+    while ((from = replicas_own_gap(gaps)) && clock_steady_ns() < deadline)
+        clock_sleep_ns(100 * NS_PER_MS);
+    if (from)
+        finding("the replica has a gap of its own, from %" PRIu64, from);
 }
 
 static void judge_rows(struct day *day, const GArray *gaps)
