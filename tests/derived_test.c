@@ -95,6 +95,7 @@ static void open_bars_reach_a_plain_subscriber_before_the_end_of_their_date(void
         config("derived:\n- {name: bar, quiet: 1h, query: 'select sum size by sym, time.minute "
                "from trade'}\n- {name: bar5, quiet: 1h, query: 'select sum size by sym, 5 xbar "
                "minute from bar'}\n"));
+    await_derived(plant); /* A first fill would publish the open bar. */
     struct kdb_client *feed = peer_connect(plant.port), *bars = peer_connect(plant.port);
     struct kdb_client *both = peer_connect(plant.port);
     publish(feed, "trade", "time:1#0D23:59:58; sym:`A; size:1");

@@ -39,6 +39,7 @@ struct fold_plan {
 /* Group g's state is at place g + 1. Rows that a mask turns down go to place 0. */
 struct fold {
     const struct fold_plan *plan;
+    size_t measure_count; /* The plan's, which may be freed before a fold with no groups. */
     struct grouper grouper;
     struct value *grouper_memory;
     size_t started, capacity;
@@ -247,6 +248,7 @@ struct fold *fold_new(const struct fold_plan *plan)
 {
     struct fold *fold = g_malloc0(sizeof *fold + plan->measure_count * sizeof *fold->states);
     fold->plan = plan;
+    fold->measure_count = plan->measure_count;
     renew_grouper(fold);
     start_states(fold);
     return fold;
@@ -256,8 +258,8 @@ void fold_free(struct fold *fold)
 {
     if (!fold)
         return;
-    for (size_t m = 0; m < fold->plan->measure_count; m++) {
-        for (size_t i = 0; holds_lists(&fold->plan->measures[m]) && i < fold->started; i++)
+    for (size_t m = 0; m < fold->measure_count; m++) {
+        for (size_t i = 0; i < fold->started && holds_lists(&fold->plan->measures[m]); i++)
             value_release(((struct value **)fold->states[m])[i]);
         g_free(fold->states[m]);
     }
