@@ -39,7 +39,8 @@ struct fold_plan {
 /* Group g's state is at place g + 1. Rows that a mask turns down go to place 0. */
 struct fold {
     const struct fold_plan *plan;
-    size_t measure_count; /* The plan's, which may be freed before a fold with no groups. */
+    size_t measure_count; /* These two are of the plan, which may be freed first. */
+    bool *holds_lists;
     struct grouper grouper;
     struct value *grouper_memory;
     size_t started, capacity;
@@ -249,6 +250,9 @@ struct fold *fold_new(const struct fold_plan *plan)
     struct fold *fold = g_malloc0(sizeof *fold + plan->measure_count * sizeof *fold->states);
     fold->plan = plan;
     fold->measure_count = plan->measure_count;
+    fold->holds_lists = g_new(bool, plan->measure_count);
+    for (size_t m = 0; m < plan->measure_count; m++)
+        fold->holds_lists[m] = holds_lists(&plan->measures[m]);
     renew_grouper(fold);
     start_states(fold);
     return fold;
@@ -259,11 +263,12 @@ void fold_free(struct fold *fold)
     if (!fold)
         return;
     for (size_t m = 0; m < fold->measure_count; m++) {
-        for (size_t i = 0; i < fold->started && holds_lists(&fold->plan->measures[m]); i++)
+        for (size_t i = 0; fold->holds_lists[m] && i < fold->started; i++)
             value_release(((struct value **)fold->states[m])[i]);
         g_free(fold->states[m]);
     }
     value_release(fold->grouper_memory);
+    g_free(fold->holds_lists);
     g_free(fold);
 }
 
