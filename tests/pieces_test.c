@@ -1,6 +1,7 @@
 /* A capture with restarts, cut into pieces that overlap and loaded in any order, gives the rows and
  * the gaps that were sent. SEEDS in the environment tries more. */
 #include "dataplane/intake/intake.h"
+#include "dataplane/intake/sequence.h"
 #include "tests/support/packets.h"
 #include "tp/ledger/gaps.h"
 
@@ -236,6 +237,21 @@ static void with_capture_times_of_another_clock(void **state)
     try_seeds((struct style){60 * NS_PER_SECOND, .has_own_clock = true});
 }
 
+static void a_range_whose_messages_had_no_time_still_holds_their_copies(void **state)
+{
+    const int64_t time = 1000 * NS_PER_SECOND;
+    struct feed_ledger *feed = ((struct ledger *)rig.ledger.base)->feeds;
+    feed->run_count = 2, feed->range_count = 3, feed->back_count = 0;
+    feed->runs[0] = (struct run){1, .highest = 11, .time_min = time, .time_max = time};
+    feed->runs[1] = (struct run){2, .highest = 4, .time_min = time, .time_max = time};
+    feed->ranges[0] = (struct range){1, RANGE_HELD, 1, 10, NULL_LONG, NULL_LONG, NULL_LONG};
+    feed->ranges[1] = (struct range){1, RANGE_HELD, 11, 11, time, time, time};
+    feed->ranges[2] = (struct range){2, RANGE_HELD, 1, 4, time, time, time};
+    struct verdict verdict =
+        sequence_judge(feed, &(struct sequence){2, .next = 5}, feed->runs->session, 5, time);
+    assert_true(verdict.duplicate && verdict.run == 1);
+}
+
 static int open_rig(void **state)
 {
     struct schema *schema = NULL;
@@ -269,9 +285,13 @@ static int close_rig(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        rig_test(with_restarts_a_minute_apart),    rig_test(with_restarts_that_take_two_seconds),
-        rig_test(with_restarts_that_take_no_time), rig_test(with_lost_packets),
-        rig_test(with_times_out_of_order),         rig_test(with_capture_times_of_another_clock),
+        rig_test(with_restarts_a_minute_apart),
+        rig_test(with_restarts_that_take_two_seconds),
+        rig_test(with_restarts_that_take_no_time),
+        rig_test(with_lost_packets),
+        rig_test(with_times_out_of_order),
+        rig_test(with_capture_times_of_another_clock),
+        rig_test(a_range_whose_messages_had_no_time_still_holds_their_copies),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -117,7 +117,7 @@ static bool only_seems_held(const struct search *search)
 {
     const struct range *held = search->holder.range, *last = search->own.before;
     return last && search->seq != held->from && last->to >= held->from &&
-           held->time_min - RESTART_NS < last->time_max && last->time_max <= held->time_max &&
+           held->time_min < last->time_max + RESTART_NS && last->time_max <= held->time_max &&
            search->time >= search->own.run->time_min && has_place(search, &search->own);
 }
 
