@@ -30,7 +30,7 @@ bool reading_take(const char *directory, struct reading *reading, struct error *
     if (!status)
         return false;
     *reading = (struct reading){
-        .packets = status_sum(status, "feeds", "packets"),
+        .feed_packets = status_sum(status, "feeds", "packets"),
         .missed = status_sum(status, "ports", "missed"),
         .messages = status_sum(status, "feeds", "received"),
         .duplicates = status_sum(status, "feeds", "duplicate"),
@@ -40,6 +40,7 @@ bool reading_take(const char *directory, struct reading *reading, struct error *
         .ring_bytes =
             number_at(json_object_get(json_object_get(status, "memory"), "ring"), "bytes"),
     };
+    reading->packets = reading->feed_packets;
     const json_t *ports = json_object_get(status, "ports"),
                  *shards = json_object_get(status, "shards");
     for (size_t p = 0; p < json_array_size(ports); p++) {

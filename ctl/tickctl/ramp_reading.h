@@ -7,12 +7,14 @@
 struct reading {
     /* Totals. */
     int64_t packets; /* The feeds', and those to groups that no feed has. */
+    int64_t feed_packets;
     int64_t missed, messages, duplicates, position, durable;
     int64_t batches, lag_sum_ns, lag_buckets[STATUS_BUCKETS];
 
     int64_t shard_lag_bytes, ring_bytes;
 };
 
+/* Not of one instant: each figure is read in turn while the plant runs. */
 MUST_USE bool reading_take(const char *directory, struct reading *reading, struct error *err);
 
 /* The mean lag between two readings, and bounds within a factor of two for p95 and the worst. */

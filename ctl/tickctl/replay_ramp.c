@@ -172,7 +172,8 @@ static bool settle(const struct ramp *ramp, int64_t packets, int64_t grace_ns, s
             (now->durable > last.durable && last.durable < position))
             moved = clock_steady_ns();
     }
-    return true;
+    /* The reading that showed the last packet may have had its other figures from before it. */
+    return reading_take(ramp->db, now, err);
 }
 
 /* A full ring stops the RX core, so its loss shows at the port. Only a real wire loses unseen. */
@@ -245,7 +246,7 @@ static bool warm_up(struct ramp *ramp, struct error *err)
         !settle(ramp, before.packets + WARM_UP_PACKETS, 0, &after, &laggard, err))
         return false;
     int64_t messages = after.messages - before.messages;
-    if (after.position == before.position)
+    if (after.feed_packets == before.feed_packets)
         return error_set(err, "no feed of %s took the packets; address them to its group with --to",
                          ramp->db);
     return !messages || after.duplicates - before.duplicates < messages ||
