@@ -133,6 +133,15 @@ uint32_t symbol_count(void)
     return atomic_load_explicit(&table.count, memory_order_acquire);
 }
 
+uint64_t symbol_key(const char *text, size_t length)
+{
+    uint64_t key = 0;
+    if (length > sizeof key)
+        return XXH3_64bits(text, length) << 9 | 0x100;
+    memcpy(&key, text, length);
+    return key;
+}
+
 struct domain *domain_new(uint32_t capacity)
 {
     struct domain *domain = capacity <= SYMBOLS_MAX ? calloc(1, sizeof *domain) : NULL;

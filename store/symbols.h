@@ -22,6 +22,10 @@ const char *symbol_text(symbol_id id); /* NUL-terminated. */
 size_t symbol_length(symbol_id id);
 uint32_t symbol_count(void);
 
+/* For tables that are searched by a row's cell (store/rows.h): a short symbol's cell, or a long
+ * one's hash, which is no such cell. */
+uint64_t symbol_key(const char *text, size_t length);
+
 struct domain {
     symbol_id *ids; /* By code. */
     _Atomic uint32_t count;

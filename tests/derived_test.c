@@ -129,14 +129,12 @@ static void open_bars_reach_a_plain_subscriber_before_the_end_of_their_date(void
 static void so_they_do_when_the_wall_clock_ends_the_date(void **state)
 {
     time_t soon = time(NULL) + 6;
-    char rollover[16];
-    strftime(rollover, sizeof rollover, "%T", gmtime(&soon));
     write_file("sym.q", TICK_SCHEMA);
     write_file("plant.yaml",
                text_of(SMALL_MEMORY
-                       "zone: UTC\nrollover: '%s'\nderived: {name: bar, quiet: 1h, "
+                       "%sderived: {name: bar, quiet: 1h, "
                        "grace: 1h, query: 'select sum size by sym, time.minute from trade'}\n",
-                       rollover));
+                       rollover_at(soon)));
     struct test_plant plant = plant_start("-c plant.yaml --schema sym.q");
     struct kdb_client *feed = peer_connect(plant.port), *subscriber = peer_connect(plant.port);
     char *date = peer_ask(subscriber, "first(.u.d;.u.sub[`bar;`])");

@@ -408,9 +408,7 @@ static void the_day_ends_between_its_last_row_and_the_next_days_first(void **sta
 static void the_wall_clock_ends_a_day_that_has_no_rows(void **state)
 {
     time_t soon = time(NULL) + 4;
-    char rollover[16];
-    strftime(rollover, sizeof rollover, "%T", gmtime(&soon));
-    write_file("tickd.yaml", text_of(SMALL_MEMORY "zone: UTC\nrollover: '%s'\n", rollover));
+    write_file("tickd.yaml", text_of(SMALL_MEMORY "%s", rollover_at(soon)));
     struct test_plant plant = plant_start("-c tickd.yaml");
     struct kdb_client *subscriber = peer_connect(plant.port);
     char *date = peer_ask(subscriber, "first(.u.d;.u.sub[`;`])");

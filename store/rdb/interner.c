@@ -1,8 +1,5 @@
 #include "store/rdb/interner.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #define SLOTS_MAX (2 * (size_t)RDB_SYMBOLS_MAX)
 #define SLOTS_PER_SYMBOL                                                    \
     6 /* At least, below SLOTS_MAX. A second look is a mispredicted branch. \
@@ -28,18 +25,9 @@ void interner_close(struct interner *interner)
     region_close(&interner->memory);
 }
 
-static uint64_t key_of(const char *text, size_t length)
-{
-    uint64_t key = 0;
-    if (length > sizeof key)
-        return XXH3_64bits(text, length) << 9 | 0x100;
-    memcpy(&key, text, length);
-    return key;
-}
-
 uint64_t interner_long_key(const uint8_t *row, uint64_t cell)
 {
-    return key_of((const char *)row + cell_offset(cell), cell_count(cell));
+    return symbol_key((const char *)row + cell_offset(cell), cell_count(cell));
 }
 
 /* `length` is over 8, and `code` not 0. */
@@ -87,7 +75,7 @@ uint32_t interner_search(struct interner *interner, const uint8_t *row, uint64_t
     bool is_long = cell_is_long_symbol(cell);
     const char *text = is_long ? (const char *)row + cell_offset(cell) : (const char *)&cell;
     size_t length = is_long ? cell_count(cell) : sizeof cell - __builtin_clzll(cell) / 8;
-    uint64_t key = is_long ? key_of(text, length) : cell;
+    uint64_t key = is_long ? symbol_key(text, length) : cell;
     uint32_t *slot = find(interner, key, text, length);
     if (*slot)
         return *slot;

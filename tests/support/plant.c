@@ -104,3 +104,10 @@ void await_derived(struct test_plant plant)
             fail_msg("not settled: %s\n%s", json_dumps(tables, 0), read_file(plant.log));
     }
 }
+
+const char *rollover_at(time_t instant)
+{
+    char time_of_day[16];
+    strftime(time_of_day, sizeof time_of_day, "%T", gmtime(&instant));
+    return text_of("zone: UTC\nrollover: '%s'\n", time_of_day);
+}

@@ -22,6 +22,9 @@ void plant_stop(struct test_plant plant);
 /* SIGKILL to every one of its processes. */
 void plant_kill(struct test_plant plant);
 
+/* Config lines by which the date ends at that instant of the wall clock. */
+const char *rollover_at(time_t instant);
+
 /* A field of `tickctl status --db db --json` by its path, such as "feeds.0.stored", or by a
  * member's name or role, as in "processes.capture.pid". A boolean is 0 or 1, and what is missing
  * -1. */

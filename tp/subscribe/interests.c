@@ -1,19 +1,9 @@
 #include "tp/subscribe/interests.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "store/symbols.h"
 
 /* Most rows miss when few symbols are wanted, and in a sparse table a miss is one probe. */
 #define BITS_MIN 8
-
-static uint64_t key_of(const char *text, size_t length)
-{
-    uint64_t key = 0;
-    if (length > sizeof key)
-        return XXH3_64bits(text, length) << 8 | 0x100;
-    memcpy(&key, text, length);
-    return key;
-}
 
 static struct interest *find(const struct interests *interests, uint64_t key, const char *text,
                              size_t length)
@@ -30,7 +20,7 @@ static struct interest *find(const struct interests *interests, uint64_t key, co
 
 struct interest *interests_find(const struct interests *interests, const char *text, size_t length)
 {
-    return find(interests, key_of(text, length), text, length);
+    return find(interests, symbol_key(text, length), text, length);
 }
 
 static size_t slot_count(const struct interests *interests)
@@ -93,7 +83,7 @@ void interests_add(struct interests *interests, GBytes *symbols, struct tap *tap
         rebuild(interests, more);
     FOR_EACH_SYMBOL (symbol, symbols) {
         size_t length = strlen(symbol);
-        uint64_t key = key_of(symbol, length);
+        uint64_t key = symbol_key(symbol, length);
         struct interest *interest = find(interests, key, symbol, length);
         if (!interest->is_used) {
             *interest = (struct interest){key, length > sizeof key ? g_strdup(symbol) : NULL,
