@@ -1,4 +1,4 @@
-/* The promise of docs/mqtt.md, with tickd killed and a real mosquitto restarted. */
+/* The guarantees of docs/mqtt.md, with tickd killed and a real mosquitto restarted. */
 #include <signal.h>
 
 #include "tests/support/broker.h"

@@ -1,6 +1,5 @@
 /* ctl/bridges/mqtt.h - bridges between tables and MQTT brokers. Each has a thread of the engine, a
- * connection and a feed of its own, and may be killed at any moment. docs/mqtt.md has the promise.
- */
+ * connection and a feed of its own, and may be killed at any moment. See docs/mqtt.md. */
 #pragma once
 
 #include <jansson.h>

@@ -1,5 +1,5 @@
 /* dataplane/feeds/cta.c - the Consolidated Tape Association's CTS and CQS. Big-endian. Offsets
- * count from a message's length, as CTA's do. See docs/feeds/cta.md. */
+ * count from a message's length, as CTA's do. See docs/exchanges.md. */
 #include <emmintrin.h>
 
 #include "base/clock.h"

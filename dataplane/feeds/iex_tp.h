@@ -1,5 +1,5 @@
 /* dataplane/feeds/iex_tp.h - IEX-TP, the envelope of IEX's three feeds, and the messages and rows
- * that they have in common. Little-endian; see docs/feeds/iex.md. */
+ * that they have in common. Little-endian; see docs/exchanges.md. */
 #pragma once
 
 #include "base/clock.h"

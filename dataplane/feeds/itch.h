@@ -1,5 +1,5 @@
 /* dataplane/feeds/itch.h - the messages of Nasdaq's TotalView-ITCH 5.0. Big-endian; see
- * docs/feeds/itch.md. Each begins: 0 type | 1 u16 locate | 3 u16 tracking | 5 u48 time of day */
+ * docs/exchanges.md. Each begins: 0 type | 1 u16 locate | 3 u16 tracking | 5 u48 time of day */
 #pragma once
 
 #include "base/clock.h"

@@ -1,5 +1,15 @@
 /* dataplane/feeds/protocol.h - all that a feed's protocol has to say. Sequence numbers, duplicates,
- * gaps and counting are done once, for every protocol, by dataplane/intake/intake.h. */
+ * gaps and counting are done once, for every protocol, by dataplane/intake/intake.h.
+ *
+ * To add one, copy utp.c; cta.c shows an envelope of its own, and itch.c books. Write rows through
+ * tables.h, and either write every bound field or call row_blank() first. A decoder runs in a poll
+ * step, so it may not allocate, log or make a system call. It checks a size before it reads,
+ * accepts a message that is longer than it knows, and skips an unknown type. open() may be called
+ * twice on a packet. `state` is shared by a core's feeds, and `memory` is one feed's.
+ *
+ * Then list it in protocols[], PROTOCOL_COUNT, PROTOCOL_NAMES, dataplane/meson.build and
+ * `./dev bench books`. Test it through `tickctl load`, on packets that are written apart from the
+ * decoder, as tests/tapes_test.c does. */
 #pragma once
 
 #include "store/calendar.h"

@@ -1,5 +1,5 @@
 /* dataplane/feeds/utp.c - the UTP plan's UTDF and UQDF, in MoldUDP64. Big-endian. See
- * docs/feeds/utp.md. */
+ * docs/exchanges.md. */
 #include "base/clock.h"
 #include "dataplane/feeds/mold.h"
 #include "dataplane/feeds/stretch.h"

@@ -1,4 +1,9 @@
-/* dataplane/intake/strangers.c - packets that fit no numbering: which to believe. */
+/* dataplane/intake/strangers.c - packets that fit no numbering: which to believe.
+ *
+ * One that nothing bears out or refutes in time is believed if that is plausible, and is otherwise
+ * stored without its number, or ignored if it is a heartbeat. It is not plausible that a feed beat
+ * RATE_MAX, or that a new session has the old one's numbers. A heartbeat's leap has to be repeated,
+ * unless it is the last. A new session that begins at 1 is believed at once. */
 #include "dataplane/intake/arbiter_parts.h"
 
 #define RATE_MAX 5000000 /* Numbers a second: the most that a leap with no witness may imply. */

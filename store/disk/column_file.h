@@ -1,5 +1,5 @@
 /* store/disk/column_file.h - kdb+'s column files, and the lists of names in `sym` and `.d`.
- * The layouts are in docs/history.md. */
+ * docs/history.md lists the layouts that are read and written. */
 #pragma once
 
 #include "store/disk/file_image.h"

@@ -2,7 +2,12 @@
  * its rows must pass, and named columns that are steps over the source's own.
  *
  * A plain select of a relation is another relation, which is how filters reach the indexes through
- * nested selects and into joins. What cannot be fused is left to the evaluator. */
+ * nested selects and into joins. What cannot be fused is left to the evaluator.
+ *
+ * Reading one goes: `date` chooses partitions, and `sym` and `time` narrow each slice (index.c);
+ * the other filters run fused, a block at a time (program.h); the rows stay references, and are put
+ * in order only if the answer depends on it (rows.h); and last the result's columns are read, or
+ * folded (summary.h). Long work is cut into tasks, before each of which it can be cancelled. */
 #pragma once
 
 #include "store/query/evaluate.h"
