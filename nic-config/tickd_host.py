@@ -3,7 +3,8 @@
 
 A step only says which settings it wants. The plan is how those differ from the host's, so a second
 run has nothing to do. A setting's old value is recorded before it is changed, which is all that
-undoing needs. The record of a step is /var/lib/tickd-host/NAME.json.
+undoing needs. The record of a step is /var/lib/tickd-host/NAME.json. Its arguments, which each boot
+repeats with nobody watching, are recorded only once the step has worked.
 """
 
 import argparse
@@ -15,7 +16,7 @@ import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,10 @@ HARMLESS_DRIVERS = ("", "vfio-pci", "pci-stub", "pcieport")
 
 class Refusal(Exception):
     """A sentence for the operator: the cause and the fix."""
+
+
+class LeftForBoot(Refusal):
+    """A step that has failed now, but can be expected to work at a boot."""
 
 
 class Host:
@@ -103,6 +108,9 @@ class Setting:
     def get(self) -> str:
         return self.host.read(self.target)
 
+    def check(self, value: str) -> None:
+        """Refuses, before anything has changed, a value that cannot safely be set."""
+
     def command(self, value: str) -> list[str]:
         """The tool that sets it, if it is not a plain write."""
         return []
@@ -126,9 +134,18 @@ class InterruptCores(Setting):
 
 
 class Hugepages(Setting):
-    def get(self) -> str:
+    def figure(self, name: str) -> str:
         return self.host.read(f"/sys/devices/system/node/node{self.target}"
-                              "/hugepages/hugepages-2048kB/nr_hugepages")
+                              f"/hugepages/hugepages-2048kB/{name}_hugepages")
+
+    def get(self) -> str:
+        return self.figure("nr")
+
+    def check(self, value: str) -> None:
+        used = int(self.get() or "0") - int(self.figure("free") or "0")
+        if int(value) < used:
+            raise Refusal(f"{used} pages of node {self.target} are in use, which is more than {value}; "
+                          "count every program's pages, or stop the one that has them")
 
     def command(self, value: str) -> list[str]:
         size = f"{int(value) * 2}M"
@@ -138,8 +155,10 @@ class Hugepages(Setting):
         try:
             super().set(value)
         except Refusal as refusal:
-            raise Refusal(f"{refusal}\nIf the node has that much memory, it is too fragmented: "
-                          "the step is recorded, and will be done at the next boot") from None
+            if "Unable to set pages" not in str(refusal):
+                raise
+            raise LeftForBoot(f"{refusal}\nThe node's memory is in use or too fragmented: "
+                              "the step is recorded, and will be done at the next boot") from None
 
 
 class BootOptions(Setting):
@@ -155,6 +174,19 @@ class BootOptions(Setting):
     def describe(self, value: str) -> str:
         return (f"write '{value}' to" if value else "remove") + f" {self.file()}; update-grub"
 
+    def check(self, value: str) -> None:
+        """Of two lists of cores the kernel keeps only one, and says so only in its log."""
+        places = [self.host.path("/etc/default/grub"), *sorted(self.host.root.glob("etc/default/grub.d/*.cfg"))]
+        for path in places:
+            if path == self.host.path(self.file()) or not path.exists():
+                continue
+            text = re.sub(r"#.*", "", path.read_text(errors="replace"))
+            for option in value.split():
+                for theirs in re.findall(rf"""(?<![\w.]){option.split('=')[0]}=[^\s"']*""", text):
+                    if theirs != option:
+                        raise Refusal(f"/{path.relative_to(self.host.root)} has {theirs}, which conflicts "
+                                      f"with {option}; remove it there first")
+
     def store(self, value: str) -> None:
         path = self.host.path(self.file())
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -168,7 +200,7 @@ class BootOptions(Setting):
         self.store(value)
         try:
             self.host.run("update-grub")
-        except Refusal:
+        except BaseException:  # Ctrl-C too, or the next run would find nothing to do.
             self.store(old)
             raise
         print("The kernel's options change at the next boot.")
@@ -191,16 +223,21 @@ class Driver(Setting):
     def command(self, value: str) -> list[str]:
         return ["dpdk-devbind.py", f"--bind={value}" if value else "--unbind", self.target]
 
-    def set(self, value: str) -> None:
+    def check(self, value: str) -> None:
+        # dpdk-devbind.py sees only IPv4's main table, and no bond, bridge or VLAN above the port.
+        if value == "vfio-pci" and self.target in carriers_of_routes(self.host, is_configured):
+            raise Refusal(f"the host has routes through {self.target}, and would lose them; take its "
+                          "interface out of the host's network settings first")
         if self.get() == "vfio-pci":  # The kernel would wait for its user, for ever.
             device = "/dev/vfio/" + self.host.link_name(f"/sys/bus/pci/devices/{self.target}/iommu_group")
             for descriptor in self.host.root.glob("proc/[0-9]*/fd/*"):
                 if os.path.realpath(descriptor) == device:
                     raise Refusal(f"process {descriptor.parts[-3]} is using {self.target}; stop it first")
+
+    def set(self, value: str) -> None:
         super().set(value)
         if self.get() != value:  # The tool declines, or fails, with a status of 0.
-            raise Refusal(f"dpdk-devbind.py left {self.target} with {self.get() or 'no driver'}; "
-                          "if its interface has routes, take it down first, else see dmesg")
+            raise Refusal(f"dpdk-devbind.py left {self.target} with {self.get() or 'no driver'}; see dmesg")
 
 
 class Owner(Setting):
@@ -259,13 +296,13 @@ class Record:
         self.boot = host.read("/proc/sys/kernel/random/boot_id")
         try:
             saved: dict[str, Any] = json.loads(self.path.read_text()) if self.path.exists() else {}
-        except ValueError as fault:
+            if saved.get("format", RECORD_FORMAT) > RECORD_FORMAT:
+                raise Refusal(f"{self.path} is of a later release; upgrade tickd")
+            self.arguments: list[str] = saved.get("arguments", [])
+            self.before: dict[str, str] = {key: value for key, value in saved.get("before", {}).items()
+                                           if self.setting(key).outlasts_boot or saved["boot"] == self.boot}
+        except (AttributeError, KeyError, TypeError, ValueError) as fault:
             raise Refusal(f"{self.path} is damaged ({fault}); remove it, and do the step again") from None
-        if saved.get("format", RECORD_FORMAT) > RECORD_FORMAT:
-            raise Refusal(f"{self.path} is of a later release; upgrade tickd")
-        self.arguments: list[str] = saved.get("arguments", [])
-        self.before: dict[str, str] = {key: value for key, value in saved.get("before", {}).items()
-                                       if saved["boot"] == self.boot or self.setting(key).outlasts_boot}
 
     def setting(self, key: str) -> Setting:
         kind, target = key.split(" ", 1)
@@ -287,11 +324,20 @@ class Record:
 # Devices
 
 
-def carriers_of_default_routes(host: Host) -> set[str]:
+def is_default(route: dict[str, Any]) -> bool:
+    return route.get("dst") == "default"
+
+
+def is_configured(route: dict[str, Any]) -> bool:
+    """Not one that any link gets by being up."""
+    return route.get("type", "unicast") == "unicast" and not route["dst"].startswith(("fe80:", "169.254."))
+
+
+def carriers_of_routes(host: Host, counts: Callable[[dict[str, Any]], bool]) -> set[str]:
     """Interfaces, those under them in a bond, bridge or VLAN, and all their PCI addresses."""
     waiting = [hop["dev"] for family in ("-4", "-6")
                for route in json.loads(host.run("ip", "-j", family, "route", "show", "table", "all") or "[]")
-               if route.get("dst") == "default" for hop in route.get("nexthops", [route]) if "dev" in hop]
+               if counts(route) for hop in route.get("nexthops", [route]) if "dev" in hop]
     carriers: set[str] = set()
     while waiting:
         interface = waiting.pop()
@@ -303,7 +349,7 @@ def carriers_of_default_routes(host: Host) -> set[str]:
 
 
 def refuse_default_route(host: Host, device: str) -> None:
-    if device in carriers_of_default_routes(host):
+    if device in carriers_of_routes(host, is_default):
         raise Refusal(f"{device} carries a default route, and changing it could cut this host off; "
                       "use another port for market data")
 
@@ -320,13 +366,19 @@ def check_interface(host: Host, interface: str) -> None:
 
 def pci_address(host: Host, device: str) -> str:
     if found := PCI_ADDRESS.fullmatch(device.lower()):
-        address = found[0] if found[1] else "0000:" + found[0]
-    else:
-        address = address_of(host, device)
-    if not address or not host.path(f"/sys/bus/pci/devices/{address}").exists():
-        raise Refusal(f"there is no PCI device {device}; 'dpdk-devbind.py --status' lists them, "
-                      "and a port that is bound already has only its address")
-    return address
+        return found[0] if found[1] else "0000:" + found[0]
+    if address := address_of(host, device):
+        return address
+    raise Refusal(f"there is no PCI device {device}; 'dpdk-devbind.py --status' lists them, "
+                  "and a port that is bound already has only its address")
+
+
+def is_present(host: Host, device: str) -> bool:
+    return any(host.path(f"/sys/{place}/{device}").exists() for place in ("class/net", "bus/pci/devices"))
+
+
+def is_network_device(host: Host, address: str) -> bool:
+    return host.read(f"/sys/bus/pci/devices/{address}/class").startswith("0x02")
 
 
 def parse_cores(text: str) -> set[int]:
@@ -358,9 +410,12 @@ def want_hugepages(host: Host, options: argparse.Namespace, record: Record) -> W
         total = re.search(r"MemTotal:\s+(\d+)", host.read(f"/sys/devices/system/node/node{node}/meminfo"))
         if not total:
             raise Refusal(f"there is no NUMA node {node}; 'lscpu' lists them")
-        most = int(total[1]) // 2048 * 9 // 10
+        if any(setting.target == node for setting, _ in wanted):
+            raise Refusal(f"node {node} is given twice; add its pages up")
+        gigabytes = host.read(f"/sys/devices/system/node/node{node}/hugepages/hugepages-1048576kB/nr_hugepages")
+        most = max(int(total[1]) // 2048 * 9 // 10 - int(gigabytes or "0") * 512, 0)
         if pages > most:
-            raise Refusal(f"node {node} can spare {most} pages at most, which is 90% of its memory")
+            raise Refusal(f"node {node} can spare {most} pages at most: 90% of its memory, less any 1 GB pages")
         wanted.append((Hugepages(host, node), str(pages)))
     return wanted
 
@@ -373,8 +428,8 @@ def want_iommu(host: Host, options: argparse.Namespace, record: Record) -> Wante
 def want_vfio(host: Host, options: argparse.Namespace, record: Record) -> Wanted:
     address = options.what[0]
     folder = f"/sys/bus/pci/devices/{address}"
-    if not host.read(f"{folder}/class").startswith("0x02"):
-        raise Refusal(f"{address} is not a network device")
+    if not is_network_device(host, address):
+        raise Refusal(f"there is no network device {address}; 'dpdk-devbind.py --status' lists them")
     if Driver(host, address).get() == "mlx5_core":
         raise Refusal(f"{address} is an mlx5, which needs its kernel driver; use 'tickd-host mlx5'")
     group = host.link_name(f"{folder}/iommu_group")
@@ -389,6 +444,9 @@ def want_vfio(host: Host, options: argparse.Namespace, record: Record) -> Wanted
         driver = Driver(host, member.name).get()
         if member.name != address and driver not in HARMLESS_DRIVERS:
             refuse_default_route(host, member.name)
+            if not is_network_device(host, member.name):
+                raise Refusal(f"{address} shares its IOMMU group with {member.name} ({driver}), so vfio "
+                              "could not open it; move the card to another slot, or use af_xdp")
             print(f"{member.name} is in the same IOMMU group, and has to leave {driver} too.")
     print(f"In the config: {{driver: pci, device: \"{address}\"}}")
     return [(Module(host, "vfio-pci"), "loaded"), (Driver(host, address), "vfio-pci"),
@@ -415,6 +473,8 @@ def want_af_xdp(host: Host, options: argparse.Namespace, record: Record) -> Want
     interface = options.what[0]
     check_interface(host, interface)
     queues, ring = Ethtool(host, f"{interface} -L combined"), Ethtool(host, f"{interface} -G rx")
+    if not int((queues.values() or ["0"])[0]):  # Some drivers, such as mlx4, count RX and TX apart.
+        queues = Ethtool(host, f"{interface} -L rx")
     most = int((queues.values() or ["1"])[0]) or 1
     if not 1 <= options.queues <= min(most, 64):
         raise Refusal(f"{interface} can have from 1 to {min(most, 64)} queues for af_xdp")
@@ -464,7 +524,7 @@ def check_clock(host: Host) -> None:
             print("chrony is not running.")
     if host.run("timedatectl", "show", "--property=NTPSynchronized", "--value").strip() != "yes":
         raise Refusal("the clock is not synchronised; start chrony, or linuxptp's ptp4l and phc2sys")
-    if source not in ("tsc", "kvm-clock"):
+    if source not in ("tsc", "kvm-clock", "hyperv_clocksource_tsc_page"):
         raise Refusal(f"{source} is slow to read; dmesg says why the kernel does not use tsc")
     print("The clock is synchronised.")
 
@@ -480,7 +540,6 @@ def is_agreed(options: argparse.Namespace) -> bool:
 
 
 def carry_out(changes: Wanted, record: Record) -> None:
-    record.save()
     for setting, value in changes:
         if setting.is_undone:
             record.before.setdefault(setting.key, setting.get())
@@ -499,8 +558,12 @@ def do_step(host: Host, options: argparse.Namespace) -> None:
         options.what = [pci_address(host, options.what[0])]
     if options.step in DEVICE_STEPS:
         name += "-" + options.what[0]
-        refuse_default_route(host, options.what[0])
     record = Record(host, name)
+    if options.step in DEVICE_STEPS:
+        if options.undo and not is_present(host, options.what[0]):
+            record.before = {}
+        if record.before or not options.undo:  # Only to forget a step touches nothing.
+            refuse_default_route(host, options.what[0])
     wanted = [] if options.undo else STEPS[options.step](host, options, record)
     keys = {setting.key for setting, _ in wanted}
     dropped = [(record.setting(key), old) for key, old in reversed(record.before.items()) if key not in keys]
@@ -510,6 +573,8 @@ def do_step(host: Host, options: argparse.Namespace) -> None:
     if not changes and arguments == record.arguments:
         print("Nothing to do.")
         return
+    for setting, value in changes:
+        setting.check(value)
 
     print("Plan:")
     for setting, value in changes:
@@ -520,8 +585,13 @@ def do_step(host: Host, options: argparse.Namespace) -> None:
     record.path.parent.mkdir(parents=True, exist_ok=True)
     with (record.path.parent / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        record.arguments = arguments or record.arguments
-        carry_out(changes, record)
+        try:
+            carry_out(changes, record)
+        except LeftForBoot:
+            record.arguments = arguments
+            record.save()
+            raise
+        record.arguments = arguments
         record.before = {key: old for key, old in record.before.items() if key in keys}
         if options.undo:
             record.path.unlink()
@@ -530,10 +600,20 @@ def do_step(host: Host, options: argparse.Namespace) -> None:
     print("Done.")
 
 
-def steps_in_force(host: Host) -> Iterable[list[str]]:
+def recorded_steps(host: Host) -> list[str]:
     # Hugepages first, while memory is in one piece.
     names = sorted(path.stem for path in host.root.glob("var/lib/tickd-host/*.json"))
-    return (Record(host, name).arguments for name in sorted(names, key=lambda name: name != "hugepages"))
+    return sorted(names, key=lambda name: name != "hugepages")
+
+
+def show_status(host: Host) -> None:
+    steps = filter(None, (Record(host, name).arguments for name in recorded_steps(host)))
+    print("\n".join(map(shlex.join, steps)) or "No step is in force.")
+
+
+def repeat_step(host: Host, name: str, yes: bool) -> None:
+    if arguments := Record(host, name).arguments:
+        do_step(host, parse(arguments + ["--yes"] * yes))
 
 
 class HelpFormat(argparse.RawDescriptionHelpFormatter):
@@ -569,21 +649,14 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     return options
 
 
-def main(arguments: list[str]) -> int:
-    options = parse(arguments)
-    host = Host(options.root.resolve())
+def attempt(work: Callable[..., None], *arguments: Any) -> int:
+    """Gives the exit status."""
     try:
-        if options.step == "clock":
-            check_clock(host)
-        elif options.step == "status":
-            print("\n".join(map(shlex.join, steps_in_force(host))) or "No step is in force.")
-        elif options.step == "boot":
-            common = ["--root", str(host.root), *["--yes"] * options.yes]
-            return max([main(step + common) for step in steps_in_force(host)], default=0)
-        else:
-            do_step(host, options)
+        work(*arguments)
     except Refusal as refusal:
         print(f"tickd-host: {refusal}", file=sys.stderr)
+    except (EOFError, KeyboardInterrupt):
+        sys.exit("\ntickd-host: interrupted")
     except BlockingIOError:
         print("tickd-host: another step is under way; wait for it", file=sys.stderr)
     except OSError as fault:
@@ -592,6 +665,18 @@ def main(arguments: list[str]) -> int:
     else:
         return 0
     return 1
+
+
+def main(arguments: list[str]) -> int:
+    options = parse(arguments)
+    host = Host(options.root.resolve())
+    if options.step == "clock":
+        return attempt(check_clock, host)
+    if options.step == "status":
+        return attempt(show_status, host)
+    if options.step == "boot":  # One step that fails does not stop the rest.
+        return max([attempt(repeat_step, host, name, options.yes) for name in recorded_steps(host)], default=0)
+    return attempt(do_step, host, options)
 
 
 if __name__ == "__main__":

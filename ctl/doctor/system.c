@@ -19,7 +19,8 @@ void examine_clock(struct examination *exam)
 {
     const char *source =
         host_text(exam, "/sys/devices/system/clocksource/clocksource0/current_clocksource");
-    if (*source && strcmp(source, "tsc") != 0 && strcmp(source, "kvm-clock") != 0)
+    if (*source && strcmp(source, "tsc") != 0 && strcmp(source, "kvm-clock") != 0 &&
+        strcmp(source, "hyperv_clocksource_tsc_page") != 0)
         judge(exam, "clock", VERDICT_WARN, "dmesg says why the kernel does not use tsc",
               "the clock source %s is slow to read", source);
     const struct timex *clock = exam->clock;

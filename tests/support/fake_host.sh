@@ -82,6 +82,7 @@ make_tree() {
     put proc/self/limits 'Max open files            1024  524288  files\nMax locked memory  8388608  8388608  bytes'
     put proc/sys/kernel/random/boot_id first
     put ./synchronised yes
+    put ./routes '{"dst":"fe80::/64","dev":"eth1"},{"type":"multicast","dst":"ff00::/8","dev":"eth1"}'
     for tool in dpdk-devbind.py dpdk-hugepages.py ethtool ip modprobe timedatectl update-grub; do
         ln -s "$script" "usr/bin/$tool"
     done
@@ -90,10 +91,14 @@ make_tree() {
 act_as_tool() {
     local folder
     case "$1 ${*:2}" in
-    "ip -j -4 "*) echo '[{"dst":"default","dev":"bond0.7"},{"dst":"192.0.2.0/24","dev":"eth1"}]' && return ;;
-    "ip -j -6 "*) echo '[{"dst":"default","table":"7","nexthops":[{"dev":"eth3"}]}]' && return ;;
+    "ip -j -4 "*) echo '[{"dst":"default","dev":"bond0.7"}]' && return ;;
+    "ip -j -6 "*) echo '[{"dst":"default","table":"7","nexthops":[{"dev":"eth3"}]},'"$(<routes)]" && return ;;
     "timedatectl "*) cat synchronised && return ;;
     "ethtool -l "*)
+        [[ ! -e nic/$3/rx ]] || {
+            printf 'Pre-set maximums:\nRX:\t\t16\nCombined:\tn/a\nCurrent hardware settings:\nRX:\t\t%s\n' \
+                "$(<"nic/$3/rx")" && return
+        }
         printf 'Pre-set maximums:\nRX:\t\tn/a\nCombined:\t64\nCurrent hardware settings:\nRX:\t\tn/a\nCombined:\t%s\n' \
             "$(<"nic/$3/combined")" && return
         ;;
@@ -106,12 +111,13 @@ act_as_tool() {
     echo "$*" >>../tools.log
     [[ ! -e ../broken ]] || exit "$(<../broken)"
     case "$1 ${*:2}" in
-    "ethtool -L "*) put "nic/$3/combined" "$5" ;;
+    "ethtool -L "*) put "nic/$3/$4" "$5" ;;
     "ethtool "*) put "nic/$3/$2$4" "$5" ;;
     "ip link set dev "*" up") put "sys/class/net/$5/flags" 0x1003 ;;
     "ip link set dev "*" down") put "sys/class/net/$5/flags" 0x1002 ;;
     "modprobe mlx5_ib") mkdir -p sys/module/mlx5_ib sys/bus/pci/devices/0000:af:00.0/infiniband_verbs/uverbs0 ;;
     "modprobe "*) mkdir -p "sys/module/${2//-/_}" ;;
+    "dpdk-hugepages.py --node 1 "*" 20000M") echo "Unable to set pages (0 instead of 10000)." >&2 && exit 1 ;;
     "dpdk-hugepages.py --node "*) set_pages "$3" $((${7%M} / 2)) ;;
     "dpdk-devbind.py --bind="*)
         folder=sys/bus/pci/devices/$3
