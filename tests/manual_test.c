@@ -64,6 +64,14 @@ static void every_command_and_flag_in_the_manual_exists(void **state)
             fail_msg("the manual does not mention tickctl %s", (char *)names->pdata[n]);
 }
 
+static void a_newcomers_habits_work_or_are_answered(void **state)
+{
+    assert_string_equal(run_ok("tickctl help load"), run_ok("tickctl load --help"));
+    assert_contains(run_ok("tickd --help"), "-p, --port=N");
+    write_file("roll.q", ".u.endofday[]\n");
+    assert_contains(run("tickctl query --check roll.q 2>&1").out, "tickctl eod");
+}
+
 static bool has_heading(const char *path, const char *anchor)
 {
     g_autoptr(GPtrArray) headings = find_all("^#+ (.*)", read_file(path));
@@ -180,6 +188,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(every_command_and_flag_in_the_manual_exists),
+        scratch_test(a_newcomers_habits_work_or_are_answered),
         scratch_test(every_link_leads_somewhere),
         scratch_test(every_task_of_the_operators_day_can_report_as_json),
         scratch_test(the_operators_day_can_be_done_from_the_manual),

@@ -12,12 +12,12 @@
     X(demo, "Run a plant on a made-up feed") \
     X(load, "Load captures, tickerplant logs, Daily TAQ or CSV files") \
     X(gen, "Send a made-up market") \
-    X(replay, "Send captured packets again") \
+    X(replay, "Send captures or stored rows again") \
     X(doctor, "Check a config against the host") \
     X(status, "Show the plant's health and counts") \
     X(top, "Watch the plant's rates, lag and counters") \
     X(gaps, "List the messages that are missing") \
-    X(journal, "List, dump or check the journal") \
+    X(journal, "Inspect the journal, or find the packet behind a row") \
     X(query, "Run qSQL on a directory or a port") \
     X(sub, "Print a table's rows as they come") \
     X(clients, "List the connected clients and their queries") \

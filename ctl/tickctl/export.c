@@ -349,8 +349,8 @@ int command_export(int argc, char **argv)
         .options = options,
         .parser = parse_option,
         .doc = "Writes a file for each table and date, replacing those of an earlier export.\v"
-               "Example: tickctl export --db db --format parquet --out lake --date "
-               "2026-07-01..2026-07-31",
+               "Example:\n"
+               "  tickctl export --db db --format parquet --out lake --date 2026-07-13",
     };
     struct job x = {0};
     argp_parse(&argp, argc, argv, 0, NULL, &x);

@@ -22,6 +22,10 @@ static void print_usage(FILE *out)
 
 static int run(int argc, char **argv)
 {
+    if (argc == 3 && strcmp(argv[1], "help") == 0) {
+        argv[1] = argv[2];
+        argv[2] = "--help";
+    }
     const char *word = argc > 1 ? argv[1] : "";
     for (const struct command *command = commands; command->name; command++) {
         if (strcmp(word, command->name) != 0)

@@ -12,11 +12,11 @@
 const char *argp_program_version = "tickd " TICKD_VERSION;
 
 enum {
+    KEY_PORT = 'p', /* As in q. */
     KEY_DB = 0x100,
     KEY_SCHEMA,
     KEY_TABLES,
     KEY_DERIVE,
-    KEY_PORT,
     KEY_HTTP_PORT,
     KEY_SHARDS,
     KEY_MODE,

@@ -161,6 +161,7 @@ const char *unsupported_reason(const char *name)
         {"hopen hclose .Q.hg .Q.hp .Q.host .Q.addr", "queries cannot reach the network"},
         {"2:", "queries cannot load foreign code"},
         {"show", "a query has no console; return the value instead"},
+        {".u.endofday", "end the day with 'tickctl eod'"},
         {"view", "there are no views; use a function"},
         {".z.ts .z.pg .z.ps .z.po .z.pc .z.ph .z.pp .z.pw .z.ws .z.wo .z.wc .z.pi .z.vs .z.exit",
          "there are no timers or event handlers"},
