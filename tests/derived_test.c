@@ -112,7 +112,7 @@ static void open_bars_reach_a_plain_subscriber_before_the_end_of_their_date(void
     assert_string_equal(next_message(bars), "(`.u.end;2026.07.13)");
 
     pid_t engine = status_number("processes.engine.pid");
-    kill(engine, SIGSTOP);
+    process_freeze(engine);
     publish_on(feed, "2026.07.15", "trade", "time:1#0D00:00:00.1; sym:`A; size:8");
     publish_on(feed, "2026.07.16", "trade", "time:1#0D00:00:00.1; sym:`A; size:16");
     kill(engine, SIGKILL);

@@ -279,7 +279,7 @@ silence_is_a_warning_on_a_line_and_a_problem_on_all_and_a_stop_loses_nothing(voi
     wait_until(strstr(run("tickctl status --db db").out,
                       "warnings  line B of the feed f has been silent since"));
     assert_contains(run_ok("tickctl gaps --db db --lines --json"), "\"fromSeq\": 2, \"toSeq\": 4");
-    kill(sender, SIGSTOP);
+    process_freeze(sender);
     wait_until(status_number("healthy") == 0);
     assert_contains(status_string("problems.0"), "the feed f has been silent since");
     kill(sender, SIGCONT);

@@ -215,7 +215,7 @@ static void a_stuck_poller_is_a_problem_and_the_trends_outlast_restarts(void **s
 {
     struct test_plant plant = start_with_rows();
     pid_t capture = status_number("processes.capture.pid");
-    kill(capture, SIGSTOP);
+    process_freeze(capture);
     wait_until(strstr(fetch("", "/healthz"), "core 'shared' has been stuck"));
     json_auto_t *before = moments_after(0);
     kill(status_number("processes.gateway.pid"), SIGKILL);
@@ -267,7 +267,7 @@ static void each_role_sees_only_its_share(void **state)
                                 cases[c].statuses[l]);
     /* Any one copy would do, and the writer would mend them all. */
     int writer = status_number("processes.writer.pid");
-    assert_true(writer > 0 && kill(writer, SIGSTOP) == 0);
+    process_freeze(writer);
     wait_until(!*run("grep -L 'State:.T' /proc/%d/task/*/status", writer).out);
     run_ok("echo damaged | tee db/manifest db/.stored db/parts/catalog");
     assert_string_equal(fetch("-u all:secret", "/healthz"), "unhealthy\n503");

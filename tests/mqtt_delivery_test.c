@@ -52,7 +52,7 @@ static int count_heard(const char *filter)
 
 static void freeze(int64_t pid)
 {
-    kill(pid, SIGSTOP);
+    process_freeze(pid);
     wait_until(run("grep -qv ') T ' /proc/%d/task/*/stat", (int)pid).status == 1);
 }
 

@@ -49,7 +49,7 @@ static void a_stalled_core_is_found_to_drop_at_the_port(void **state)
     GPid ramp = process_start("ramp.log", "tickctl replay short --memif feed.sock --db db --ramp "
                                           "--rate 4000 --up-to 256000 --seconds 0.4");
     wait_until(strchr(read_file("ramp.log"), ',')); /* The first step's rate. */
-    kill(capture, SIGSTOP);
+    process_freeze(capture);
     wait_until(strstr(read_file("ramp.log"), "port dropped"));
     kill(capture, SIGCONT);
     assert_int_equal(process_stop(ramp, 0), 0);

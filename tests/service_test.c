@@ -42,7 +42,7 @@ static void the_watchdog_goes_hungry_while_a_poll_core_is_stuck(void **state)
     await_notice(listener, "WATCHDOG=1");
 
     pid_t capture = status_number("processes.capture.pid");
-    kill(capture, SIGSTOP);
+    process_freeze(capture);
     wait_until(!*next_notice(listener, 500));
     wait_until(strstr(read_file("log"), "poll thread is stuck"));
     kill(capture, SIGCONT);

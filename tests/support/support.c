@@ -151,6 +151,12 @@ int process_stop(GPid pid, int signal)
     return exit_status(status, read_file(log));
 }
 
+void process_freeze(pid_t pid)
+{
+    assert_true(pid > 1 && kill(pid, SIGSTOP) == 0);
+    wait_until(!*run("grep -L '^State:.[TZ]' /proc/%d/task/*/status", pid).out);
+}
+
 void assert_contains_at(const char *text, const char *part, const char *file, int line)
 {
     if (strstr(text, part))

@@ -42,6 +42,9 @@ GPid process_start(const char *log, const char *format, ...) PRINTF(2, 3);
 /* Sends the signal, unless it is 0, and gives the exit status. */
 int process_stop(GPid pid, int signal);
 
+/* SIGSTOP, which returns only once every thread has stopped. SIGCONT undoes it. */
+void process_freeze(pid_t pid);
+
 /* Polls until the condition holds; fails after a minute. */
 #define wait_until(condition)                                                               \
     for (gint64 deadline_ = g_get_monotonic_time() + 60 * G_TIME_SPAN_SECOND; !(condition); \
