@@ -94,7 +94,7 @@ static void a_feed_that_hangs_up_while_it_is_kept_waiting_loses_nothing(void **s
     peer_call(witness, "(`upd;`note;([]sym:1#`A))");
     peer_hear(feed, "x");
     pid_t capture = status_number("processes.capture.pid");
-    kill(capture, SIGSTOP);
+    process_freeze(capture);
     peer_post(feed, "\"upd[`trade;(`A;1f;1)]\"");
     post_bytes(feed, true, BIG_ENDIAN_ROW);
     peer_post(feed, "\"upd[`trade;(`A;1f;2)]\"");
@@ -544,6 +544,29 @@ static void r_q_gets_each_row_once_from_the_log_and_then_live(void **state)
     plant_stop(plant);
 }
 
+/* The note numbered 1 is in the log and 2 is not, whichever of the two is asked for first. */
+static void a_table_added_later_also_begins_where_the_log_ends(void **state)
+{
+#define NOTE(number) ".u.upd[`note;(`A;\"a\";1#0.5;" number "i)];"
+#define PAUSE "do[20;.u.upd[`trade;(`B;1f;0)]];"
+    static const char *const calls[] = {
+        ".u.sub[`note;`];" NOTE("1") ".u.i;" NOTE("2"),
+        NOTE("1") ".u.i;" NOTE("2") PAUSE ".u.sub[`note;`];",
+    };
+    struct test_plant plant = start("");
+    for (size_t c = 0; c < COUNT_OF(calls); c++) {
+        struct kdb_client *rdb = peer_connect(plant.port);
+        peer_ask(rdb, ".u.sub[`trade;`A]");
+        peer_post(rdb, "(`upd;`trade;(`A;1f;1))");
+        assert_string_equal(peer_hear(rdb, "x 1"), "`trade");
+        assert_string_equal(peer_ask(rdb, "%s", calls[c]), "::");
+        peer_post(rdb, "(`upd;`note;(`A;\"a\";1#0.5;3i))");
+        assert_string_equal(peer_hear(rdb, "first last flip x 2"), "2i");
+        kdb_close(rdb);
+    }
+    plant_stop(plant);
+}
+
 /* Gives the first message that is neither rows nor a position, or NULL at `end`. */
 static struct value *read_rows(struct kdb_client *peer, int64_t *next, int64_t end)
 {
@@ -627,7 +650,7 @@ static void an_edge_that_is_lapped_reads_on_from_the_files(void **state)
     pid_t its_gateway =
         status_number(is_first ? "processes.gateway.pid" : "processes.gateway2.pid");
     assert_true(its_gateway > 0);
-    kill(its_gateway, SIGSTOP);
+    process_freeze(its_gateway);
     feed = peer_connect(plant.port);
     for (int64_t first = 1; first < LAPPING_ROWS / 2; first += 50000)
         assert_true(peer_publish(feed, IPC_SYNC, first, 50000));
@@ -676,6 +699,7 @@ int main(int argc, char **argv)
         scratch_test(history_runs_into_live_rows_and_can_be_resumed),
         scratch_test(a_subscriber_from_a_time_hears_nothing_of_earlier_dates),
         scratch_test(r_q_gets_each_row_once_from_the_log_and_then_live),
+        scratch_test(a_table_added_later_also_begins_where_the_log_ends),
         scratch_test(a_stalled_subscriber_holds_nobody_back_and_loses_nothing),
         scratch_test(one_that_is_cut_off_is_told_why_and_where_to_resume),
         scratch_test(an_edge_that_is_lapped_reads_on_from_the_files),

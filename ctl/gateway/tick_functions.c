@@ -28,8 +28,12 @@ void tick_begin_request(struct client *client)
 void tick_end_request(struct client *client)
 {
     const struct tick_client *tick = &client->tick;
-    if (tick->has_subscribed && tick->has_log && tick->kind == STREAM_PLAIN)
+    if (!tick->subscription)
+        return;
+    bool follows_log = tick->has_log && tick->kind == STREAM_PLAIN;
+    if (follows_log && tick->has_subscribed)
         subscription_move(tick->subscription, tick->log.position, tick->log.date);
+    subscription_start_new_tables(tick->subscription, follows_log ? tick->log.position : 0);
 }
 
 GBytes *tick_pause(struct client *client)
@@ -261,6 +265,8 @@ static const struct day_log *log_of(struct client *client)
     if ((size_t)readable_tables(client)->count < link_plant(link_of(client))->schema->table_count)
         raise_error("access", "the log has every table, and this user may not read them all; "
                               ".u.subFrom gives the history of some");
+    if (tick->subscription) /* It must not pass the log's end before a table is added. */
+        subscription_stand_still(tick->subscription);
     struct error err;
     if (!tick->has_log &&
         !(tick->has_log = day_log_extend(link_of(client), client->shard, &tick->log, &err)))

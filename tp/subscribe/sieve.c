@@ -26,8 +26,9 @@ struct sieve {
     const struct plant *plant;
     bool by_table;
     GPtrArray *taps;
-    uint64_t from, to;
-    int32_t current; /* Looked up at most once in a run; null until then. */
+    uint64_t from, to, frame;
+    uint64_t last_start; /* The furthest `from` of any table that a tap has wanted. */
+    int32_t current;     /* Looked up at most once in a run; null until then. */
     struct trading_day settled_day;
     struct table_interests tables[SCHEMA_TABLES_MAX];
 };
@@ -62,7 +63,7 @@ bool tap_equals(const struct tap *a, const struct tap *b)
         return false;
     for (size_t t = 0; t < SCHEMA_TABLES_MAX; t++) {
         const struct wanted *x = &a->selection.tables[t], *y = &b->selection.tables[t];
-        if (x->column_count != y->column_count ||
+        if (x->column_count != y->column_count || x->from != y->from ||
             (x->symbols && y->symbols ? !g_bytes_equal(x->symbols, y->symbols)
                                       : x->symbols != y->symbols))
             return false;
@@ -140,7 +141,8 @@ static bool are_alike(const struct row_block *a, const struct row_block *b)
 static struct stage *stage_for(const struct sieve *sieve, struct tap *tap,
                                const struct row_block *block)
 {
-    if (!is_by_position(tap) && block->date != tap->date)
+    if ((!is_by_position(tap) && block->date != tap->date) ||
+        sieve->frame < tap->selection.tables[block->table].from)
         return NULL;
     struct stage **end = &tap->open;
     while (*end && (*end)->block.table != block->table)
@@ -194,6 +196,7 @@ void sieve_add(struct sieve *sieve, struct tap *tap)
     for (size_t t = 0; t < SCHEMA_TABLES_MAX; t++) {
         const struct wanted *wanted = &tap->selection.tables[t];
         struct table_interests *interests = &sieve->tables[t];
+        sieve->last_start = MAX(sieve->last_start, wanted->from);
         if (wanted->symbols)
             interests_add(&interests->some, wanted->symbols, tap);
         else if (wanted->column_count)
@@ -382,6 +385,8 @@ void sieve_run(struct sieve *sieve, const uint8_t *frames, size_t size, uint64_t
     uint64_t serial = 0; /* Blocks share one while each tap would put them in the same place. */
     struct row_block last = {0};
     for (size_t at = 0; at < size; at += ((const struct frame *)(frames + at))->size) {
+        serial += sieve->frame < sieve->last_start; /* A table may be wanted from this frame on. */
+        sieve->frame = to - size + at;
         FOR_EACH_RECORD (record, (const struct frame *)(frames + at)) {
             if (record->kind == RECORD_NOTICE) {
                 take_notice(sieve, (const struct notice_record *)record);

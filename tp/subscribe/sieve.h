@@ -22,6 +22,7 @@ struct selection {
     struct wanted {
         uint32_t column_count; /* As when it was asked for; 0 if the table is not wanted. */
         GBytes *symbols;       /* A sorted set, as in interests.h. NULL for all. */
+        uint64_t from;         /* Its rows before this position are left out. */
     } tables[SCHEMA_TABLES_MAX];
     struct shard_choice shard;
 };

@@ -99,6 +99,8 @@ static void set_wanted(struct subscription *subscription, size_t table, struct w
     take_aside(subscription);
     struct wanted *old = &subscription->tap.selection.tables[table];
     g_clear_pointer(&old->symbols, g_bytes_unref);
+    subscription->is_new_table[table] |= !old->column_count;
+    wanted.from = old->from;
     *old = wanted;
     fair_unlock(&subscription->hub->roster_lock);
 }
@@ -127,7 +129,8 @@ struct value *subscription_add(struct subscription *subscription, const char *ta
     const struct table_def *def = &schema->tables[number];
     struct value *empty = empty_table(def, subscription->tap.selection.kind != STREAM_PLAIN);
     set_wanted(subscription, number,
-               (struct wanted){def->column_count, means_all(symbols) ? NULL : symbol_set(symbols)});
+               (struct wanted){def->column_count,
+                               .symbols = means_all(symbols) ? NULL : symbol_set(symbols)});
     return empty;
 }
 
@@ -204,8 +207,25 @@ void subscription_move(struct subscription *subscription, uint64_t position, int
     take_aside(subscription);
     subscription->position = position;
     subscription->tap.date = date;
-    subscription->tap.lingering.from = 0; /* To go back there would repeat rows. */
     fair_unlock(&subscription->hub->roster_lock);
+}
+
+void subscription_stand_still(struct subscription *subscription)
+{
+    take_aside(subscription);
+    fair_unlock(&subscription->hub->roster_lock);
+}
+
+void subscription_start_new_tables(struct subscription *subscription, uint64_t position)
+{
+    if (position) {
+        take_aside(subscription);
+        for (size_t t = 0; t < SCHEMA_TABLES_MAX; t++)
+            if (subscription->is_new_table[t])
+                subscription->tap.selection.tables[t].from = position;
+        fair_unlock(&subscription->hub->roster_lock);
+    }
+    memset(subscription->is_new_table, 0, sizeof subscription->is_new_table);
 }
 
 static void start_at_position(struct subscription *subscription, int64_t wanted)

@@ -71,6 +71,10 @@ void subscription_remove(struct subscription *subscription, const char *table);
 void subscription_start(struct subscription *subscription, struct value *from);
 /* Likewise, to a position that is known to be good, at which `date` is current. */
 void subscription_move(struct subscription *subscription, uint64_t position, int32_t date);
+/* Keeps one that is paused at its position until it is resumed. */
+void subscription_stand_still(struct subscription *subscription);
+/* The tables that were added since the last call begin at `position`, if that is further on. */
+void subscription_start_new_tables(struct subscription *subscription, uint64_t position);
 
 /* Stops the hub from sending, so that the owner can. What is unsent must go first, so it is handed
  * over; end it with g_bytes_unref(). NULL if there is none. */

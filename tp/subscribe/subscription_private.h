@@ -46,7 +46,8 @@ struct subscription {
     struct subscriptions *hub;
     struct sink sink;
     uint32_t schema_version;
-    GHashTable *side_symbols; /* By table, under the roster's lock. */
+    GHashTable *side_symbols;             /* By table, under the roster's lock. */
+    bool is_new_table[SCHEMA_TABLES_MAX]; /* The owner's. */
 
     struct audience *_Atomic audience; /* NULL while it is behind. Under the edge's lock. */
     _Atomic uint64_t position;         /* This and the rest of the group hold while it is. */

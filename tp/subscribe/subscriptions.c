@@ -70,6 +70,11 @@ void subscription_leave_edge(struct subscription *subscription)
 static void join_edge(struct subscription *subscription)
 {
     struct subscriptions *hub = subscription->hub;
+    for (size_t t = 0; t < SCHEMA_TABLES_MAX; t++) { /* Or it would be alone in its audience. */
+        struct wanted *wanted = &subscription->tap.selection.tables[t];
+        if (wanted->from <= (subscription->tap.lingering.from ?: subscription->position))
+            wanted->from = 0;
+    }
     struct audience *audience = NULL;
     for (guint i = 0; !audience && i < hub->audiences->len; i++)
         if (tap_equals(hub->audiences->pdata[i], &subscription->tap))
