@@ -188,6 +188,30 @@ static void gaps_show_what_is_missing_until_it_is_loaded(void **state)
                         "1 2 3 4 5 6 8 9 10 11 12");
 }
 
+static void loss_that_only_a_heartbeat_shows_is_listed_in_any_order(void **state)
+{
+    const int64_t restart = TEN_O_CLOCK + 600 * INT64_C(1000000000);
+    struct pcap_writer pcap = begin("later");
+    pcap_add(&pcap, numbered_quotes(1, 11, 10, restart));
+    pcap_end(&pcap);
+    pcap = begin("first");
+    pcap_add(&pcap, numbered_quotes(1, 1, 10, TEN_O_CLOCK));
+    pcap_add(&pcap, numbered_quotes(1, 16, 0, TEN_O_CLOCK));
+    pcap_end(&pcap);
+    pcap = begin("restart");
+    pcap_add(&pcap, numbered_quotes(1, 1, 10, restart));
+    pcap_end(&pcap);
+    run_ok("tickctl load --db db later && tickctl load --db db first && "
+           "tickctl load --db db restart");
+    assert_string_equal(query_rows("select fromSeq, toSeq, reason from gaps"), "11,15,lost");
+
+    pcap = begin("repair");
+    pcap_add(&pcap, numbered_quotes(1, 9, 7, TEN_O_CLOCK));
+    pcap_end(&pcap);
+    assert_contains(run_ok("tickctl load --db db repair"), ": 11 to 15");
+    assert_string_equal(query_rows("(count bbo;count gaps)"), "35\n0");
+}
+
 static void a_sender_that_restarts_under_one_session_loses_nothing(void **state)
 {
     struct pcap_writer pcap = begin("restarts");
@@ -368,6 +392,7 @@ int main(void)
         scratch_test(a_file_with_nothing_to_decode_says_what_it_has),
         scratch_test(bad_packets_are_counted_kept_and_make_no_row),
         scratch_test(gaps_show_what_is_missing_until_it_is_loaded),
+        scratch_test(loss_that_only_a_heartbeat_shows_is_listed_in_any_order),
         scratch_test(a_sender_that_restarts_under_one_session_loses_nothing),
         scratch_test(one_wild_time_does_not_make_the_next_run_look_like_copies),
         scratch_test(a_backfill_doubles_nothing_after_a_restart_that_went_unseen),

@@ -9,6 +9,7 @@
 #define LENGTH_MAX 80
 #define PACKETS_MAX (RUNS_MAX * LENGTH_MAX * 4)
 #define PIECES_MAX 12
+#define FAILURES_SHOWN 10
 
 struct sent {
     int run, first, count; /* A heartbeat has a count of 0. */
@@ -39,7 +40,9 @@ static struct {
 struct style {
     int64_t least_pause; /* At a restart. */
     int lost_percent, stale_percent;
-    bool has_own_clock; /* The capture's times have nothing to do with the messages'. */
+    bool loses_ends;     /* Only heartbeats show a run's last messages. */
+    bool has_own_clock;  /* The capture's times have nothing to do with the messages'. */
+    long hard_seeds[12]; /* Rare cases that are always tried. */
 };
 
 static int between(GRand *random, int least, int most)
@@ -74,15 +77,20 @@ static void make_capture(GRand *random, const struct style *style)
     uint32_t session = 1;
     for (int run = 0, runs = between(random, 2, RUNS_MAX); run < runs; run++) {
         int length = between(random, 1, g_rand_boolean(random) ? 8 : LENGTH_MAX);
+        int lost_from = style->loses_ends ? length - between(random, 0, 9) : INT_MAX;
         for (int beats = between(random, -2, 2); beats > 0; beats--)
             add_packet(random, style, session, (struct sent){run, 1, 0, .time = time += step});
         for (int seq = 1, count; seq <= length; seq += count) {
             count = between(random, 1, MIN(3, length + 1 - seq));
             time += step * between(random, 1, 3);
             /* With no start or end, not even the whole capture would show each run. */
-            if (seq == 1 || seq + count > length || between(random, 1, 100) > style->lost_percent)
+            bool is_lost =
+                seq > 1 && (seq >= lost_from || (seq + count <= length &&
+                                                 between(random, 1, 100) <= style->lost_percent));
+            if (!is_lost)
                 add_packet(random, style, session, (struct sent){run, seq, count, .time = time});
-            for (int beats = seq + count > length ? between(random, -1, 3) : between(random, -9, 1);
+            for (int beats = seq + count > length ? between(random, style->loses_ends ? 1 : -1, 3)
+                                                  : between(random, -9, 1);
                  beats > 0; beats--)
                 add_packet(random, style, session,
                            (struct sent){run, seq + count, 0, .time = time += step});
@@ -167,8 +175,9 @@ static const char *compare(const char *missing)
     for (int run = 0; run < RUNS_MAX; run++)
         for (int seq = 1; seq <= LENGTH_MAX; seq++)
             if (capture.copies[run][seq])
-                return text_of("%c%d is %s", 'a' + run, seq,
-                               capture.copies[run][seq] > 0 ? "lost" : "doubled");
+                return text_of("%c%d is %s, with %lu rejected", 'a' + run, seq,
+                               capture.copies[run][seq] > 0 ? "lost" : "doubled",
+                               tally_of(&rig.report, FATE_REJECTED));
     size_t count;
     g_autofree struct gap *gaps = NULL;
     assert_ok(gaps = gaps_list(rig.plant, rig.ledger.base, &count, err));
@@ -182,28 +191,38 @@ static const char *compare(const char *missing)
                                         : "recovery gets another ledger";
 }
 
+/* Gives whether all was well, and tells the story if not. */
+static bool try_seed(const struct style *style, long seed)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+    g_autoptr(GString) missing = g_string_new(NULL);
+    g_autoptr(GString) story = rig.story = g_string_new(NULL);
+    memset(rig.ledger.base, 0, offsetof(struct ledger, feeds[0].runs));
+    memset(rig.replayed.base, 0, offsetof(struct ledger, feeds[0].runs));
+    rig.report = (struct tally){0};
+    make_capture(random, style);
+    write_missing(missing);
+    /* Restarts that are quicker than times may be out of order can overstate gaps. */
+    const char *wanted = style->least_pause > DISORDER_NS ? missing->str : NULL;
+    load_in_pieces(random);
+    const char *fault = compare(wanted);
+    if (!fault) {
+        load(random, 0, capture.count);
+        fault = compare(wanted);
+    }
+    if (fault)
+        fprintf(stderr, "seed %ld: %s, after\n%s", seed, fault, story->str);
+    return !fault;
+}
+
 static void try_seeds(struct style style)
 {
     int failures = 0;
-    for (long seed = 1, seeds = strtol(getenv("SEEDS") ?: "300", NULL, 10); seed <= seeds; seed++) {
-        g_autoptr(GRand) random = g_rand_new_with_seed(seed);
-        g_autoptr(GString) missing = g_string_new(NULL);
-        g_autoptr(GString) story = rig.story = g_string_new(NULL);
-        memset(rig.ledger.base, 0, offsetof(struct ledger, feeds[0].runs));
-        memset(rig.replayed.base, 0, offsetof(struct ledger, feeds[0].runs));
-        make_capture(random, &style);
-        write_missing(missing);
-        /* Restarts that are quicker than times may be out of order can overstate gaps. */
-        const char *wanted = style.least_pause > DISORDER_NS ? missing->str : NULL;
-        load_in_pieces(random);
-        const char *fault = compare(wanted);
-        if (!fault) {
-            load(random, 0, capture.count);
-            fault = compare(wanted);
-        }
-        if (fault && !failures++)
-            fprintf(stderr, "seed %ld: %s, after\n%s", seed, fault, story->str);
-    }
+    long seeds = strtol(getenv("SEEDS") ?: "300", NULL, 10);
+    for (long seed = 1; seed <= seeds && failures < FAILURES_SHOWN; seed++)
+        failures += !try_seed(&style, seed);
+    for (const long *seed = style.hard_seeds; *seed; seed++)
+        failures += !try_seed(&style, *seed);
     assert_int_equal(failures, 0);
 }
 
@@ -219,7 +238,8 @@ static void with_restarts_that_take_two_seconds(void **state)
 
 static void with_restarts_that_take_no_time(void **state)
 {
-    try_seeds((struct style){.least_pause = 5 * NS_PER_MS});
+    try_seeds((struct style){5 * NS_PER_MS, .hard_seeds = {8806, 9957, 15427, 18396, 21327, 28500,
+                                                           30307, 30878, 32524, 54134, 67304}});
 }
 
 static void with_lost_packets(void **state)
@@ -227,9 +247,15 @@ static void with_lost_packets(void **state)
     try_seeds((struct style){60 * NS_PER_SECOND, .lost_percent = 15});
 }
 
+static void with_loss_that_only_last_heartbeats_show(void **state)
+{
+    try_seeds((struct style){60 * NS_PER_SECOND, .loses_ends = true});
+    try_seeds((struct style){60 * NS_PER_SECOND, .lost_percent = 15, .loses_ends = true});
+}
+
 static void with_times_out_of_order(void **state)
 {
-    try_seeds((struct style){60 * NS_PER_SECOND, .stale_percent = 20});
+    try_seeds((struct style){60 * NS_PER_SECOND, .stale_percent = 20, .hard_seeds = {1868}});
 }
 
 static void with_capture_times_of_another_clock(void **state)
@@ -282,13 +308,16 @@ static int close_rig(void **state)
 
 #define rig_test(test) cmocka_unit_test_setup_teardown(test, open_rig, close_rig)
 
-int main(void)
+/* An argument picks tests by name. */
+int main(int argc, char **argv)
 {
+    cmocka_set_test_filter(argv[1]);
     const struct CMUnitTest tests[] = {
         rig_test(with_restarts_a_minute_apart),
         rig_test(with_restarts_that_take_two_seconds),
         rig_test(with_restarts_that_take_no_time),
         rig_test(with_lost_packets),
+        rig_test(with_loss_that_only_last_heartbeats_show),
         rig_test(with_times_out_of_order),
         rig_test(with_capture_times_of_another_clock),
         rig_test(a_range_whose_messages_had_no_time_still_holds_their_copies),

@@ -34,6 +34,7 @@ tp_sources = files(
   'journal/seek.c',
   'journal/segment.c',
   'journal/stripe.c',
+  'ledger/claims.c',
   'ledger/completeness.c',
   'ledger/gaps.c',
   'ledger/kept.c',

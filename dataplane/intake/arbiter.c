@@ -76,6 +76,8 @@ struct turn arbiter_offer(struct arbiter *arbiter, struct lane *lane, const stru
             last->doubts += waited(arbiter, last) > disorder_ns(arbiter) ? OVERTAKEN : 1;
         numbering->began = numbering->began == NULL_LONG ? offer->time : numbering->began;
         lane_follow(arbiter, lane, numbering, offer);
+        lane->retraced = offer->end;
+        lane->retraced_to = lane->next;
         if (first_of(offer) <= numbering->next && !numbering->follows) {
             lane_credit(lane, offer, numbering->next, numbering->held.first);
             return numbering_take_turn(numbering, offer);

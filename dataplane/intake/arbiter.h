@@ -29,6 +29,7 @@ struct numbering {
     bool superseded;           /* A later one has the same session. */
     struct numbering *follows; /* It waits for the lines that are still in that one. */
     uint64_t unbroken;         /* Every number from this one to `next` has had its turn. */
+    uint64_t last_heard;       /* The last message before its latest jump, or 0. */
     uint64_t asked;            /* Holes below this have been requested. */
     struct held *asked_at;
 };
@@ -44,6 +45,8 @@ struct lane {
     int64_t probe_time;     /* and when another lane did. */
     uint32_t strays;        /* Packets in a row that were of an older numbering. */
     uint32_t good_checksums;
+    uint64_t retraced;    /* After its last packet, which may be below `next`, */
+    uint64_t retraced_to; /* for as long as `next` is this. */
 };
 
 struct arbiter_setup {

@@ -118,7 +118,7 @@ static void carry_out(struct intake *intake, struct source *source, const struct
         source_keep_raw(intake, source, offer, COUNT_WILD);
     } else if (!envelope->count) {
         if (turn.ruling == RULING_IN_TURN)
-            numbering->run = source_hear_heartbeat(intake, source, offer, numbering->run);
+            source_hear_heartbeat(intake, source, offer, numbering);
     } else if (turn.ruling == RULING_UNNUMBERED) {
         decode_unnumbered(intake, source, offer);
     } else {

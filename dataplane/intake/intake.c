@@ -113,8 +113,7 @@ void source_restart(struct source *source)
 {
     struct arbiter_setup setup = plain_setup(source);
     arbiter_init(&source->arbiter, &setup);
-    source->unnumbered = (struct sequence){0};
-    source->sequence = (struct sequence){.is_load = source->report != NULL};
+    source->sequence = source->unnumbered = (struct sequence){0};
     source->date = source->judged_date = NULL_INT;
     if (source->report && source->decoder.protocol->begin_load)
         source->decoder.protocol->begin_load(&source->decoder);

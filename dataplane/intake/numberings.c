@@ -24,7 +24,10 @@ struct numbering *numbering_of(struct arbiter *arbiter, const struct lane *lane,
             (is_heartbeat(offer) || fits))
             found = each;
     }
-    return found;
+    /* The ledger may have misfiled another run's message under this number. */
+    bool goes_straight_on = first_of(offer) == lane->retraced && lane->next == lane->retraced_to &&
+                            1 < lane->retraced && lane->retraced < lane->next;
+    return found ?: goes_straight_on ? own : NULL;
 }
 
 /* A free one, or else the one that has been idle longest. NULL if all hold packets. */
@@ -128,8 +131,11 @@ struct turn numbering_take_turn(struct numbering *numbering, const struct offer 
 {
     if (offer->end <= numbering->next)
         return (struct turn){RULING_LATE, numbering, offer->end};
-    if (first_of(offer) > numbering->next)
+    if (first_of(offer) > numbering->next) {
+        if (numbering->unbroken < numbering->next)
+            numbering->last_heard = numbering->next - 1;
         numbering->unbroken = numbering->next = first_of(offer);
+    }
     struct turn turn = {RULING_IN_TURN, numbering, numbering->next};
     numbering->next = offer->end;
     return turn;

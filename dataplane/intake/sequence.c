@@ -13,7 +13,7 @@ struct spot {
 struct search {
     const struct feed_ledger *feed;
     const uint8_t *session;
-    uint64_t seq;
+    uint64_t seq, passed; /* Its number, and the last that its source had. */
     int64_t time;
     int64_t since, reach;       /* Its run surely lasts until these: by its number, and at all. */
     struct spot own;            /* In the run that its source is in. */
@@ -127,15 +127,18 @@ static const struct range *after_pause(const struct search *search, const struct
     const int64_t time = search->since;
     if (!spot->run || time > spot->run->time_max + DISORDER_NS)
         return NULL;
+    /* What its source had before it does not follow it, whatever the times say. */
+    const uint64_t passed = spot->run == search->own.run ? search->passed : 0;
     const struct range *later = NULL;
     int64_t ended = NULL_LONG;
     for (const struct range *range = ledger_range(search->feed, spot->run->number, 1); range;
          range = ledger_beside(search->feed, range, +1)) {
         if (range->state != RANGE_HELD || range->time_min == NULL_LONG)
             continue;
-        bool leads_in = range->from > search->seq && range->time_min + DISORDER_NS > time &&
+        bool leads_in = range->from > MAX(search->seq, passed) &&
+                        range->time_min + DISORDER_NS > time &&
                         range->time_min - DISORDER_NS > ended;
-        if (ended == NULL_LONG && range->time_min > time)
+        if (ended == NULL_LONG && range->time_min > time + DISORDER_NS)
             return NULL;
         if (ended != NULL_LONG && (leads_in || range->time_min > MAX(time, ended)))
             later = later ?: range;
@@ -150,20 +153,26 @@ static const struct range *after_pause(const struct search *search, const struct
 
 struct verdict sequence_begin_run(const struct feed_ledger *feed, uint64_t seq)
 {
-    uint32_t last = feed->run_count ? feed->runs[feed->run_count - 1].number : 0;
     /* The numbers after it are judged once the ledger has the run. */
-    return (struct verdict){last + 1, seq, INT64_MIN, INT64_MAX, .jumps = seq > 1, .new_run = true};
+    return (struct verdict){ledger_next_run(feed), seq, INT64_MIN, INT64_MAX, .jumps = seq > 1,
+                            .new_run = true};
 }
 
-/* Ends a verdict where another run of its times has a range begin, which may hold copies. */
+/* Ends a verdict where another run of its times has a range begin, by number or by time, which
+ * may hold copies. */
 static void stop_at_others(const struct search *search, struct verdict *verdict)
 {
     const struct feed_ledger *feed = search->feed;
-    for (const struct run *run = feed->runs; run < feed->runs + feed->run_count; run++)
-        if (run->time_max >= verdict->time_min &&
-            run->time_min <= verdict->time_max + GREAT_DISORDER_NS && search->seq <= run->highest &&
-            run->number != verdict->run && run_is_of(run, search->session))
-            verdict->last = MIN(verdict->last, ledger_range(feed, run->number, search->seq)->to);
+    for (const struct run *run = feed->runs; run < feed->runs + feed->run_count; run++) {
+        if (run->time_max < verdict->time_min ||
+            run->time_min > verdict->time_max + GREAT_DISORDER_NS || search->seq > run->highest ||
+            run->number == verdict->run || !run_is_of(run, search->session))
+            continue;
+        const struct range *range = ledger_range(feed, run->number, search->seq);
+        verdict->last = MIN(verdict->last, range->to);
+        if (range->state == RANGE_HELD && range->time_min > search->time)
+            verdict->time_max = MIN(verdict->time_max, range->time_min - 1);
+    }
 }
 
 static struct verdict in_run(const struct search *search, const struct spot *spot)
@@ -220,7 +229,7 @@ static struct verdict find_run(const struct search *search, const struct sequenc
         return in_run(search, &next);
     if (has_place(search, &previous))
         return in_run(search, &previous);
-    const struct range *later = after_pause(search, &previous);
+    const struct range *later = after_pause(search, leads_in ? &next : &previous);
     if (later)
         return in_parted_run(search, later);
     if (has_place(search, &next))
@@ -228,9 +237,7 @@ static struct verdict find_run(const struct search *search, const struct sequenc
     if (previous.before && !is_taken(&previous) && search->time < previous.run->time_max &&
         previous.before->time_min <= search->time + GREAT_DISORDER_NS && !previous.after)
         return in_run(search, &previous); /* No restart explains its time, so it is only stale. */
-    /* A file's first heartbeats may be the last of the run before. */
-    bool is_first = own->run && own->run->time_min == NULL_LONG && !is_taken(own) &&
-                    (goes_on || !sequence->is_load);
+    bool is_first = own->run && own->run->time_min == NULL_LONG && !is_taken(own);
     if (is_first || (goes_on && search->seq == sequence->next))
         return in_run(search, own);
     const struct spot timeless = spot_in(search, search->timeless);
@@ -260,7 +267,8 @@ void sequence_look_ahead(struct sequence *sequence, uint64_t first, uint64_t end
 struct verdict sequence_judge(const struct feed_ledger *feed, const struct sequence *sequence,
                               const uint8_t *session, uint64_t seq, int64_t time)
 {
-    struct search search = {feed, session, seq, time, time, time, .own = {0}};
+    struct search search = {feed, session, seq,  MAX(sequence->next, 1) - 1,
+                            time, time,    time, .own = {0}};
     const struct run *current = current_run(feed, sequence, session);
     if (time == NULL_LONG) {
         search.own = spot_in(&search, current ?: ledger_run_at(feed, session, INT64_MAX));
@@ -278,20 +286,12 @@ struct verdict sequence_judge(const struct feed_ledger *feed, const struct seque
 
 struct verdict sequence_judge_heartbeat(const struct feed_ledger *feed,
                                         const struct sequence *sequence, const uint8_t *session,
-                                        uint64_t highest, int64_t arrival)
+                                        uint64_t highest)
 {
     const struct run *run = current_run(feed, sequence, session);
     /* A load may have moved the end of the lines' run to another. */
-    if (!sequence->is_load && (!run || run->highest + 1 < sequence->next))
+    if (!run || run->highest + 1 < sequence->next)
         run = ledger_run_at(feed, session, INT64_MAX);
-    /* What its run has from after it may yet prove to be another's. */
-    if (sequence->is_load && run && run->highest >= sequence->next && highest > run->highest &&
-        is_during(run, arrival, 0))
-        run = NULL;
-    if (run)
-        return (struct verdict){run->number, .duplicate = highest <= run->highest, .jumps = true};
-    bool is_known = !highest || ledger_covers(feed, session, highest, arrival);
-    for (run = feed->runs; run < feed->runs + feed->run_count; run++)
-        is_known |= run->highest == highest && run_is_of(run, session);
-    return is_known ? (struct verdict){.duplicate = true} : sequence_begin_run(feed, highest + 1);
+    return run ? (struct verdict){run->number, .duplicate = highest <= run->highest, .jumps = true}
+               : sequence_begin_run(feed, highest + 1);
 }

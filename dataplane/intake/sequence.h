@@ -16,14 +16,12 @@
 
 /* As DISORDER_NS, where other evidence says that it is not a restart. */
 #define GREAT_DISORDER_NS (10 * NS_PER_SECOND)
-#define RESTART_NS NS_PER_MS /* No sender starts again sooner. */
 
 /* Where one source of a feed, its lines or a load, has got to. */
 struct sequence {
     uint32_t run; /* 0 before the first packet. */
     uint8_t session[SESSION_SIZE];
     uint64_t next;
-    bool is_load;
     /* A file's first message may have a stale time, so those that follow straight on speak for it:
      * the number after them, or 0, and the latest of their times. */
     uint64_t opening_end;
@@ -54,7 +52,8 @@ struct verdict sequence_judge(const struct feed_ledger *feed, const struct seque
 /* The verdict on a message that fits no run. */
 struct verdict sequence_begin_run(const struct feed_ledger *feed, uint64_t seq);
 
-/* For a heartbeat, which says that numbers up to `highest` exist. A duplicate tells nothing new. */
+/* For a live heartbeat, which says that numbers up to `highest`, not 0, exist. A duplicate tells
+ * nothing new. */
 struct verdict sequence_judge_heartbeat(const struct feed_ledger *feed,
                                         const struct sequence *sequence, const uint8_t *session,
-                                        uint64_t highest, int64_t arrival);
+                                        uint64_t highest);

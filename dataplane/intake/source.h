@@ -82,8 +82,8 @@ void intake_finish_frame(struct intake *intake);
 void source_judge(struct intake *intake, struct source *source, const struct envelope *envelope,
                   uint64_t seq, int64_t time);
 struct verdict source_judge_offer(void *context, const struct offer *offer, uint32_t likely_run);
-uint32_t source_hear_heartbeat(struct intake *intake, struct source *source,
-                               const struct offer *offer, uint32_t likely_run);
+void source_hear_heartbeat(struct intake *intake, struct source *source, const struct offer *offer,
+                           struct numbering *numbering);
 void source_judge_date(struct intake *intake, struct source *source, int64_t time);
 void source_change_date(struct intake *intake, struct source *source, int32_t date);
 void source_keep_raw(struct intake *intake, const struct source *source, const struct offer *offer,

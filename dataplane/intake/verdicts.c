@@ -107,27 +107,32 @@ static void adopt(struct source *source, struct verdict verdict, const uint8_t *
     memcpy(source->sequence.session, session, SESSION_SIZE);
 }
 
+/* A span with no messages, that leaves the source where it is. */
+static void record_aside(struct intake *intake, const struct source *source, const uint8_t *session,
+                         struct span_record content)
+{
+    struct span_record *span = builder_record(&intake->builder, RECORD_SPAN, content.record.detail,
+                                              source->feed, sizeof *span);
+    content.record = span->record;
+    content.run = ledger_next_run(source->ledger);
+    content.line = source->line;
+    content.to = content.from - 1;
+    content.time_min = content.time_max = NULL_LONG;
+    memcpy(content.session, session, SESSION_SIZE);
+    *span = content;
+    ledger_apply(intake->ledger, &span->record);
+}
+
 /* Moves what follows `time`, from the number `from` on, to a run of its own. */
 static void part_run(struct intake *intake, struct source *source, const uint8_t *session,
                      uint64_t from, int64_t time)
 {
-    const struct feed_ledger *feed = source->ledger;
-    struct span_record *span =
-        builder_record(&intake->builder, RECORD_SPAN, RANGE_HELD, source->feed, sizeof *span);
-    *span = (struct span_record){
-        .record = span->record,
-        .run = feed->runs[feed->run_count - 1].number + 1,
-        .line = source->line,
-        .skipped = RANGE_JOINED,
-        .begins_run = true,
-        .from = from,
-        .to = from - 1,
-        .first_time = time,
-        .time_min = NULL_LONG,
-        .time_max = NULL_LONG,
-    };
-    memcpy(span->session, session, SESSION_SIZE);
-    ledger_apply(intake->ledger, &span->record);
+    record_aside(intake, source, session,
+                 (struct span_record){.record.detail = RANGE_HELD,
+                                      .skipped = RANGE_JOINED,
+                                      .begins_run = true,
+                                      .from = from,
+                                      .first_time = time});
     source->judged_date = NULL_INT;
 }
 
@@ -167,9 +172,7 @@ void source_forget_date(struct source *source, int64_t instant)
 /* Where the source would be, had its last packet been of that run. */
 static struct sequence sequence_in(const struct source *source, uint32_t run)
 {
-    return !run || run == source->sequence.run
-               ? source->sequence
-               : (struct sequence){run, .is_load = source->sequence.is_load};
+    return !run || run == source->sequence.run ? source->sequence : (struct sequence){.run = run};
 }
 
 struct verdict source_judge_offer(void *context, const struct offer *offer, uint32_t likely_run)
@@ -181,22 +184,43 @@ struct verdict source_judge_offer(void *context, const struct offer *offer, uint
                           offer->envelope.first_seq, offer->time);
 }
 
-/* For one that tells of numbers not heard before. Gives the run that its line is now in. */
-uint32_t source_hear_heartbeat(struct intake *intake, struct source *source,
-                               const struct offer *offer, uint32_t likely_run)
+static void record_claim(struct intake *intake, const struct source *source,
+                         const struct offer *heartbeat, const struct numbering *numbering)
+{
+    const struct envelope *envelope = &heartbeat->envelope;
+    const struct range *last =
+        numbering->last_heard ? ledger_range(source->ledger, numbering->run, numbering->last_heard)
+                              : NULL;
+    if (last && last->state != RANGE_HELD)
+        last = ledger_held_beside(source->ledger, last, -1);
+    if (last && last->to + 1 >= envelope->first_seq)
+        return;
+    int64_t time = last && last->time_max != NULL_LONG ? last->time_max : heartbeat->packet->time;
+    record_aside(intake, source, envelope->session,
+                 (struct span_record){.record.detail = RANGE_CLAIMED,
+                                      .from = envelope->first_seq,
+                                      .first_time = time});
+}
+
+/* For one that tells of numbers not heard before. Live, it also lengthens the newest run, which is
+ * surely its own, so that capture knows where to resume. */
+void source_hear_heartbeat(struct intake *intake, struct source *source, const struct offer *offer,
+                           struct numbering *numbering)
 {
     const struct envelope *envelope = &offer->envelope;
     source_record_span(intake, source);
-    struct sequence sequence = sequence_in(source, likely_run);
+    record_claim(intake, source, offer, numbering);
+    if (source->report)
+        return;
+    struct sequence sequence = sequence_in(source, numbering->run);
     struct verdict verdict = sequence_judge_heartbeat(source->ledger, &sequence, envelope->session,
-                                                      envelope->first_seq - 1, offer->packet->time);
+                                                      envelope->first_seq - 1);
     if (verdict.duplicate)
-        return likely_run;
+        return;
     adopt(source, verdict, envelope->session, envelope->first_seq);
-    source->skipped = envelope->resets ? RANGE_UNUSED : source->skipped;
     source_open_span(source, source->skipped, envelope->first_seq, offer->packet->time);
     record_source(intake, source);
-    return source->report ? likely_run : verdict.run;
+    numbering->run = verdict.run;
 }
 
 /* A load is backfill for a date that has later rows, unless it carries on from the latest of them.

@@ -16,6 +16,8 @@ static bool copy_feed(struct feed_ledger *to, const struct feed_ledger *from)
         for (size_t r = 0; r < MIN(to->range_count, LEDGER_RANGES_MAX); r++)
             to->ranges[r] = *ledger_range_at(from, r);
         memcpy(to->days, from->days, MIN(to->day_count, LEDGER_DAYS_MAX) * sizeof *to->days);
+        memcpy(to->claims, from->claims,
+               MIN(to->claim_count, LEDGER_CLAIMS_MAX) * sizeof *to->claims);
         atomic_thread_fence(memory_order_acquire);
         if (version % 2 == 0 && from->version == version) {
             /* Both grow with no change of version, and were read at different moments. */

@@ -13,25 +13,52 @@ static void close_gap(struct gap *gap, int64_t end_time)
         gap->time = end_time;
 }
 
-/* A run that only heartbeats have told of is most likely the end of another. */
-static void place_hearsay(GArray *gaps, size_t first, const struct feed_ledger *feed)
+/* What the claim has beyond the end of its run. The feed's other such gaps begin at `first`. */
+static void add_claim_gap(GArray *gaps, size_t first, const struct feed_ledger *feed,
+                          uint32_t number, const struct claim *claim)
 {
-    struct gap gap = g_array_index(gaps, struct gap, first);
-    const struct run *run = ledger_run(feed, gap.run);
-    const struct run *then = run ? ledger_run_at(feed, run->session, gap.time) : NULL;
-    if (run && ledger_covers(feed, run->session, run->highest, gap.time)) {
-        g_array_set_size(gaps, first);
-    } else if (then && then->time_min != NULL_LONG) {
-        g_array_set_size(gaps, first + 1);
-        g_array_index(gaps, struct gap, first) =
-            (struct gap){then->time_max,   NULL_LONG,           then->highest + 1,   run->highest,
-                         .feed = gap.feed, .run = then->number, .reason = RANGE_LOST};
+    const struct run *run;
+    if (!claim_is_open(feed, claim, &run))
+        return;
+    run = run ?: ledger_run_at(feed, claim->session, claim->time); /* One with no times. */
+    struct gap gap = {
+        .time = run && run->time_max != NULL_LONG ? run->time_max : claim->time,
+        .end_time = NULL_LONG,
+        .from = run ? run->highest + 1 : 1,
+        .to = claim->highest,
+        .feed = number,
+        .run = run ? run->number : ledger_next_run(feed),
+        .reason = run ? RANGE_LOST : RANGE_JOINED,
+    };
+    for (size_t g = first; g < gaps->len; g++) {
+        struct gap *listed = &g_array_index(gaps, struct gap, g);
+        if (listed->run == gap.run) {
+            listed->to = MAX(listed->to, gap.to);
+            return;
+        }
     }
+    if (gap.from <= gap.to)
+        g_array_append_val(gaps, gap);
+}
+
+/* A run that only heartbeats have told of is most likely the end of another, so it is a claim. */
+static void move_hearsay(GArray *gaps, size_t first, const struct feed_ledger *feed, GArray *claims)
+{
+    const struct gap *gap = &g_array_index(gaps, struct gap, first);
+    const struct run *run = ledger_run(feed, gap->run), *lacking;
+    if (!run)
+        return;
+    struct claim claim = {.highest = run->highest, .time = gap->time};
+    memcpy(claim.session, run->session, SESSION_SIZE);
+    if (claim_is_open(feed, &claim, &lacking) && !lacking)
+        return;
+    g_array_append_val(claims, claim);
+    g_array_set_size(gaps, first);
 }
 
 /* Of the run whose ranges begin at `index`. Gives the index of the next run's. */
 static size_t add_run_gaps(GArray *gaps, const struct feed_ledger *feed, uint32_t number,
-                           size_t index)
+                           size_t index, GArray *claims)
 {
     const size_t count = MIN(feed->range_count, LEDGER_RANGES_MAX), first = gaps->len;
     const uint32_t run = ledger_range_at(feed, index)->run;
@@ -65,14 +92,18 @@ static size_t add_run_gaps(GArray *gaps, const struct feed_ledger *feed, uint32_
             g_array_append_val(gaps, gap);
     } while (++index < count && ledger_range_at(feed, index)->run == run);
     if (!was_heard && gaps->len > first)
-        place_hearsay(gaps, first, feed);
+        move_hearsay(gaps, first, feed, claims);
     return index;
 }
 
 static void add_gaps(GArray *gaps, const struct feed_ledger *feed, uint32_t number)
 {
+    g_autoptr(GArray) claims = g_array_new(false, false, sizeof(struct claim));
+    g_array_append_vals(claims, feed->claims, MIN(feed->claim_count, LEDGER_CLAIMS_MAX));
     for (size_t index = 0; index < MIN(feed->range_count, LEDGER_RANGES_MAX);)
-        index = add_run_gaps(gaps, feed, number, index);
+        index = add_run_gaps(gaps, feed, number, index, claims);
+    for (size_t c = 0, first = gaps->len; c < claims->len; c++)
+        add_claim_gap(gaps, first, feed, number, &g_array_index(claims, struct claim, c));
 }
 
 static bool copy_gaps(GArray *gaps, const struct feed_ledger *feed, uint32_t number)

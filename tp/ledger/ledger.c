@@ -87,6 +87,8 @@ void ledger_apply(struct ledger *ledger, const struct record *record)
     struct feed_ledger *feed = &ledger->feeds[record->subject];
     if (UNLIKELY(record->kind == RECORD_SPAN && record->detail == RANGE_EXPIRED))
         apply_expiry(feed, (const struct span_record *)record);
+    else if (UNLIKELY(record->kind == RECORD_SPAN && record->detail == RANGE_CLAIMED))
+        claims_apply(feed, (const struct span_record *)record);
     else if (record->kind == RECORD_SPAN)
         ranges_apply(feed, (const struct span_record *)record);
     else

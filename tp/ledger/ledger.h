@@ -3,8 +3,9 @@
  *
  * A ledger is a function of the journal: the feeds change it only by applying the records that
  * they journal, and recovery applies the same ones. A run's ranges cover 1 to its highest number
- * with no hole, so the table `gaps` is just the ranges that are not held. A held range ends at each
- * pause, so that its messages are of one start of the sender even when its run's may not be.
+ * with no hole, so the table `gaps` is the ranges that are not held, and the claims that no
+ * run meets. A held range ends at each pause, so that its messages are of one start of the sender
+ * even when its run's may not be.
  *
  * It is one sparse region with no pointers, which other processes map. Each feed has one writer.
  * Readers elsewhere use ledger_gaps(), or read single counts. */
@@ -20,13 +21,16 @@
 #include "tp/plant.h"
 
 /* For each feed. Past them the oldest runs are forgotten, the oldest ranges become one
- * RANGE_UNTRACKED, and further dates are counted only in the totals. No row is lost by it. */
+ * RANGE_UNTRACKED, claims are forgotten (first those that are met), and further dates are counted
+ * only in the totals. No row is lost by it. */
 #define LEDGER_RUNS_MAX 16384
 #define LEDGER_RANGES_MAX 524288
+#define LEDGER_CLAIMS_MAX 1024
 #define LEDGER_DAYS_MAX 16384
 
 /* How far an exchange's times may step back from one message to the next. */
 #define DISORDER_NS NS_PER_SECOND
+#define RESTART_NS NS_PER_MS /* No sender starts again sooner. */
 
 /* The difference, or the nearest that fits. */
 static inline int64_t time_since(int64_t from, int64_t to)
@@ -46,6 +50,7 @@ enum range_state {
     RANGE_UNTRACKED,
     RANGE_UNUSED,  /* The sender said that it skipped them. No gap. */
     RANGE_EXPIRED, /* Only of a span: what was held between its times has left the history. */
+    RANGE_CLAIMED, /* Only of a span, which is a struct claim and of no run. */
     RANGE_STATES
 };
 extern const char *const range_state_names[RANGE_STATES];
@@ -87,6 +92,14 @@ static inline bool run_is_of(const struct run *run, const uint8_t *session)
     return memcmp(run->session, session, SESSION_SIZE) == 0;
 }
 
+/* A heartbeat's word that a run had got to a number. Which run is worked out whenever gaps are
+ * listed, since messages that come later can show a restart, or begin the run. */
+struct claim {
+    uint8_t session[SESSION_SIZE];
+    uint64_t highest;
+    int64_t time; /* Of a message shortly before the heartbeat, or else of its arrival. */
+};
+
 struct tally {
     uint64_t counts[COUNT_KINDS];
 };
@@ -98,8 +111,8 @@ struct ledger_day {
 };
 
 struct feed_ledger {
-    _Atomic uint32_t version; /* Odd while ranges are added, moved or removed. */
-    uint32_t run_count, range_count;
+    _Atomic uint32_t version; /* Odd while ranges or claims are added, moved or removed. */
+    uint32_t run_count, range_count, claim_count;
     /* So many of the ranges lie at the array's end. The free slots are where the last change was,
      * so that filling gap after gap moves little. */
     uint32_t back_count;
@@ -112,6 +125,7 @@ struct feed_ledger {
     struct run runs[LEDGER_RUNS_MAX];       /* By number. */
     struct range ranges[LEDGER_RANGES_MAX]; /* By run, then number: see ledger_range_at(). */
     struct ledger_day days[LEDGER_DAYS_MAX];
+    struct claim claims[LEDGER_CLAIMS_MAX];
 };
 
 struct ledger {
@@ -141,6 +155,13 @@ ALWAYS_INLINE const struct range *ledger_range_at(const struct feed_ledger *feed
     return &feed->ranges[ledger_slot(feed, index)];
 }
 
+/* The number for a new run. */
+static inline uint32_t ledger_next_run(const struct feed_ledger *feed)
+{
+    uint32_t count = MIN(feed->run_count, LEDGER_RUNS_MAX);
+    return count ? feed->runs[count - 1].number + 1 : 1;
+}
+
 /* These give NULL for none. */
 const struct run *ledger_run(const struct feed_ledger *feed, uint32_t number);
 /* The session's last to begin by that time, else one that has no times. */
@@ -164,10 +185,10 @@ const struct range *ledger_beside(const struct feed_ledger *feed, const struct r
 const struct range *ledger_held_beside(const struct feed_ledger *feed, const struct range *range,
                                        int direction);
 
-/* For a heartbeat that arrived at `time` with no message beside it to show its run: whether a run
- * with messages accounts for the numbers up to `highest`. */
-bool ledger_covers(const struct feed_ledger *feed, const uint8_t *session, uint64_t highest,
-                   int64_t time);
+/* Whether no run with messages accounts for its numbers. Then `*lacking` is the one that ends too
+ * soon, or NULL if none had begun. */
+bool claim_is_open(const struct feed_ledger *feed, const struct claim *claim,
+                   const struct run **lacking);
 
 /* Fetches what applying a record to a feed with few runs, ranges and days will change. */
 ALWAYS_INLINE void ledger_prefetch(const struct feed_ledger *feed)

@@ -31,12 +31,16 @@ static json_t *save_feed(const struct feed_ledger *feed)
     for (const struct ledger_day *d = feed->days; d < feed->days + feed->day_count; d++)
         json_array_append_new(days,
                               json_pack("[iIo]", d->date, d->time_max, save_tally(&d->tally)));
+    json_t *claims = json_array();
+    for (const struct claim *c = feed->claims; c < feed->claims + feed->claim_count; c++)
+        json_array_append_new(claims, json_pack("[IIII]", load_i64(c->session),
+                                                load_i64(c->session + 8), c->highest, c->time));
     json_t *tables = json_array();
     for (size_t w = 0; w < COUNT_OF(feed->tables); w++)
         json_array_append_new(tables, json_integer(feed->tables[w]));
-    return json_pack("{so sb si so so so so}", "tables", tables, "heard", (int)feed->heard,
+    return json_pack("{so sb si so so so so so}", "tables", tables, "heard", (int)feed->heard,
                      "liveDate", (int)feed->live_date, "total", save_tally(&feed->total), "runs",
-                     runs, "ranges", ranges, "days", days);
+                     runs, "ranges", ranges, "days", days, "claims", claims);
 }
 
 json_t *ledger_save(const struct ledger *ledger)
@@ -55,9 +59,11 @@ static int64_t number(const json_t *array, size_t index)
 static bool load_feed(struct feed_ledger *feed, const json_t *saved)
 {
     const json_t *runs = json_object_get(saved, "runs"), *days = json_object_get(saved, "days");
-    const json_t *ranges = json_object_get(saved, "ranges");
-    if (!runs || json_array_size(runs) > LEDGER_RUNS_MAX ||
-        json_array_size(ranges) > LEDGER_RANGES_MAX || json_array_size(days) > LEDGER_DAYS_MAX)
+    const json_t *ranges = json_object_get(saved, "ranges"),
+                 *claims = json_object_get(saved, "claims");
+    if (!runs || json_array_size(claims) > LEDGER_CLAIMS_MAX ||
+        json_array_size(runs) > LEDGER_RUNS_MAX || json_array_size(ranges) > LEDGER_RANGES_MAX ||
+        json_array_size(days) > LEDGER_DAYS_MAX)
         return false;
     feed->heard = json_is_true(json_object_get(saved, "heard"));
     feed->live_date = json_integer_value(json_object_get(saved, "liveDate"));
@@ -78,6 +84,12 @@ static bool load_feed(struct feed_ledger *feed, const json_t *saved)
             number(r, 0), number(r, 1), number(r, 2), number(r, 3),
             number(r, 4), number(r, 5), number(r, 6),
         };
+    }
+    for (const json_t *c; (c = json_array_get(claims, feed->claim_count));) {
+        struct claim *claim = &feed->claims[feed->claim_count++];
+        *claim = (struct claim){{0}, number(c, 2), number(c, 3)};
+        store_i64(claim->session, number(c, 0));
+        store_i64(claim->session + 8, number(c, 1));
     }
     for (const json_t *d; (d = json_array_get(days, feed->day_count)); feed->day_count++) {
         struct ledger_day *day = &feed->days[feed->day_count];

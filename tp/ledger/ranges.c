@@ -2,10 +2,12 @@
 #include "tp/ledger/ranges.h"
 
 #define FORGET_AT_ONCE 1024
-#define PAUSE_SHARE 16 /* Of a run's length. It keeps a quiet feed to about 150 ranges a day. */
+#define PAUSE_SHARE 16  /* Of a run's length. It keeps a quiet feed to about 150 ranges a day. */
+#define MANY_RANGES 256 /* In a run. Past it, the seams of repairs are closed less strictly. */
 
 const char *const range_state_names[RANGE_STATES] = {
-    "damaged", "held", "joined", "lost", "downtime", "rejected", "untracked", "unused", "expired",
+    "damaged",  "held",      "joined", "lost",    "downtime",
+    "rejected", "untracked", "unused", "expired", "claimed",
 };
 
 /* A null is the least of times, so only the minimum needs care. */
@@ -92,23 +94,6 @@ const struct range *ledger_held_beside(const struct feed_ledger *feed, const str
     return range;
 }
 
-bool ledger_covers(const struct feed_ledger *feed, const uint8_t *session, uint64_t highest,
-                   int64_t time)
-{
-    const struct run *then = ledger_run_at(feed, session, time),
-                     *end = feed->runs + MIN(feed->run_count, LEDGER_RUNS_MAX);
-    then = then && then->time_min != NULL_LONG ? then : NULL;
-    for (const struct run *run = feed->runs; run < end; run++) {
-        if (run->highest < highest || run->time_min == NULL_LONG || !run_is_of(run, session))
-            continue;
-        const struct range *first = ledger_find_range(feed, run->number, 1);
-        if (run->highest == highest || !then || run == then ||
-            (first && first->state == RANGE_JOINED && first->to >= highest))
-            return true;
-    }
-    return false;
-}
-
 /* Changing */
 
 /* Leaves `back_count` ranges after the free slots. */
@@ -153,10 +138,14 @@ static bool is_pause(const struct feed_ledger *feed, const struct range *range,
         return true;
     const struct run *run = ledger_run(feed, range->run);
     int64_t share = run ? time_since(run->time_min, run->time_max) / PAUSE_SHARE : 0;
+    if (heard_apart) {
+        bool has_many = seek(feed, range->run + 1, 0) - seek(feed, range->run, 0) > MANY_RANGES;
+        return MAX(ahead, behind) > (has_many ? MIN(share, DISORDER_NS) : RESTART_NS);
+    }
     const struct range *before = ledger_beside(feed, range, -1);
     if (before && before->state == range->state && before->time_max > range->time_max)
         ahead = time_since(before->time_max, next->first_time); /* Times that swing to and fro. */
-    return MAX(ahead, behind) > (heard_apart ? MIN(share, DISORDER_NS) : MAX(share, DISORDER_NS));
+    return MAX(ahead, behind) > MAX(share, DISORDER_NS);
 }
 
 static bool can_join(const struct feed_ledger *feed, const struct range *range,
@@ -197,6 +186,7 @@ static struct run *find_or_add_run(struct feed_ledger *feed, const struct span_r
     if (known)
         return &feed->runs[known - feed->runs];
     if (feed->run_count == LEDGER_RUNS_MAX) {
+        claims_drop_met(feed);
         splice(feed, 0, seek(feed, feed->runs[FORGET_AT_ONCE].number, 0), NULL, 0);
         feed->run_count -= FORGET_AT_ONCE;
         memmove(feed->runs, feed->runs + FORGET_AT_ONCE, feed->run_count * sizeof *feed->runs);
@@ -342,6 +332,7 @@ static void expire_range(struct range *range, int64_t from, int64_t to)
 void ranges_expire(struct feed_ledger *feed, int64_t from, int64_t to)
 {
     feed->version++;
+    claims_expire(feed, from, to);
     for (struct run *run = feed->runs; run < feed->runs + feed->run_count; run++) {
         if (run->time_min == NULL_LONG || run->time_max < from || run->time_min > to)
             continue;
