@@ -116,6 +116,15 @@ static void lines_in_separate_files_are_merged_by_time(void **state)
            "test -s ends && sort -nc ends");
 }
 
+static void each_line_that_is_cut_short_is_named(void **state)
+{
+    write_site("a.pcap", 1, 1, 100, 0, 0);
+    write_site("b.pcap", 2, 1, 50, 0, 0);
+    struct outcome load = run("truncate -s -10 a.pcap b.pcap; tickctl load --db db a.pcap b.pcap");
+    assert_contains(load.err, "a.pcap is cut short after packet 9");
+    assert_contains(load.err, "b.pcap is cut short after packet 4");
+}
+
 static void a_replica_shows_its_upstreams_gaps_until_they_are_filled(void **state)
 {
     write_site("first.pcap", 1, 1, 100, 31, 70);
@@ -242,6 +251,7 @@ int main(void)
         scratch_test(yesterday_has_not_expired_because_its_disk_is_away),
         scratch_test(a_date_of_an_adopted_database_is_not_doubled),
         scratch_test(lines_in_separate_files_are_merged_by_time),
+        scratch_test(each_line_that_is_cut_short_is_named),
         scratch_test(a_replica_shows_its_upstreams_gaps_until_they_are_filled),
         scratch_test(channels_are_kept_apart_and_their_lines_merged),
         scratch_test(a_file_from_elsewhere_finds_its_channel_or_asks),

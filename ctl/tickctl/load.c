@@ -186,14 +186,14 @@ static bool load_capture(struct job *job, struct input *input, const GArray *fil
 {
     g_autofree char *name = files->len > 1 ? name_of(files) : g_strdup(input_path(input));
     const struct arguments *arguments = job->arguments;
-    struct load_report loaded;
+    g_auto(load_report_t) loaded = {0};
     if (!job->loader && !(job->loader = loader_open(arguments->db, &arguments->captures, err)))
         return false;
     if (!loader_load(job->loader, input, files, &loaded, err))
         return false;
     progress_clear();
-    if (*loaded.cut.text)
-        log_warning("%s; what came before is loaded", loaded.cut.text);
+    for (size_t c = 0; c < loaded.cuts->len; c++)
+        log_warning("%s; what came before is loaded", (const char *)loaded.cuts->pdata[c]);
     uint64_t rejected = tally_of(&loaded.tally, FATE_REJECTED);
     if (rejected)
         log_warning("%s: %" PRIu64
@@ -211,11 +211,10 @@ static bool load_capture(struct job *job, struct input *input, const GArray *fil
     json_t *report = json_pack("{so}", "file", json_of_text(name));
     json_object_update_new(report, status_of_tally(&loaded.tally));
     json_object_update_new(report, json_pack("{sI so sb}", "packets", (json_int_t)loaded.packets,
-                                             "foreign", foreign, "cutShort", *loaded.cut.text));
+                                             "foreign", foreign, "cutShort", loaded.cuts->len > 0));
     json_object_update_new(
         report, json_pack("{sb so sI}", "preview", arguments->captures.is_preview, "filled",
                           filled_gaps(&loaded), "gapsLeft", (json_int_t)loaded.gaps_left));
-    g_array_unref(loaded.filled);
     json_array_append_new(job->reports, report);
     if (!arguments->json)
         print_report(report);

@@ -319,10 +319,12 @@ static bool explain_nothing(const struct loader *loader, const struct flows *flo
         if (report->tally.counts[c] && count_info[c].fate >= FATE_IGNORED)
             g_string_append_printf(found, ", %" PRIu64 " messages with %s", report->tally.counts[c],
                                    count_info[c].name);
+    for (size_t c = 0; c < report->cuts->len; c++)
+        g_string_append_printf(found, "; %s", (const char *)report->cuts->pdata[c]);
     const struct protocol *protocol = loader->options.protocol;
-    return error_set(err, "nothing in %s could be decoded as %s: it has %" PRIu64 " packets%s%s%s",
+    return error_set(err, "nothing in %s could be decoded as %s: it has %" PRIu64 " packets%s",
                      input_path(input), protocol ? protocol->name : PROTOCOL_NAMES, report->packets,
-                     found->str, *report->cut.text ? "; " : "", report->cut.text);
+                     found->str);
 }
 
 static bool push_to_all(struct loader *loader, enum inlet_kind kind, struct error *err)
@@ -344,7 +346,7 @@ static bool read_packets(struct loader *loader, struct flows *flows, struct inpu
         inlet_at(loader, i)->date = date;
     if (loader->preview)
         preview_begin_file(loader->preview, date);
-    for (struct packet packet; ok && merge_next(merge, &packet, &report->cut, err);) {
+    for (struct packet packet; ok && merge_next(merge, &packet, report->cuts, err);) {
         ok = flows_add(flows, &packet, err) || error_prefix(err, "%s", input_path(input));
         if (++report->packets % 16384 == 0 && loader->options.progress)
             loader->options.progress(input, report->packets);
@@ -385,10 +387,17 @@ static bool list_gaps(struct loader *loader, GArray **gaps, struct error *err)
     return ledger && gaps_by_number(loader->plant, ledger, gaps, err);
 }
 
+void load_report_clear(struct load_report *report)
+{
+    g_clear_pointer(&report->cuts, g_ptr_array_unref);
+    g_clear_pointer(&report->filled, g_array_unref);
+}
+
 bool loader_load(struct loader *loader, struct input *input, const GArray *files,
                  struct load_report *report, struct error *err)
 {
-    *report = (struct load_report){.plant = loader->plant};
+    *report = (struct load_report){.cuts = g_ptr_array_new_with_free_func(g_free),
+                                   .plant = loader->plant};
     struct flow_sink sink = {loader, loader->plant, prepare, add_feed, current_ledger, take};
     struct flows *flows =
         flows_new(&sink, loader->options.protocol, loader->forced_feed, report->foreign);

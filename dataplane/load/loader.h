@@ -10,14 +10,17 @@
 #include "dataplane/options.h"
 #include "tp/ledger/ledger.h"
 
-struct load_report {
+typedef struct load_report {
     uint64_t packets, foreign[FOREIGN_COUNT];
     struct tally tally;
-    struct error cut;          /* Where the file broke off, or "". */
+    GPtrArray *cuts;           /* Of texts: where each file that did so broke off. */
     const struct plant *plant; /* For the feeds' names. Valid until the next load. */
-    GArray *filled; /* Of struct gap: what was missing and is no longer. The caller frees it. */
+    GArray *filled;            /* Of struct gap: what was missing and is no longer. */
     size_t gaps_left;
-};
+} load_report_t;
+
+void load_report_clear(struct load_report *report);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(load_report_t, load_report_clear)
 
 struct loader_options {
     const struct protocol *protocol;    /* NULL: any that is recognised. */
@@ -38,7 +41,7 @@ MUST_USE struct loader *loader_open(const char *directory, const struct loader_o
 void loader_close(struct loader *loader);
 
 /* `files` are as merge_plan() gives them, and `input` is the first. Returns when their rows are
- * journalled. Having nothing to decode is an error. */
+ * journalled. Having nothing to decode is an error. Clear `report` either way. */
 MUST_USE bool loader_load(struct loader *loader, struct input *input, const GArray *files,
                           struct load_report *report, struct error *err);
 /* Returns when all that was loaded is durable. */

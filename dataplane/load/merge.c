@@ -127,14 +127,13 @@ static bool open_next(struct merge *merge, const char *path, struct error *err)
     return reading->own_input && (reading->file = capture_file_open(reading->own_input, err));
 }
 
-bool merge_next(struct merge *merge, struct packet *packet, struct error *cut, struct error *err)
+bool merge_next(struct merge *merge, struct packet *packet, GPtrArray *cuts, struct error *err)
 {
     for (*err->text = 0;;) {
-        struct error own_cut;
-        if (merge->given &&
-            !capture_file_next(merge->given->file, &merge->given->packet, &own_cut)) {
-            if (*own_cut.text)
-                *cut = own_cut;
+        struct error cut;
+        if (merge->given && !capture_file_next(merge->given->file, &merge->given->packet, &cut)) {
+            if (*cut.text)
+                g_ptr_array_add(cuts, g_strdup(cut.text));
             end_reading(merge, merge->given);
         }
         struct reading *soonest = merge->count ? merge->readings : NULL;

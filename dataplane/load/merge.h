@@ -26,5 +26,6 @@ MUST_USE struct merge *merge_open(struct input *first, const GArray *files, int3
                                   struct error *err);
 void merge_close(struct merge *merge);
 
-/* As capture_file_next(). `err` is "" unless a file cannot be opened. */
-bool merge_next(struct merge *merge, struct packet *packet, struct error *cut, struct error *err);
+/* As capture_file_next(), and adds a text to `cuts` for each file that breaks off. `err` is ""
+ * unless a file cannot be opened. */
+bool merge_next(struct merge *merge, struct packet *packet, GPtrArray *cuts, struct error *err);
