@@ -97,10 +97,10 @@ static void merge(void)
     }
     must(threads_run(part_count, verify_part, parts));
     g_autofree struct merge_input *inputs = g_new0(struct merge_input, schema->table_count);
-    inputs[bbo - schema->tables] = (struct merge_input){rows, part_count, false};
+    inputs[bbo - schema->tables] = (struct merge_input){rows, .partition_count = part_count};
     struct merge_report report;
     must(hdb_merge(&(struct hdb_settings){"hdb", .threads = threads_count()},
-                   &(struct merge_request){DATE, 1, schema, inputs, false}, &report, &error));
+                   &(struct merge_request){DATE, 1, schema, inputs, false}, 1, &report, &error));
     assert(report.rows == part_count * PART_ROWS);
 }
 

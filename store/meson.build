@@ -3,6 +3,7 @@ store_sources = files(
   'buffers.c',
   'builtin_tables.c',
   'calendar.c',
+  'like_rows.c',
   'overlap.c',
   'row_hash.c',
   'statement.c',

@@ -379,8 +379,7 @@ bool overlap_is_possible(struct snapshot *snapshot, const struct table_def *def,
     return find_partition(snapshot, def, first, last, &index, &err) || *err.text;
 }
 
-static bool open_stored(struct overlap *overlap, struct snapshot *snapshot, bool by_tier,
-                        struct error *err)
+static bool open_stored(struct overlap *overlap, struct snapshot *snapshot, struct error *err)
 {
     size_t index;
     *err->text = '\0';
@@ -388,7 +387,7 @@ static bool open_stored(struct overlap *overlap, struct snapshot *snapshot, bool
         find_partition(snapshot, overlap->def, overlap->date, overlap->date, &index, err);
     if (!table)
         return !*err->text;
-    overlap->stored = (by_tier ? table->open_versions : table->open)(table, index, err);
+    overlap->stored = (table->open_versions ?: table->open)(table, index, err);
     return overlap->stored;
 }
 
@@ -397,7 +396,7 @@ struct overlap *overlap_new(struct snapshot *snapshot, const struct table_def *d
 {
     struct overlap *overlap = g_new(struct overlap, 1);
     *overlap = (struct overlap){def, date, .held = g_ptr_array_new(), {.directory = directory}};
-    if (!open_stored(overlap, snapshot, replaces_history, err)) {
+    if (!open_stored(overlap, snapshot, err)) {
         overlap_free(overlap);
         return NULL;
     }
@@ -422,4 +421,22 @@ void overlap_hold(struct overlap *overlap, struct slice *slice)
 {
     if (slice->rows)
         g_ptr_array_add(overlap->held, slice);
+}
+
+const GPtrArray *overlap_slices(const struct overlap *overlap)
+{
+    return overlap->held;
+}
+
+struct partition *overlap_stored(const struct overlap *overlap)
+{
+    return overlap->stored;
+}
+
+bool overlap_has_history(const struct overlap *overlap)
+{
+    for (size_t i = 0; i < overlap->held->len; i++)
+        if (((const struct slice *)overlap->held->pdata[i])->tier == TIER_HDB)
+            return true;
+    return false;
 }

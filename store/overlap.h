@@ -6,9 +6,11 @@
  *
  * Two sources can also have an equal row by chance, and dropping it would lose a tick. So equal
  * rows are an overlap only if, over the time that both sides cover, they outnumber the rows on
- * which the sides differ. Otherwise the user must say. Not for keyed tables, whose rows replace
- * each other. Threads: one to an overlap. */
+ * which the sides differ. Otherwise the user must say. Keyed tables, whose rows replace each
+ * other, need no overlap_find(). Threads: one to an overlap. */
 #pragma once
+
+#include <glib.h>
 
 #include "store/rows.h"
 #include "store/snapshot.h"
@@ -38,6 +40,12 @@ MUST_USE struct overlap *overlap_new(struct snapshot *snapshot, const struct tab
 void overlap_free(struct overlap *overlap);
 /* Borrows more rows that count as held, such as an earlier file's. */
 void overlap_hold(struct overlap *overlap, struct slice *slice);
+/* All that are held. */
+const GPtrArray *overlap_slices(const struct overlap *overlap);
+/* The plant's rows, or NULL. A keyed table has every version, in order of arrival. */
+struct partition *overlap_stored(const struct overlap *overlap);
+/* Whether some of those that are held are in the history, or in an adopted one. */
+bool overlap_has_history(const struct overlap *overlap);
 
 /* For all the slices of one file, compared on the columns that it has, but for recvTime. Adds the
  * number that are held to `*held`, even if it fails with EALREADY: the user must say. */

@@ -38,6 +38,7 @@ foreach name : [
   'lines',
   'lineage',
   'load',
+  'load_again',
   'native',
   'chain',
   'example_sender',

@@ -66,7 +66,7 @@ static char *read_as(struct reading *reading, const char *text)
     reading->options.date = reading->options.date ? reading->options.date : NULL_INT;
     struct error err;
     bool ok = text_read(input, &reading->options, schema, calendar,
-                        &(struct text_sink){reading, print_rows, ignore_progress},
+                        &(struct text_sink){reading, print_rows, ignore_progress, NULL},
                         &reading->summary, &err);
     fclose(reading->out);
     char *result = text_of("%s", ok ? rows : err.text);

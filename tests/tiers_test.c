@@ -29,10 +29,13 @@ static bool compact(struct model_plant *plant, struct error *err)
     return storage_compact(plant->storage, plant->schema, 1000, &(bool){false}, err);
 }
 
-static bool close_date(struct model_plant *plant, int day, struct error *err)
+/* The day, and with `days` at 2 the next one too. */
+static bool close_dates(struct model_plant *plant, int day, size_t days, struct error *err)
 {
-    return storage_close_date(plant->storage, plant->schema, MODEL_FIRST_DATE + day, false,
-                              &(struct merge_report){0}, err);
+    int32_t dates[] = {MODEL_FIRST_DATE + day, MODEL_FIRST_DATE + day + 1};
+    struct merge_report reports[COUNT_OF(dates)];
+    return storage_close_dates(plant->storage, plant->schema,
+                               (struct closed_dates){dates, days, reports, false}, err);
 }
 
 static void take_any_step(struct model_plant *plant, int late_percent)
@@ -48,7 +51,7 @@ static void take_any_step(struct model_plant *plant, int late_percent)
     else if (choice < 38)
         assert_ok(model_collect(plant, err));
     else
-        assert_ok(close_date(plant, choice == 38 || plant->rows->len < 400 ? 0 : 1, err));
+        assert_ok(close_dates(plant, choice == 38 || plant->rows->len < 400 ? 0 : 1, 1, err));
 }
 
 static void rows_and_order_do_not_depend_on_tier_shards_or_restarts(void **state)
@@ -76,8 +79,8 @@ static void rows_and_order_do_not_depend_on_tier_shards_or_restarts(void **state
     }
 }
 
-/* Journal, writedown, joining parts, a first merge and a merge of late rows. It goes on after a
- * failure, as the plant does. */
+/* Journal, writedown, joining parts, a first merge of two dates and one of late rows. It goes on
+ * after a failure, as the plant does. */
 static bool live_a_day(struct model_plant *plant, bool is_checked)
 {
     struct error err;
@@ -85,14 +88,14 @@ static bool live_a_day(struct model_plant *plant, bool is_checked)
         return false;
     bool ok = true;
     for (int round = 0; round < 6; round++) {
-        model_publish(plant, 6, 1, round < 4 ? 0 : 30);
+        model_publish(plant, 6, 2, round < 4 ? 0 : 30);
         ok &= model_flush(plant, &err);
         model_publish(plant, 2, 1, 0); /* Not yet durable when the writedown runs. */
         ok &= model_write_down(plant, &err);
         if (round == 3)
             ok &= compact(plant, &err);
         if (round >= 4)
-            ok &= close_date(plant, 0, &err);
+            ok &= close_dates(plant, 0, 2, &err);
         ok &= model_collect(plant, &err);
         if (is_checked && !ok)
             model_check(plant, model_look(plant));
@@ -105,7 +108,7 @@ static void finish_the_day(struct model_plant *plant)
     model_check(plant, model_look(plant));
     model_publish(plant, 5, 1, 20);
     assert_ok(model_flush(plant, err) && model_write_down(plant, err) &&
-              close_date(plant, 0, err) && model_collect(plant, err));
+              close_dates(plant, 0, 2, err) && model_collect(plant, err));
     model_check(plant, model_look(plant));
     g_autoptr(held_manifest) manifest = storage_manifest(plant->storage);
     json_auto_t *problems = json_array();

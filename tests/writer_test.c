@@ -93,6 +93,57 @@ static void basic_mode_keeps_what_its_pool_cannot_hold_in_the_journal(void **sta
     assert_fails_with("tickd -c tickd.yaml --shards 2", "basic mode has one shard");
 }
 
+static void a_load_of_several_poolfuls_is_whole_when_it_returns(void **state)
+{
+    const char *count = "count distinct exec seq from bbo where date=2026.07.13";
+    run_ok("tickctl gen --pcap day.pcap --trades 0 --date 2026.07.13 --bbo 200000 --seconds 5");
+    struct test_plant plant = start_with(SMALLEST_POOL, "");
+    assert_contains(run_ok("tickctl load --db db day.pcap"), "1,000,000 rows");
+    assert_string_equal(query_rows("%s", count), "1000000");
+    assert_true(status_number("storage.parts") > 0);
+    plant_stop(plant);
+
+    run_ok("rm -r db");
+    plant = start_with(SMALLEST_POOL "mode: basic", "");
+    assert_fails_with("tickctl load --db db day.pcap", "behind the journal");
+    run_ok("tickctl eod --db db && tickctl load --db db day.pcap");
+    assert_string_equal(query_rows("%s", count), "1000000");
+    plant_stop(plant);
+}
+
+static void a_plant_that_has_lost_every_manifest_is_not_taken_for_a_new_one(void **state)
+{
+    run_ok(CAPTURE "--seconds 2 --pcap day.pcap && tickctl load --db db day.pcap && "
+                   "tickctl eod --db db && rm -r db/manifest db/.stored db/parts");
+    static const char *const commands[] = {"tickctl query --db db 'count bbo'",
+                                           "tickctl load --db db day.pcap", "tickctl eod --db db"};
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        assert_fails_with(commands[i], "nothing says which rows were merged");
+    run_ok("mv db lost && mkdir db && mv lost/hdb lost/hdb.tickd db");
+    run_ok(CAPTURE
+           "--seconds 1 --date 2026.07.14 --pcap next.pcap && "
+           "tickctl load --db db next.pcap && tickctl eod --db db && tickctl verify --db db");
+    assert_string_equal(query_rows("select count i by date from bbo"),
+                        "2026-07-13,100\n2026-07-14,50");
+}
+
+static void hundreds_of_dates_close_although_one_of_them_cannot(void **state)
+{
+    write_file("sym.q", "t:([]time:`timespan$();sym:`$();n:`long$())");
+    run_ok("(echo date,time,sym,n; for m in 01 02 03 04 05 06; do for d in $(seq 1 25); do "
+           "echo 2026-$m-$d,09:30,S$m$d,$d; done; done) >t.csv && "
+           "tickctl load --db db --schema sym.q t.csv && mkdir -p db/hdb elsewhere");
+    const char *rows = query_rows("select from t");
+    run_ok("ln -s ../../elsewhere db/hdb/2026.06.20");
+    assert_fails_with("tickctl eod --db db", "cannot close 2026.06.20");
+    assert_int_equal(status_number("storage.closedDates"), 149);
+    assert_string_equal(query_rows("select from t"), rows);
+    run_ok("rm db/hdb/2026.06.20 && tickctl eod --db db && tickctl verify --db db");
+    assert_string_equal(query_rows("select from t"), rows);
+    g_autoptr(held_manifest) manifest = current_manifest();
+    assert_true(manifest->parts->len == 0 && manifest->history_version < 30);
+}
+
 static void a_column_added_at_noon_is_null_before_and_a_change_of_type_is_refused(void **state)
 {
     write_file("sym.q", "t:([]time:`timespan$();sym:`$();a:`long$())");
@@ -371,6 +422,9 @@ int main(int argc, char **argv)
         scratch_test(a_day_five_times_the_pool_with_one_busy_symbol_is_stored_and_closed),
         scratch_test(one_window_reads_the_same_through_a_hundred_writedowns_and_a_roll),
         scratch_test(basic_mode_keeps_what_its_pool_cannot_hold_in_the_journal),
+        scratch_test(a_load_of_several_poolfuls_is_whole_when_it_returns),
+        scratch_test(a_plant_that_has_lost_every_manifest_is_not_taken_for_a_new_one),
+        scratch_test(hundreds_of_dates_close_although_one_of_them_cannot),
         scratch_test(a_column_added_at_noon_is_null_before_and_a_change_of_type_is_refused),
         scratch_test(journalled_rows_replay_under_a_later_schema),
         scratch_test(late_rows_are_visible_at_once_in_order_and_only_once),

@@ -6,7 +6,9 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "base/control.h"
 #include "base/fs.h"
+#include "store/disk/hdb_tree.h"
 #include "store/disk/part.h"
 #include "store/query/evaluate.h"
 #include "store/walk.h"
@@ -54,6 +56,27 @@ void loaded_sweep(const char *directory)
             time(NULL) - info.st_ctime > KEPT_SECONDS)
             fs_calls.remove(path);
     }
+}
+
+bool loaded_amend(const char *directory, json_t *request, struct error *err)
+{
+    json_object_set_new(request, "command", json_string("amend"));
+    json_auto_t *reply = control_call(directory, "writer", request, NULL, err);
+    return reply != NULL;
+}
+
+bool loaded_keep_adopted(const char *directory, const char *table, GArray *dates, struct error *err)
+{
+    g_autofree char *root = g_build_filename(directory, "hdb", NULL), *adopted = NULL;
+    json_auto_t *listed = json_array();
+    for (size_t i = 0; i < dates->len; i++)
+        json_array_append_new(listed, json_integer(g_array_index(dates, int32_t, i)));
+    g_array_set_size(dates, 0);
+    if (json_array_size(listed) && !adopted_read(root, &adopted, err))
+        return false;
+    return !adopted ||
+           loaded_amend(directory, json_pack("{ss sO}", "table", table, "keepAdopted", listed),
+                        err);
 }
 
 static struct value *list_at(const struct column *column, size_t row)

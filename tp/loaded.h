@@ -5,6 +5,9 @@
  * load that is run again announces the same. */
 #pragma once
 
+#include <glib.h>
+#include <jansson.h>
+
 #include "store/rdb/shard.h"
 #include "store/value.h"
 #include "tp/link.h"
@@ -13,6 +16,14 @@
 MUST_USE uint64_t loaded_announce(struct link *link, const char *table, const char *part_path,
                                   uint64_t id, struct error *err);
 void loaded_sweep(const char *directory);
+
+/* Has the writer change stored rows for a load. Takes `request`: {"table"} with either
+ * {"withdraw", "key"}, a part under DIR/incoming for storage_withdraw(), or {"keepAdopted"}. */
+MUST_USE bool loaded_amend(const char *directory, json_t *request, struct error *err);
+/* A load leaves out the rows that an adopted database has, and they must outlast the adoption. So
+ * this copies the table's `dates` from it, which are rising int32_t, and empties that array. */
+MUST_USE bool loaded_keep_adopted(const char *directory, const char *table, GArray *dates,
+                                  struct error *err);
 
 /* Some of a part's rows as a table, less other shards'. Raises, as in store/statement.h; 'expired
  * if it is gone. */

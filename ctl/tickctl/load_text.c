@@ -53,7 +53,9 @@ static const struct argp_option flags[] = {
     {"decimal", KEY_DECIMAL, "MARK", 0, ". or , (default: as the file's first numbers show)", 0},
     {"date-order", KEY_DATE_ORDER, "ORDER", 0, "dmy or mdy, for dates such as 01/02/2026", 0},
     {"equal-rows", KEY_EQUAL_ROWS, "WHAT", 0,
-     "skip or keep the rows, of a log too, that equal stored ones (default: skip an overlap)", 0},
+     "skip or keep the rows, of a log too, that equal stored ones, or are older than their keys' "
+     "(default: skip an overlap)",
+     0},
     {0},
 };
 const struct argp text_argp = {.options = flags, .parser = parse_option};
@@ -73,8 +75,10 @@ struct text_load *text_load_begin(const char *directory, const struct text_optio
     struct text_load *load = g_new(struct text_load, 1);
     *load = (struct text_load){.options = *options, .reports = json_array()};
     if ((load->plant = plant_read(directory, err)) &&
-        (load->bulk = bulk_load_begin(directory, err)))
+        (load->bulk = bulk_load_begin(directory, err))) {
+        load->options.endings = bulk_load_endings(load->bulk);
         return load;
+    }
     text_load_end(load);
     return NULL;
 }
@@ -97,6 +101,12 @@ static bool take_rows(void *context, uint64_t order, const struct table_def *tab
     return bulk_load_add(load->bulk, order, table, date, rows, err);
 }
 
+static bool withdraw_row(void *context, const struct cut_row *cut, struct error *err)
+{
+    struct text_load *load = context;
+    return bulk_load_withdraw(load->bulk, cut, load->options.equal_rows, err);
+}
+
 static void show_progress(void *context, const struct input *input, uint64_t rows)
 {
     (void)context;
@@ -115,8 +125,9 @@ bool text_load_file(struct text_load *load, struct input *input, struct error *e
         if (!plant->derived[t].query)
             loadable.tables[loadable.table_count++] = plant->schema->tables[t];
     struct text_summary summary;
-    bool ok = text_read(input, &load->options, &loadable, plant->calendar,
-                        &(struct text_sink){load, take_rows, show_progress}, &summary, err);
+    bool ok =
+        text_read(input, &load->options, &loadable, plant->calendar,
+                  &(struct text_sink){load, take_rows, show_progress, withdraw_row}, &summary, err);
     progress_clear();
     if (!ok)
         return false;
@@ -126,8 +137,8 @@ bool text_load_file(struct text_load *load, struct input *input, struct error *e
         !(load->master = schema_parse(summary.declaration, summary.table, err)))
         return false;
     const struct schema *schema = summary.declaration ? load->master : plant->schema;
-    bulk_load_seal(load->bulk, &schema->tables[schema_find_table(schema, summary.table)],
-                   summary.hash, input_path(input));
+    bulk_load_seal(load->bulk, &schema->tables[schema_find_table(schema, summary.table)], &summary,
+                   input_path(input));
     g_autofree char *name = g_filename_display_name(input_path(input));
     struct date_text first = date_format(summary.date_min, '-');
     struct date_text last = date_format(summary.date_max, '-');

@@ -13,6 +13,7 @@
 #include "ctl/tickd/derive.h"
 #include "dataplane/feeds/tables.h"
 #include "dataplane/intake/selections.h"
+#include "store/disk/manifest.h"
 #include "tp/link.h"
 
 #define LOCK_PATIENCE_NS (3 * NS_PER_SECOND) /* For a plant that is about to stop. */
@@ -144,7 +145,7 @@ static bool open_plant(struct site *site, struct schema **wanted, struct error *
     g_autofree char *journal = g_build_filename(config->db, "journal", NULL);
     if (plant_exists(config->db) || g_file_test(journal, G_FILE_TEST_EXISTS))
         site->plant = plant_read(config->db, err);
-    else
+    else if (manifest_begin(config->db, err))
         site->plant = plant_new(config->db, config->zone ? config->zone : CALENDAR_ZONE_DEFAULT,
                                 MAX(config->rollover_ns, 0),
                                 *wanted ? g_steal_pointer(wanted) : schema_builtin(), err);

@@ -10,7 +10,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "ctl/writer/bulk_private.h"
-#include "store/disk/manifest.h"
+#include "store/disk/part.h"
 
 /* A load of many dates has many small parts, which are synced together. */
 enum { PARTS_SYNCED_ALONE = 16, SMALL_PART_ROWS = 100000 };
@@ -71,6 +71,7 @@ static void clear_file(void *data)
     struct added_file *file = data;
     g_free(file->hash);
     g_free(file->path);
+    g_free(file->ending_key);
 }
 
 struct bulk_load *bulk_load_begin(const char *dir, struct error *err)
@@ -82,10 +83,14 @@ struct bulk_load *bulk_load_begin(const char *dir, struct error *err)
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .parts = g_array_new(false, false, sizeof(struct added_part)),
         .files = g_array_new(false, false, sizeof(struct added_file)),
+        .contents = json_array(),
+        .endings = g_array_new(false, false, sizeof(struct text_ending)),
+        .stored_endings = json_object(),
+        .withdrawals = json_array(),
     };
     g_array_set_clear_func(load->files, clear_file);
     bulk_load_sweep(dir);
-    if (make_folder(load, err))
+    if (bulk_recall_endings(load, err) && make_folder(load, err))
         return load;
     bulk_load_end(load);
     return NULL;
@@ -101,6 +106,10 @@ void bulk_load_end(struct bulk_load *load)
     }
     g_array_unref(load->parts);
     g_array_unref(load->files);
+    json_decref(load->contents);
+    g_array_unref(load->endings);
+    json_decref(load->stored_endings);
+    json_decref(load->withdrawals);
     g_free(load->directory);
     g_free(load->folder);
     g_free(load);
@@ -142,10 +151,12 @@ bool bulk_load_add(struct bulk_load *load, uint64_t order, const struct table_de
     return true;
 }
 
-void bulk_load_seal(struct bulk_load *load, const struct table_def *def, const char *hash,
-                    const char *path)
+void bulk_load_seal(struct bulk_load *load, const struct table_def *def,
+                    const struct text_summary *summary, const char *path)
 {
-    struct added_file file = {g_strdup(hash), g_strdup(path), .def = def};
+    struct added_file file = {g_strdup(summary->hash), g_strdup(path), .def = def};
+    if (summary->ending.length)
+        bulk_note_ending(load, &file, summary);
     g_array_append_val(load->files, file);
 }
 
@@ -154,51 +165,32 @@ uint64_t bulk_load_new_rows(const struct bulk_load *load, size_t file)
     return g_array_index(load->files, struct added_file, file).new_rows;
 }
 
-/* Gives the list for the parts of one file and date. What is left of a file is other content. */
-static json_t *add_content(json_t *contents, const struct added_file *file,
-                           const struct added_part *part)
+void bulk_add_content(struct bulk_load *load, struct added_file *file, const char *key,
+                      const struct added_part *parts, size_t count)
 {
-    g_autofree char *hash = part->left_out
-                                ? g_strdup_printf("%s-%" PRIu64, file->hash, part->left_out)
-                                : g_strdup(file->hash);
-    g_autofree char *key = manifest_load_key(hash, part->date),
-                    *name = g_filename_display_basename(file->path);
-    json_t *parts = json_array();
-    json_array_append_new(contents,
-                          json_pack("{ss ss so}", "hash", key, "name", name, "parts", parts));
-    return parts;
-}
-
-static json_t *list_contents(struct bulk_load *load)
-{
-    json_t *contents = json_array(), *list = NULL;
-    const struct added_part *last = NULL;
-    g_array_sort(load->parts, by_file_date_and_order);
-    for (size_t i = 0; i < load->parts->len; i++) {
-        const struct added_part *part = &g_array_index(load->parts, struct added_part, i);
-        struct added_file *file = file_of(load, part);
+    g_autofree char *name = g_filename_display_basename(file->path);
+    json_t *list = json_array();
+    for (const struct added_part *part = parts; part < parts + count; part++) {
         if (!part->rows)
             continue;
-        if (!last || last->file != part->file || last->date != part->date)
-            list = add_content(contents, file, part);
-        g_autofree char *path = bulk_part_path(load, last = part);
+        g_autofree char *path = bulk_part_path(load, part);
         json_array_append_new(
             list, json_pack("{ss ss}", "file", strrchr(path, '/') + 1, "table", file->def->name));
         file->new_rows += part->rows;
     }
-    return contents;
+    json_array_append_new(load->contents,
+                          json_pack("{ss ss so}", "hash", key, "name", name, "parts", list));
 }
 
 static bool hand_over(struct bulk_load *load, struct error *err)
 {
-    json_auto_t *contents = list_contents(load);
-    if (json_array_size(contents) == 0)
+    if (json_array_size(load->contents) == 0)
         return true;
     if (load->needs_sync && !fs_sync_all(load->folder, err))
         return false;
     /* In a file, as a large load's list is more than a command should carry. */
     g_autofree char *list = g_build_filename(load->folder, BULK_LOAD_LIST, NULL);
-    if (json_dump_file(contents, list, JSON_COMPACT) != 0)
+    if (json_dump_file(load->contents, list, JSON_COMPACT) != 0)
         return error_system(err, "cannot write %s", list);
     json_t *request =
         json_pack("{ss ss}", "command", "adopt", "folder", strrchr(load->folder, '/') + 1);
@@ -213,7 +205,7 @@ bool bulk_load_commit(struct bulk_load *load, enum equal_rows choice, struct err
     int turn = lock_folder(incoming, LOCK_EX);
     if (turn < 0)
         return error_system(err, "cannot lock %s", incoming);
-    bool ok = bulk_sift(load, choice, err) && hand_over(load, err);
+    bool ok = bulk_withdraw_all(load, err) && bulk_sift(load, choice, err) && hand_over(load, err);
     close(turn);
     return ok;
 }

@@ -2,6 +2,7 @@
  * at all. The parts wait in a folder under DIR/incoming, which the writer removes if we die. */
 #pragma once
 
+#include "store/formats/text_reader.h"
 #include "store/overlap.h"
 
 struct bulk_load;
@@ -16,13 +17,18 @@ void bulk_load_end(struct bulk_load *load);
 MUST_USE bool bulk_load_add(struct bulk_load *load, uint64_t order, const struct table_def *def,
                             int32_t date, struct partition *rows, struct error *err);
 
-/* Says that the parts added since the last call came from one file, whose content has this hash
- * (any short text). Borrows `def`. */
-void bulk_load_seal(struct bulk_load *load, const struct table_def *def, const char *hash,
-                    const char *path);
+/* Says that the parts added since the last call came from one file. Borrows `def`. */
+void bulk_load_seal(struct bulk_load *load, const struct table_def *def,
+                    const struct text_summary *summary, const char *path);
+
+/* For text_options: those of the plant's files, and of the ones that are sealed. */
+const GArray *bulk_load_endings(const struct bulk_load *load);
+/* Has the commit remove a cut row, whether the plant or a sealed file has it. */
+MUST_USE bool bulk_load_withdraw(struct bulk_load *load, const struct cut_row *cut,
+                                 enum equal_rows choice, struct error *err);
 
 /* Leaves out the rows that the plant or an earlier file has, by the file's hash or else as
- * store/overlap.h says. Returns when the rest are durable and visible. */
+ * store/overlap.h and bulk_versions.h say. Returns when the rest are durable and visible. */
 MUST_USE bool bulk_load_commit(struct bulk_load *load, enum equal_rows choice, struct error *err);
 /* After that, how many rows a file added. They count from 0, in order of sealing. */
 uint64_t bulk_load_new_rows(const struct bulk_load *load, size_t file);

@@ -19,6 +19,9 @@
 #define QUIET_NS (10 * NS_PER_SECOND)
 /* Readers copy a closed date's late rows, so past this many they are merged without waiting. */
 #define LATE_ROWS_MAX 16000000
+/* Small dates are closed together, up to this size. All their parts are then open at once. */
+#define BATCH_BYTES (256 * MIB)
+#define PART_BYTES_MIN (256 * KIB)
 
 struct job {
     int client;
@@ -30,6 +33,7 @@ struct date_parts {
     int32_t date;
     uint64_t rows;
     int64_t changed_at;
+    uint64_t bytes;
 };
 
 struct merger {
@@ -69,15 +73,20 @@ static GArray *list_dates(const struct manifest *manifest, int64_t now)
     GArray *dates = g_array_new(false, false, sizeof(struct date_parts));
     for (size_t i = 0; i < manifest->parts->len; i++) {
         const struct part_entry *part = manifest_part(manifest, i);
-        g_array_append_vals(dates, &(struct date_parts){part->date, part->rows, now}, 1);
+        g_array_append_vals(
+            dates,
+            &(struct date_parts){part->date, part->rows, now, MAX(part->bytes, PART_BYTES_MIN)}, 1);
     }
     g_array_sort(dates, by_date);
     size_t count = 0;
-    for (size_t i = 0; i < dates->len; i++)
-        if (count && date_at(dates, count - 1)->date == date_at(dates, i)->date)
+    for (size_t i = 0; i < dates->len; i++) {
+        if (count && date_at(dates, count - 1)->date == date_at(dates, i)->date) {
             date_at(dates, count - 1)->rows += date_at(dates, i)->rows;
-        else
+            date_at(dates, count - 1)->bytes += date_at(dates, i)->bytes;
+        } else {
             *date_at(dates, count++) = *date_at(dates, i);
+        }
+    }
     return g_array_set_size(dates, count);
 }
 
@@ -133,25 +142,11 @@ static bool run_commands(struct merger *merger, struct error *err)
     return ok;
 }
 
-static bool close_date(struct merger *merger, int32_t date, bool follows_another, json_t *closed,
-                       struct error *err)
+static void report_closed(struct merger *merger, int32_t date, struct merge_report report,
+                          int64_t took, json_t *closed)
 {
-    int64_t began = clock_steady_ns();
-    struct merge_report report;
-    struct plant *plant = plant_read(merger->directory, err);
-    merger->board->is_merging = true;
-    bool ok = plant && storage_close_date(merger->storage, plant->schema, date, follows_another,
-                                          &report, err);
-    if (!ok && plant && part_is_lost(err))
-        ok =
-            parts_repair(plant, merger->storage, date, err) &&
-            storage_close_date(merger->storage, plant->schema, date, follows_another, &report, err);
-    merger->board->is_merging = false;
-    plant_free(plant);
-    if (!ok)
-        return false;
-    histogram_add(&merger->board->merge_times, clock_steady_ns() - began);
-    double seconds = (double)(clock_steady_ns() - began) / NS_PER_SECOND;
+    histogram_add(&merger->board->merge_times, took);
+    double seconds = (double)took / NS_PER_SECOND;
     log_info("closed %s: %" PRIu64 " rows, %" PRIu64 " MB, in %.1f s", date_format(date, '.').text,
              report.rows, report.bytes / MIB, seconds);
     if (closed)
@@ -159,23 +154,64 @@ static bool close_date(struct merger *merger, int32_t date, bool follows_another
             closed, json_pack("{ss sI sI sf sI}", "date", date_format(date, '-').text, "rows",
                               report.rows, "bytes", report.bytes, "seconds", seconds,
                               "tablesWithoutParted", report.tables_without_parted));
-    /* So that the next date finds this one's space free. */
+}
+
+static bool close_batch(struct merger *merger, const int32_t *dates, size_t count,
+                        bool follow_another, json_t *closed, struct error *err)
+{
+    int64_t began = clock_steady_ns();
+    struct merge_report reports[DATES_AT_ONCE];
+    struct closed_dates batch = {dates, count, reports, follow_another};
+    struct plant *plant = plant_read(merger->directory, err);
+    merger->board->is_merging = true;
+    bool ok = plant && storage_close_dates(merger->storage, plant->schema, batch, err);
+    if (!ok && plant && count == 1 && part_is_lost(err))
+        ok = parts_repair(plant, merger->storage, *dates, err) &&
+             storage_close_dates(merger->storage, plant->schema, batch, err);
+    merger->board->is_merging = false;
+    plant_free(plant);
+    if (!ok)
+        return false;
+    int64_t each = (clock_steady_ns() - began) / (int64_t)count;
+    for (size_t i = 0; i < count; i++)
+        report_closed(merger, dates[i], reports[i], each, closed);
+    /* So that the next dates find this space free. */
     duty_note(&merger->tidying, storage_collect(merger->storage, err), err);
     return true;
 }
 
-/* One date that cannot be closed does not hold up the others. */
+/* From the date at `start`, as many as are small enough to close together, and at least one. */
+static size_t choose_batch(const GArray *all, size_t start, int32_t last, int32_t *dates)
+{
+    size_t count = 0;
+    for (uint64_t bytes = 0; count < DATES_AT_ONCE && start + count < all->len; count++) {
+        const struct date_parts *next = date_at(all, start + count);
+        if (next->date > last || ((bytes += next->bytes) > BATCH_BYTES && count))
+            break;
+        dates[count] = next->date;
+    }
+    return count;
+}
+
+/* One date that cannot be closed does not hold up the others: their batch is taken one by one. */
 static bool close_dates(struct merger *merger, int32_t first, int32_t last, json_t *closed,
                         struct error *err)
 {
     manifest_release(review(merger));
+    size_t start = 0;
+    while (start < merger->dates->len && date_at(merger->dates, start)->date < first)
+        start++;
     bool ok = true, has_closed = false;
-    for (size_t i = 0; i < merger->dates->len; i++) {
-        int32_t date = date_at(merger->dates, i)->date;
-        if (date < first || date > last)
+    int32_t dates[DATES_AT_ONCE];
+    struct error ignored;
+    for (size_t count; (count = choose_batch(merger->dates, start, last, dates)); start += count) {
+        if (count > 1 && close_batch(merger, dates, count, has_closed, closed, &ignored)) {
+            has_closed = true;
             continue;
-        has_closed = close_date(merger, date, has_closed, closed, ok ? err : &(struct error){0});
-        ok &= has_closed;
+        }
+        for (size_t i = 0; i < count; i++)
+            ok &= has_closed =
+                close_batch(merger, &dates[i], 1, has_closed, closed, ok ? err : &ignored);
     }
     return ok;
 }
@@ -200,15 +236,45 @@ static bool repair(struct merger *merger, const json_t *request, struct error *e
     return ok;
 }
 
+static bool amend_table(struct merger *merger, const struct schema *schema, size_t table,
+                        json_t *request, struct error *err)
+{
+    const char *file, *key;
+    if (json_unpack(request, "{ss ss}", "withdraw", &file, "key", &key) == 0) {
+        g_autofree char *path = g_build_filename(merger->directory, "incoming", file, NULL);
+        struct part *row = part_open(path, err);
+        bool ok = row && storage_withdraw(merger->storage, schema, table, row, key, err);
+        part_close(row);
+        return ok;
+    }
+    const json_t *listed = json_object_get(request, "keepAdopted");
+    g_autofree int32_t *dates = g_new(int32_t, json_array_size(listed));
+    for (size_t i = 0; i < json_array_size(listed); i++)
+        dates[i] = json_integer_value(json_array_get(listed, i));
+    return storage_keep_adopted(merger->storage, schema, table, dates, json_array_size(listed),
+                                err);
+}
+
+static bool amend(struct merger *merger, json_t *request, struct error *err)
+{
+    const char *name = json_string_value(json_object_get(request, "table")) ?: "";
+    struct plant *plant = plant_read(merger->directory, err);
+    int table = plant ? schema_find_table(plant->schema, name) : -1;
+    bool ok = plant && (table >= 0 ? amend_table(merger, plant->schema, table, request, err)
+                                   : error_set(err, "the plant has no table %s", name));
+    plant_free(plant);
+    return ok;
+}
+
 static void serve(struct merger *merger, struct job *job)
 {
     struct error err;
     json_auto_t *reply = json_object();
     const char *command = json_string_value(json_object_get(job->request, "command"));
-    bool ok = strcmp(command, "eod") == 0 ? end_day(merger, job->request, reply, &err)
-
-              : strcmp(command, "repair") == 0
-                  ? repair(merger, job->request, &err)
+    bool ok = strcmp(command, "eod") == 0      ? end_day(merger, job->request, reply, &err)
+              : strcmp(command, "repair") == 0 ? repair(merger, job->request, &err)
+              : strcmp(command, "amend") == 0
+                  ? amend(merger, job->request, &err)
                   : storage_maintain(merger->storage, job->request, &err);
     struct error tidying;
     duty_note(&merger->tidying, storage_collect(merger->storage, &tidying), &tidying);
@@ -240,7 +306,7 @@ static bool merge_what_is_due(struct merger *merger, struct error *err)
         if (manifest_closed(manifest, parts->date) &&
             (parts->rows >= LATE_ROWS_MAX ||
              clock_steady_ns() - parts->changed_at >= merger->settings->late_merge_delay_ns))
-            return close_date(merger, parts->date, false, NULL, err);
+            return close_dates(merger, parts->date, parts->date, NULL, err);
     }
     return true;
 }

@@ -68,7 +68,8 @@ static void take_request(struct writer *writer, int client, json_t *request)
     if (is_command(request, "status")) {
         control_reply(client, json_object(), NULL);
         json_decref(request);
-    } else if (is_command(request, "hdb") || is_command(request, "repair")) {
+    } else if (is_command(request, "hdb") || is_command(request, "repair") ||
+               is_command(request, "amend")) {
         merger_serve(writer->merger, client, request);
     } else if (is_command(request, "writedown") && writer->settings->is_basic) {
         error_set(&err, "this plant is in basic mode, which has no writedown; use tickctl eod");

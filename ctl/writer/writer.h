@@ -1,8 +1,8 @@
 /* ctl/writer/writer.h - the writer process: writedown, end of day and the care of files.
  *
  * Its commands are "writedown", "eod" and "repair" (with an optional "date", in days), "adopt"
- * (bulk_load.h) and "hdb" (hdb_maintain()). Each is answered when it is done. It may be killed at
- * any moment. */
+ * (bulk_load.h), "amend" (tp/loaded.h) and "hdb" (hdb_maintain()). Each is answered when it is
+ * done. It may be killed at any moment. */
 #pragma once
 
 #include "base/clock.h"

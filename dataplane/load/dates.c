@@ -69,8 +69,9 @@ static bool history_is_all_there(const struct plant *plant)
     struct error ignored;
     g_autofree char *root = plant_path(plant, "hdb");
     g_autoptr(held_manifest) manifest = manifest_read(plant->directory, &ignored);
-    g_autoptr(catalog_t) catalog =
-        manifest ? catalog_read_around(root, manifest->history_version, NULL_INT, &ignored) : NULL;
+    g_autoptr(catalog_t) catalog = manifest ? catalog_read_around(root, manifest->history_version,
+                                                                  NULL_INT, NULL_INT, &ignored)
+                                            : NULL;
     return catalog && !catalog->away;
 }
 

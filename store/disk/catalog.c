@@ -165,7 +165,7 @@ static bool add_partitions(struct catalog *catalog, GPtrArray *listings, const i
                 return error_set(err,
                                  "%s has the partition %s, but tickd reads only those up to %d",
                                  catalog->root, entry.name, INT32_MAX);
-            if ((!only || value == *only) && !add_tables(catalog, &entry))
+            if ((!only || (value >= only[0] && value <= only[1])) && !add_tables(catalog, &entry))
                 continue;
             entry.name = g_strdup(entry.name);
             g_array_append_val(catalog->entries, entry);
@@ -347,10 +347,10 @@ struct catalog *catalog_read(const char *root, uint64_t version, struct watch_li
     return read_catalog(root, version, NULL, watch, err);
 }
 
-struct catalog *catalog_read_around(const char *root, uint64_t version, int32_t date,
+struct catalog *catalog_read_around(const char *root, uint64_t version, int32_t first, int32_t last,
                                     struct error *err)
 {
-    return read_catalog(root, version, &date, NULL, err);
+    return read_catalog(root, version, (int32_t[]){first, last}, NULL, err);
 }
 
 struct catalog *catalog_read_adopted(const char *root, struct watch_list *watch, struct error *err)

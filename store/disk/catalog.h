@@ -48,10 +48,10 @@ struct catalog {
 /* A missing root is empty, unless `version` shows that it was written to. `watch` may be NULL. */
 MUST_USE struct catalog *catalog_read(const char *root, uint64_t version, struct watch_list *watch,
                                       struct error *err);
-/* For work on one date, or on none with NULL_INT, which must not cost a look into every other. It
- * has the tables of that date and the newest, and takes the other partitions by their names. */
-MUST_USE struct catalog *catalog_read_around(const char *root, uint64_t version, int32_t date,
-                                             struct error *err);
+/* For work on some dates, or on none with NULL_INT, which must not cost a look into every other. It
+ * has the tables of those and the newest, and takes the other partitions by their names. */
+MUST_USE struct catalog *catalog_read_around(const char *root, uint64_t version, int32_t first,
+                                             int32_t last, struct error *err);
 /* An adopted database, which counts as a segment that is away if its root is missing. */
 MUST_USE struct catalog *catalog_read_adopted(const char *root, struct watch_list *watch,
                                               struct error *err);

@@ -293,7 +293,8 @@ static bool find_places(struct date_swap *swap, struct error *err)
 }
 
 bool date_swap_begin(struct date_swap *swap, const struct hdb_settings *settings,
-                     const char *new_segment, int32_t date, uint64_t version, struct error *err)
+                     const char *new_segment, int32_t date, int32_t last, uint64_t version,
+                     struct error *err)
 {
     g_autofree char *root = g_canonicalize_filename(settings->root, NULL);
     *swap = (struct date_swap){.date = date,
@@ -307,17 +308,32 @@ bool date_swap_begin(struct date_swap *swap, const struct hdb_settings *settings
     swap->scratch = g_build_filename(swap->side, "new", NULL);
     return hdb_recover(root, version - 1, err) && fs_make_directory(swap->scratch, err) &&
            update_segments(swap, root, settings, new_segment, err) &&
-           (swap->catalog = catalog_read_around(root, VERSION_LATEST, date, err)) &&
+           (swap->catalog = catalog_read_around(root, VERSION_LATEST, date, last, err)) &&
            find_places(swap, err);
+}
+
+static bool remove_scratch(const struct date_swap *swap, struct error *err)
+{
+    bool ok = !swap->scratch || fs_remove(swap->scratch, err);
+    for (size_t i = 0; ok && i < swap->places->len; i++)
+        ok = fs_remove(date_place_at(swap, i)->scratch, err);
+    return ok;
+}
+
+bool date_swap_next(struct date_swap *swap, int32_t date, struct error *err)
+{
+    if (!remove_scratch(swap, err))
+        return false;
+    g_array_set_size(swap->places, 0);
+    swap->date = date;
+    swap->name = date_format(date, '.');
+    return fs_make_directory(swap->scratch, err) && find_places(swap, err);
 }
 
 /* What cannot be removed now goes at the next recovery. */
 void date_swap_end(struct date_swap *swap)
 {
-    struct error ignored;
-    bool ok = !swap->scratch || fs_remove(swap->scratch, &ignored);
-    for (size_t i = 0; ok && i < swap->places->len; i++)
-        ok = fs_remove(date_place_at(swap, i)->scratch, &ignored);
+    remove_scratch(swap, &(struct error){0});
     g_array_unref(swap->places);
     catalog_free(swap->catalog);
     g_free(swap->side);

@@ -23,10 +23,12 @@ struct date_swap {
 };
 
 /* Brings par.txt up to date with the settings and `new_segment`, which may be NULL. Call
- * date_swap_end() whatever the outcome. */
+ * date_swap_end() whatever the outcome. The version may go on to change dates up to `last`. */
 MUST_USE bool date_swap_begin(struct date_swap *swap, const struct hdb_settings *settings,
-                              const char *new_segment, int32_t date, uint64_t version,
+                              const char *new_segment, int32_t date, int32_t last, uint64_t version,
                               struct error *err);
+/* Moves on to a later date. The catalog stays as it was read. */
+MUST_USE bool date_swap_next(struct date_swap *swap, int32_t date, struct error *err);
 /* Adds a segment of the catalog to the places, unless it is there. Gives its index. */
 size_t date_swap_place(struct date_swap *swap, const char *segment_path);
 MUST_USE bool date_swap_commit(struct date_swap *swap, struct error *err);

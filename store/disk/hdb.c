@@ -276,7 +276,7 @@ static struct view *view_new(struct hdb *hdb, uint64_t version, const struct sch
     };
     g_atomic_ref_count_init(&view->references);
     g_mutex_init(&view->lock);
-    view->own = hdb->is_filled ? catalog_read_around(hdb->root, version, NULL_INT, err)
+    view->own = hdb->is_filled ? catalog_read_around(hdb->root, version, NULL_INT, NULL_INT, err)
                                : catalog_read(hdb->root, version, &view->watch, err);
     if (!view->own || (hdb->is_history && !read_adopted(view, err))) {
         view_release(&view->snapshot);

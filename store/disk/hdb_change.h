@@ -32,6 +32,9 @@ struct merge_input {
     struct partition *const *partitions; /* With columns as in the schema. */
     size_t partition_count;
     bool only_late; /* They add to an adopted database's rows of the date, not replace them. */
+    /* Without partitions, either of these rewrites the table, if there is cause: */
+    bool keeps_adopted;      /* An adopted database's rows of the date become the history's own. */
+    struct slice *withdrawn; /* A row equal to this slice's only one is left out. */
 };
 
 struct merge_request {
@@ -48,16 +51,18 @@ struct merge_report {
 };
 
 /* Merges the rows with those that the date has, by symbol text, then time, then arrival. Keyed
- * tables keep the latest row of each key. All is durable on return. */
-MUST_USE bool hdb_merge(const struct hdb_settings *settings, const struct merge_request *request,
-                        struct merge_report *report, struct error *err);
+ * tables keep the latest row of each key. All is durable on return. Several requests are one
+ * change: their dates rise, and the first gives the version, the schema and `follows_another`. */
+MUST_USE bool hdb_merge(const struct hdb_settings *settings, const struct merge_request *requests,
+                        size_t count, struct merge_report *reports, struct error *err);
 
 /* Undoes every change after `version` and removes scratch files. Call it at each start. */
 MUST_USE bool hdb_recover(const char *root, uint64_t version, struct error *err);
 /* Removes the files that only readers of versions before `oldest_pinned` could need. */
 MUST_USE bool hdb_collect(const char *root, uint64_t oldest_pinned, struct error *err);
 
-/* To rebuild a lost manifest: the last version whose swap was finished. */
+/* For the first manifest of a history that was moved here: the last version whose swap was
+ * finished. */
 MUST_USE bool hdb_last_version(const char *root, uint64_t *version, struct error *err);
 
 /* For the status: an array of "YYYY.MM.DD/TABLE", those that were written without `p#`. */

@@ -263,8 +263,9 @@ bool hdb_maintain(const struct hdb_settings *settings, const json_t *request, ui
         if (strcmp(action, actions[i].name) != 0)
             continue;
         struct date_swap swap;
-        bool ok = date_swap_begin(&swap, settings, to, date, version, err) && is_ours(&swap, err) &&
-                  actions[i].build(&swap, request, err) && date_swap_commit(&swap, err);
+        bool ok = date_swap_begin(&swap, settings, to, date, date, version, err) &&
+                  is_ours(&swap, err) && actions[i].build(&swap, request, err) &&
+                  date_swap_commit(&swap, err);
         date_swap_end(&swap);
         return ok;
     }

@@ -4,11 +4,15 @@
 #include "store/disk/hdb.h"
 #include "store/disk/splay_cache.h"
 #include "store/disk/table_write.h"
+#include "store/disk/withdrawal.h"
 
 struct merge {
     const struct hdb_settings *settings;
-    const struct merge_request *request;
+    const struct schema *schema;
+    const struct merge_request *request; /* Of the date in hand, as are the next two. */
     struct merge_report *report;
+    bool has_changed;
+    bool is_filled; /* Every other date has every table. */
     struct date_swap swap;
     struct sym_file sym;
     struct splay_cache *cache;
@@ -86,7 +90,7 @@ static bool write_pieces(struct merge *merge, const struct table_def *def,
 }
 
 static struct splay_partition *open_old(struct merge *merge, struct table_def *def, bool only_late,
-                                        struct error *err)
+                                        bool *is_adopted, struct error *err)
 {
     int32_t date = merge->request->date;
     struct splay_partition *old =
@@ -98,6 +102,7 @@ static struct splay_partition *open_old(struct merge *merge, struct table_def *d
         (!merge->adopted->away && catalog_kind(merge->adopted, def->name) != TABLE_PARTITIONED))
         return old;
     splay_partition_close(old);
+    *is_adopted = true;
     if ((old = splay_partition_open(merge->cache, merge->adopted, def, date, err)))
         splay_partition_add_columns(old, def);
     return old;
@@ -162,37 +167,54 @@ static void inherit_columns(const struct merge *merge, struct table_def *def)
     }
 }
 
-static bool merge_table(struct merge *merge, const struct table_def *declared,
-                        const struct merge_input *input, struct error *err)
-{
-    struct table_def def = *declared;
-    def.columns = g_memdup2(def.columns, def.column_count * sizeof *def.columns);
-    struct splay_partition *old = open_old(merge, &def, input->only_late, err);
-    inherit_columns(merge, &def);
-    g_autofree struct partition **partitions =
-        g_new(struct partition *, input->partition_count + 1);
-    partitions[0] = (struct partition *)old;
-    memcpy(partitions + 1, input->partitions, input->partition_count * sizeof *partitions);
-    struct row_order order = {0};
-    bool ok =
-        old && lists_all_recorded(old, &def, err) &&
-        row_order_build(&order, &def, partitions, input->partition_count + 1, merge->swap.scratch,
-                        err) &&
-        write_pieces(merge, &def, &order, old->partition.slice_count, declared->column_count, err);
-    for (size_t i = 0; ok && i < merge->swap.places->len; i++)
-        ok = keep_strays(date_place_at(&merge->swap, i), &def, err);
-    row_order_free(&order);
-    splay_partition_close(old);
-    g_free(def.columns);
-    return ok;
-}
-
 static bool has_rows(const struct merge_input *input)
 {
     for (size_t i = 0; i < input->partition_count; i++)
         if (input->partitions[i]->rows)
             return true;
     return false;
+}
+
+static bool write_table(struct merge *merge, const struct table_def *def, size_t new_columns,
+                        struct partition *old, const struct merge_input *input, struct error *err)
+{
+    g_autofree struct partition **partitions =
+        g_new(struct partition *, input->partition_count + 1);
+    partitions[0] = old;
+    for (size_t i = 0; i < input->partition_count; i++)
+        partitions[i + 1] = input->partitions[i];
+    struct row_order order = {0};
+    bool ok = (merge->has_changed || choose_places(merge, err)) &&
+              row_order_build(&order, def, partitions, input->partition_count + 1,
+                              merge->swap.scratch, err) &&
+              write_pieces(merge, def, &order, old->slice_count, new_columns, err);
+    merge->has_changed = true;
+    for (size_t i = 0; ok && i < merge->swap.places->len; i++)
+        ok = keep_strays(date_place_at(&merge->swap, i), def, err);
+    row_order_free(&order);
+    return ok;
+}
+
+static bool merge_table(struct merge *merge, const struct table_def *declared,
+                        const struct merge_input *input, struct error *err)
+{
+    struct table_def def = *declared;
+    def.columns = g_memdup2(def.columns, def.column_count * sizeof *def.columns);
+    bool is_adopted = false;
+    struct splay_partition *old = open_old(merge, &def, input->only_late, &is_adopted, err);
+    inherit_columns(merge, &def);
+    struct withdrawal withdrawal = {0};
+    bool ok = old && lists_all_recorded(old, &def, err) &&
+              (!input->withdrawn || is_adopted ||
+               withdrawal_make(&withdrawal, &def, &old->partition, input->withdrawn, err));
+    if (ok && (has_rows(input) || withdrawal.rest ||
+               (input->keeps_adopted && is_adopted && old->partition.rows)))
+        ok = write_table(merge, &def, declared->column_count, withdrawal.rest ?: &old->partition,
+                         input, err);
+    withdrawal_clear(&withdrawal);
+    splay_partition_close(old);
+    g_free(def.columns);
+    return ok;
 }
 
 static bool holds(const char *directory, const char *name)
@@ -268,7 +290,7 @@ static bool fill_table(struct merge *merge, const struct table_def *def, struct 
             !table_write(&job, &(struct table_written){0}, err))
             return false;
     }
-    for (size_t i = 0; !merge->request->follows_another && i < swap->catalog->entries->len; i++) {
+    for (size_t i = 0; !merge->is_filled && i < swap->catalog->entries->len; i++) {
         const struct catalog_entry *entry = catalog_entry(swap->catalog, i);
         struct error why; /* Such as a date that is read-only, which must not stop this one. */
         if (entry->value != swap->date && !fill_other_date(merge, entry, def, &why)) {
@@ -288,41 +310,54 @@ static bool fill_tables(struct merge *merge, struct error *err)
         if (table && table->partition_name && !fill_table(merge, table->def, err))
             return false;
     }
+    merge->is_filled = true;
     return true;
 }
 
 static bool merge_date(struct merge *merge, struct error *err)
 {
-    const struct merge_request *request = merge->request;
+    for (size_t i = 0; i < merge->schema->table_count; i++) {
+        const struct table_def *def = &merge->schema->tables[i];
+        const struct merge_input *input = &merge->request->inputs[i];
+        if (catalog_kind(merge->swap.catalog, def->name) == TABLE_IN_ROOT)
+            return error_set(err, "%s/%s has the name of a table of the plant; rename it",
+                             merge->settings->root, def->name);
+        if ((has_rows(input) || input->keeps_adopted || input->withdrawn) &&
+            !merge_table(merge, def, input, err))
+            return false;
+    }
+    return !merge->has_changed ||
+           (keep_the_rest(merge, err) && sym_file_save(&merge->sym, merge->swap.scratch, err) &&
+            fill_tables(merge, err) && date_swap_commit(&merge->swap, err));
+}
+
+/* What all the dates share. */
+static bool open_history(struct merge *merge, struct error *err)
+{
     g_autofree char *adopted = NULL;
     if (!adopted_read(merge->settings->root, &adopted, err) ||
         !adopted_closed_before(merge->settings->root, &merge->adopted_closed_before, err) ||
         (adopted && !(merge->adopted = catalog_read_adopted(adopted, NULL, err))) ||
-        !sym_file_open(&merge->sym, merge->swap.catalog, err) || !choose_places(merge, err))
-        return false;
-    merge->history = hdb_open_alone(merge->swap.catalog->root, request->follows_another);
-    if (!(merge->before = hdb_snapshot_at(merge->history, VERSION_LATEST, request->schema, err)))
+        !sym_file_open(&merge->sym, merge->swap.catalog, err))
         return false;
     merge->cache = splay_cache_new(merge->swap.scratch);
-    for (size_t i = 0; i < request->schema->table_count; i++) {
-        const struct table_def *def = &request->schema->tables[i];
-        if (catalog_kind(merge->swap.catalog, def->name) == TABLE_IN_ROOT)
-            return error_set(err, "%s/%s has the name of a table of the plant; rename it",
-                             merge->settings->root, def->name);
-        if (has_rows(&request->inputs[i]) && !merge_table(merge, def, &request->inputs[i], err))
-            return false;
-    }
-    return keep_the_rest(merge, err) && sym_file_save(&merge->sym, merge->swap.scratch, err) &&
-           fill_tables(merge, err) && date_swap_commit(&merge->swap, err);
+    merge->history = hdb_open_alone(merge->swap.catalog->root, merge->is_filled);
+    return (merge->before = hdb_snapshot_at(merge->history, VERSION_LATEST, merge->schema, err));
 }
 
-bool hdb_merge(const struct hdb_settings *settings, const struct merge_request *request,
-               struct merge_report *report, struct error *err)
+bool hdb_merge(const struct hdb_settings *settings, const struct merge_request *requests,
+               size_t count, struct merge_report *reports, struct error *err)
 {
-    struct merge merge = {.settings = settings, .request = request, .report = report};
-    *report = (struct merge_report){0};
-    bool ok = date_swap_begin(&merge.swap, settings, NULL, request->date, request->version, err) &&
-              merge_date(&merge, err);
+    struct merge merge = {settings, requests->schema, .is_filled = requests->follows_another};
+    bool ok = date_swap_begin(&merge.swap, settings, NULL, requests->date, requests[count - 1].date,
+                              requests->version, err) &&
+              open_history(&merge, err);
+    for (size_t i = 0; ok && i < count; i++) {
+        merge.request = &requests[i];
+        *(merge.report = &reports[i]) = (struct merge_report){0};
+        merge.has_changed = false;
+        ok = (!i || date_swap_next(&merge.swap, requests[i].date, err)) && merge_date(&merge, err);
+    }
     if (merge.before)
         merge.before->release(merge.before);
     if (merge.history)

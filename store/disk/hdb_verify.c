@@ -76,7 +76,7 @@ size_t hdb_verify(const char *root, uint64_t version, int32_t date, json_t *prob
     struct error err;
     g_autoptr(catalog_t) catalog = date == NULL_INT
                                        ? catalog_read(root, version, NULL, &err)
-                                       : catalog_read_around(root, version, date, &err);
+                                       : catalog_read_around(root, version, date, date, &err);
     if (!catalog || (catalog->away && !error_set(&err, "%s", catalog->away)))
         add_problem(problems, &err);
     if (!catalog)

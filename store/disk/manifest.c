@@ -7,6 +7,8 @@
 #include "base/checksum.h"
 #include "base/fs.h"
 #include "store/calendar.h"
+#include "store/disk/hdb_change.h"
+#include "store/disk/hdb_tree.h"
 #include "store/types.h"
 
 #define MANIFEST_VERSION 1
@@ -205,15 +207,42 @@ static struct manifest *read_file(const char *directory, const char *name, struc
     return g_steal_pointer(&manifest);
 }
 
-/* The writer makes a manifest before any part. */
-static bool has_parts(const char *directory)
+static bool has_file(const char *directory, const char *folder, const char *pattern)
 {
-    g_autofree char *path = g_build_filename(directory, "parts", NULL);
+    g_autofree char *path = g_build_filename(directory, folder, NULL);
     g_autoptr(GDir) listing = g_dir_open(path, 0, NULL);
     for (const char *name; listing && (name = g_dir_read_name(listing));)
-        if (g_str_has_suffix(name, ".part"))
+        if (g_pattern_match_simple(pattern, name))
             return true;
     return false;
+}
+
+static bool has_history(const char *directory)
+{
+    g_autofree char *root = g_build_filename(directory, "hdb", NULL), *side = side_of(root);
+    return has_file(root, NULL, "*") || has_file(side, NULL, "version");
+}
+
+/* None of these comes before the first manifest. */
+static bool has_stored(const char *directory)
+{
+    return has_file(directory, "parts", "*.part") || has_file(directory, "parts", "*.kept") ||
+           has_file(directory, "loaded", "*.part") || has_history(directory);
+}
+
+bool manifest_begin(const char *directory, struct error *err)
+{
+    g_autofree char *root = g_build_filename(directory, "hdb", NULL);
+    g_autofree char *parts = g_build_filename(directory, "parts", NULL);
+    g_autoptr(held_manifest) first = manifest_new();
+    bool is_wanted = has_history(directory) && !has_file(parts, NULL, "*.part");
+    for (size_t i = 0; is_wanted && i < MANIFEST_FILES; i++) {
+        g_autofree char *path = g_build_filename(directory, manifest_names[i], NULL);
+        is_wanted = !g_file_test(path, G_FILE_TEST_EXISTS);
+    }
+    first->generation = 1;
+    return !is_wanted || (hdb_last_version(root, &first->history_version, err) &&
+                          fs_make_directory(parts, err) && manifest_write(first, directory, err));
 }
 
 /* Starting again from the journal would repeat the rows that were merged, so a plant that has lost
@@ -221,7 +250,7 @@ static bool has_parts(const char *directory)
 struct manifest *manifest_read(const char *directory, struct error *err)
 {
     bool is_new = true;
-    /* The second time round, parts were found, perhaps of a first manifest written meanwhile. */
+    /* The second time round, files were found, perhaps of a first manifest written meanwhile. */
     for (int round = 0; is_new && round < 2; round++) {
         for (size_t i = 0; i < MANIFEST_FILES; i++) {
             struct error copy_error, *why = i ? &copy_error : err;
@@ -230,11 +259,13 @@ struct manifest *manifest_read(const char *directory, struct error *err)
                 return manifest;
             is_new &= why->system_code == ENOENT;
         }
-        if (is_new && !has_parts(directory))
+        if (is_new && !has_stored(directory))
             return manifest_new();
     }
     error_format_prefix(
-        err, "neither the manifest nor its copies, %s and %s, can be read; restore a backup",
+        err,
+        "neither the manifest nor its copies, %s and %s, can be read, so nothing says which rows "
+        "were merged; restore a backup, or move hdb and hdb.tickd into an empty directory",
         manifest_names[1], manifest_names[2]);
     return NULL;
 }

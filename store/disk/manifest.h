@@ -43,6 +43,9 @@ struct manifest {
     uint64_t kept;     /* The serial of the file of books and directories at `position`, or 0. */
 };
 
+/* For a plant that is being made. If the directory was given a history, this writes a manifest, so
+ * that a history without one always means that it was lost. */
+MUST_USE bool manifest_begin(const char *directory, struct error *err);
 /* The manifest or, failing that, a copy. End it with manifest_release(). */
 MUST_USE struct manifest *manifest_read(const char *directory, struct error *err);
 /* For the writer: a copy if it is newer, as after a crash between their writes. */

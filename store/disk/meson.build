@@ -48,4 +48,5 @@ store_sources += files(
   'table_write.c',
   'tiers.c',
   'widening.c',
+  'withdrawal.c',
 )

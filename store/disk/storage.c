@@ -325,9 +325,6 @@ static bool recover(struct storage *storage, struct error *err)
     mark_generation(storage, storage->current);
     /* Written anew, so that both copies are whole and durable before anything is removed. */
     storage->pending = manifest_next(storage->current);
-    if (storage->current->generation == 0 &&
-        !hdb_last_version(storage->history_root, &storage->pending->history_version, err))
-        return false;
     return hdb_recover(storage->history_root, storage->pending->history_version, err) &&
            write_pending(storage, err) && find_leftovers(storage, err);
 }

@@ -66,10 +66,30 @@ MUST_USE bool storage_replace_part(struct storage *storage, const struct schema 
                                    const struct part_entry *entry, struct partition *rows,
                                    struct error *err);
 
-/* Merges the date's parts into the history. `follows_another` is as in merge_request. */
-MUST_USE bool storage_close_date(struct storage *storage, const struct schema *schema, int32_t date,
-                                 bool follows_another, struct merge_report *report,
-                                 struct error *err);
+/* Until a change is whole, a reader lists its dates at each file that it opens. */
+#define DATES_AT_ONCE 128
+
+struct closed_dates {
+    const int32_t *dates; /* Rising. */
+    size_t count;
+    struct merge_report *reports; /* One for each. */
+    bool follow_another;          /* As in merge_request. */
+};
+
+/* Merges the dates' parts into the history, as one change. */
+MUST_USE bool storage_close_dates(struct storage *storage, const struct schema *schema,
+                                  struct closed_dates dates, struct error *err);
+
+/* Copies a table's rows of these rising dates from the adopted database, where they come from it.
+ */
+MUST_USE bool storage_keep_adopted(struct storage *storage, const struct schema *schema,
+                                   size_t table, const int32_t *dates, size_t count,
+                                   struct error *err);
+
+/* Takes out one loaded row that equals the only one of `row`, from a part or the history, and adds
+ * `load_key` to the manifest's loads. Does nothing if that is there. */
+MUST_USE bool storage_withdraw(struct storage *storage, const struct schema *schema, size_t table,
+                               struct part *row, const char *load_key, struct error *err);
 
 /* Runs hdb_maintain(). */
 MUST_USE bool storage_maintain(struct storage *storage, const json_t *request, struct error *err);

@@ -1,10 +1,12 @@
 /* store/disk/storage_merge.c - the slow changes: joining parts, and moving them into the history.
  */
+#include <stdlib.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include "base/threads.h"
 #include "store/disk/storage_private.h"
+#include "store/disk/withdrawal.h"
 
 /* With this many at a time, a row is rewritten about once for each fourfold growth of its part. */
 #define JOIN_AT_LEAST 4
@@ -16,7 +18,8 @@ struct sources {
     struct error *errors; /* One for each lane. */
     struct part_entry joined;
     uint64_t history_version;
-    int32_t expired;
+    int32_t date; /* That expires, or that a row is withdrawn from. */
+    const char *load_key;
 };
 
 static struct sources sources_new(void)
@@ -175,15 +178,16 @@ static bool change_history(struct storage *storage, history_change *change, cons
 }
 
 struct closing {
-    struct merge_request request;
-    struct merge_report *report;
+    struct merge_request *requests;
+    size_t count;
+    struct merge_report *reports;
 };
 
 static bool merge(struct storage *storage, uint64_t version, const void *context, struct error *err)
 {
-    struct closing closing = *(const struct closing *)context;
-    closing.request.version = version;
-    return hdb_merge(&storage->history, &closing.request, closing.report, err);
+    const struct closing *closing = context;
+    closing->requests->version = version;
+    return hdb_merge(&storage->history, closing->requests, closing->count, closing->reports, err);
 }
 
 static void note_version(struct manifest *next, void *context)
@@ -194,47 +198,48 @@ static void note_version(struct manifest *next, void *context)
 static void note_closed(struct manifest *next, void *context)
 {
     struct sources *sources = context;
-    int32_t date = source_entry(sources, 0)->date;
     note_version(next, sources);
     remove_sources(next, sources);
-    if (!manifest_closed(next, date))
-        g_array_append_vals(next->closed, &(struct closed_date){date, UINT64_MAX, true}, 1);
-    struct closed_date *closed = manifest_closed(next, date);
-    closed->awaits_command = true;
-    for (size_t i = 0; i < sources->entries->len; i++)
+    for (size_t i = 0; i < sources->entries->len; i++) {
+        int32_t date = source_entry(sources, i)->date;
+        if (!manifest_closed(next, date))
+            g_array_append_vals(next->closed, &(struct closed_date){date, UINT64_MAX, true}, 1);
+        struct closed_date *closed = manifest_closed(next, date);
+        closed->awaits_command = true;
         closed->unverified_from = MIN(closed->unverified_from, source_entry(sources, i)->from);
+    }
 }
 
 /* Stable, so each stream keeps its order. Late rows count as arriving last, as they do in queries.
  */
-static int by_table_and_lateness(const void *left, const void *right)
+static int by_stream(const void *left, const void *right)
 {
     const struct part_entry *a = left, *b = right;
-    return a->table != b->table ? (a->table < b->table ? -1 : 1) : a->late - b->late;
+    return a->date - b->date ?: (int)a->table - (int)b->table ?: a->late - b->late;
 }
 
 static bool merge_sources(struct storage *storage, const struct schema *schema,
-                          struct sources *sources, bool follows_another,
-                          struct merge_report *report, struct error *err)
+                          struct sources *sources, struct closed_dates dates, struct error *err)
 {
-    g_autofree struct merge_input *inputs = g_new0(struct merge_input, schema->table_count);
+    size_t tables = schema->table_count;
+    g_autofree struct merge_request *requests = g_new(struct merge_request, dates.count);
+    g_autofree struct merge_input *inputs = g_new0(struct merge_input, dates.count * tables);
     g_autofree struct partition **partitions = g_new(struct partition *, sources->parts->len);
-    for (size_t table = 0; table < schema->table_count; table++)
-        inputs[table].only_late = true;
-    for (size_t i = 0; i < sources->parts->len; i++) {
-        const struct part_entry *entry = source_entry(sources, i);
-        struct merge_input *input = &inputs[entry->table];
-        partitions[i] = part_rows(sources->parts->pdata[i]);
-        if (input->partition_count++ == 0)
-            input->partitions = &partitions[i];
-        input->only_late &= entry->late || entry->loaded;
+    for (size_t d = 0, i = 0; d < dates.count; d++) {
+        requests[d] = (struct merge_request){dates.dates[d], 0, schema, inputs + d * tables,
+                                             dates.follow_another};
+        for (; i < sources->parts->len && source_entry(sources, i)->date == dates.dates[d]; i++) {
+            const struct part_entry *entry = source_entry(sources, i);
+            struct merge_input *input = &inputs[d * tables + entry->table];
+            partitions[i] = part_rows(sources->parts->pdata[i]);
+            if (!input->partitions)
+                *input = (struct merge_input){&partitions[i], .only_late = true};
+            input->partition_count++;
+            input->only_late &= entry->late || entry->loaded;
+        }
     }
-    struct closing closing = {{.date = source_entry(sources, 0)->date,
-                               .schema = schema,
-                               .inputs = inputs,
-                               .follows_another = follows_another},
-                              report};
-    return change_history(storage, merge, &closing, note_closed, sources, err);
+    return change_history(storage, merge, &(struct closing){requests, dates.count, dates.reports},
+                          note_closed, sources, err);
 }
 
 /* Only for the plain case: segments are on other disks, and compression needs less. */
@@ -252,24 +257,121 @@ static bool merge_has_room(const struct storage *storage, const struct sources *
     return storage_has_room(has_root ? storage->history_root : storage->directory, bytes, err);
 }
 
-bool storage_close_date(struct storage *storage, const struct schema *schema, int32_t date,
-                        bool follows_another, struct merge_report *report, struct error *err)
+static int by_date(const void *left, const void *right)
 {
-    *report = (struct merge_report){0};
+    return *(const int32_t *)left - *(const int32_t *)right;
+}
+
+bool storage_close_dates(struct storage *storage, const struct schema *schema,
+                         struct closed_dates dates, struct error *err)
+{
+    memset(dates.reports, 0, dates.count * sizeof *dates.reports);
     if (!storage_settle(storage, err))
         return false;
     g_autoptr(held_manifest) manifest = storage_manifest(storage);
     struct sources sources = sources_new();
     for (size_t i = 0; i < manifest->parts->len; i++)
-        if (manifest_part(manifest, i)->date == date)
+        if (bsearch(&manifest_part(manifest, i)->date, dates.dates, dates.count, sizeof(int32_t),
+                    by_date))
             g_array_append_val(sources.entries, *manifest_part(manifest, i));
-    g_array_sort(sources.entries, by_table_and_lateness);
-    bool ok =
-        sources.entries->len == 0 ||
-        (merge_has_room(storage, &sources, err) && open_sources(storage, schema, &sources, err) &&
-         merge_sources(storage, schema, &sources, follows_another, report, err));
+    g_array_sort(sources.entries, by_stream);
+    bool ok = sources.entries->len == 0 || (merge_has_room(storage, &sources, err) &&
+                                            open_sources(storage, schema, &sources, err) &&
+                                            merge_sources(storage, schema, &sources, dates, err));
     sources_free(&sources);
-    return ok || error_prefix(err, "cannot close %s", date_format(date, '.').text);
+    return ok || error_prefix(err, "cannot close %s", date_format(*dates.dates, '.').text);
+}
+
+/* Gives one table the same input on each of the dates. */
+static bool amend(struct storage *storage, const struct schema *schema, size_t table,
+                  struct merge_input input, const int32_t *dates, size_t count, manifest_edit *edit,
+                  struct sources *sources, struct error *err)
+{
+    g_autofree struct merge_input *inputs = g_new0(struct merge_input, schema->table_count);
+    g_autofree struct merge_request *requests = g_new(struct merge_request, count);
+    g_autofree struct merge_report *reports = g_new(struct merge_report, count);
+    inputs[table] = input;
+    for (size_t i = 0; i < count; i++)
+        requests[i] = (struct merge_request){dates[i], .schema = schema, inputs};
+    return change_history(storage, merge, &(struct closing){requests, count, reports}, edit,
+                          sources, err);
+}
+
+bool storage_keep_adopted(struct storage *storage, const struct schema *schema, size_t table,
+                          const int32_t *dates, size_t count, struct error *err)
+{
+    struct merge_input input = {.only_late = true, .keeps_adopted = true};
+    for (size_t done = 0; done < count; done += DATES_AT_ONCE)
+        if (!amend(storage, schema, table, input, dates + done, MIN(count - done, DATES_AT_ONCE),
+                   note_version, &(struct sources){0}, err))
+            return error_prefix(err, "cannot copy the adopted rows of %s",
+                                schema->tables[table].name);
+    return true;
+}
+
+static void note_withdrawn(struct manifest *next, void *context)
+{
+    struct sources *sources = context;
+    struct closed_date *closed = manifest_closed(next, sources->date);
+    json_object_set_new(next->loads, sources->load_key, json_string(""));
+    if (sources->joined.rows)
+        replace_sources(next, sources);
+    else
+        remove_sources(next, sources);
+    if (sources->history_version)
+        note_version(next, sources);
+    if (sources->history_version && closed)
+        closed->awaits_command = true;
+}
+
+/* Leaves the part among the sources if it had the row. */
+static bool withdraw_from_part(struct storage *storage, const struct schema *schema,
+                               const struct part_entry *entry, struct slice *row,
+                               struct sources *sources, struct error *err)
+{
+    struct withdrawal withdrawal = {0};
+    g_array_append_vals(sources->entries, entry, 1);
+    bool ok = open_sources(storage, schema, sources, err) &&
+              withdrawal_make(&withdrawal, &schema->tables[entry->table],
+                              part_rows(sources->parts->pdata[0]), row, err);
+    if (withdrawal.rest) {
+        g_autoptr(GArray) written = g_array_new(false, false, sizeof(struct part_entry));
+        sources->joined = *entry;
+        if (--sources->joined.rows) {
+            ok = storage_write_part(storage, schema, &sources->joined, withdrawal.rest, NULL, err);
+            g_array_append_val(written, sources->joined);
+        }
+        ok = storage_commit_parts(storage, ok, written, note_withdrawn, sources, err);
+    } else {
+        g_array_set_size(sources->entries, 0);
+    }
+    withdrawal_clear(&withdrawal);
+    g_ptr_array_set_size(sources->parts, 0);
+    return ok;
+}
+
+bool storage_withdraw(struct storage *storage, const struct schema *schema, size_t table,
+                      struct part *row, const char *load_key, struct error *err)
+{
+    if (!storage_settle(storage, err) || !part_matches(row, &schema->tables[table], err))
+        return false;
+    g_autoptr(held_manifest) manifest = storage_manifest(storage);
+    if (json_object_get(manifest->loads, load_key))
+        return true;
+    struct merge_input input = {.withdrawn = part_rows(row)->slices[0]};
+    struct sources sources = sources_new();
+    sources.date = part_label(row).date;
+    sources.load_key = load_key;
+    bool ok = true;
+    for (size_t i = manifest->parts->len; ok && !sources.entries->len && i-- > 0;) {
+        const struct part_entry *entry = manifest_part(manifest, i);
+        if (entry->loaded && entry->table == table && entry->date == sources.date)
+            ok = withdraw_from_part(storage, schema, entry, input.withdrawn, &sources, err);
+    }
+    if (ok && !sources.entries->len)
+        ok = amend(storage, schema, table, input, &sources.date, 1, note_withdrawn, &sources, err);
+    sources_free(&sources);
+    return ok;
 }
 
 static int32_t first_date_in_capture(const struct manifest *manifest)
@@ -295,7 +397,7 @@ static bool maintain(struct storage *storage, uint64_t version, const void *requ
 /* So that its text files can be loaded again, unless some of their rows still await a merge. */
 static void note_expired(struct manifest *next, void *context)
 {
-    int32_t date = ((struct sources *)context)->expired;
+    int32_t date = ((struct sources *)context)->date;
     note_version(next, context);
     for (size_t i = 0; i < next->parts->len; i++)
         if (manifest_part(next, i)->date == date && manifest_part(next, i)->loaded)
@@ -308,7 +410,7 @@ bool storage_maintain(struct storage *storage, const json_t *request, struct err
     struct sources sources = {0};
     bool expires =
         g_strcmp0(json_string_value(json_object_get(request, "action")), "expire") == 0 &&
-        date_parse(json_string_value(json_object_get(request, "date")) ?: "", &sources.expired);
+        date_parse(json_string_value(json_object_get(request, "date")) ?: "", &sources.date);
     return change_history(storage, maintain, request, expires ? note_expired : note_version,
                           &sources, err);
 }

@@ -124,8 +124,12 @@ bool sym_file_save(struct sym_file *sym, const char *scratch_directory, struct e
         log_warning("%s grows by %u symbols, which every reader must load for ever; declare "
                     "columns of one-off values as strings",
                     sym->path, added);
-    return (sym->stored == sym->names->len || replace(sym, sym->path, scratch_directory, err)) &&
-           (sym->copied == sym->names->len || replace(sym, sym->copy_path, scratch_directory, err));
+    if ((sym->stored != sym->names->len && !replace(sym, sym->path, scratch_directory, err)) ||
+        (sym->copied != sym->names->len && !replace(sym, sym->copy_path, scratch_directory, err)))
+        return false;
+    sym->known = sym->stored = sym->copied = sym->names->len;
+    sym->stamp = path_stamp(sym->path);
+    return true;
 }
 
 void sym_file_close(struct sym_file *sym)

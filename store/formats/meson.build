@@ -19,6 +19,7 @@ store_sources += files(
   'taq.c',
   'text_block.c',
   'text_columns.c',
+  'text_ending.c',
   'text_layout.c',
   'text_reader.c',
   'text_split.c',

@@ -2,6 +2,8 @@
  * separates fields and spells numbers, which table it is for, and which field fills each column. */
 #pragma once
 
+#include <glib.h>
+
 #include "store/calendar.h"
 #include "store/formats/taq.h"
 #include "store/formats/text_split.h"
@@ -16,6 +18,7 @@ struct text_options {
     struct text_style style;
     bool skip_bad_lines, skip_unknown_columns;
     enum equal_rows equal_rows; /* For the loader. */
+    const GArray *endings;      /* Of earlier files, as text_ending by rising `end`. May be NULL. */
 };
 
 /* Spaces beside separators that only lay the file out: "a, b" and "a , b". */

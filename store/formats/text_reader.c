@@ -14,6 +14,12 @@
 #define ROUND_BYTES (64 * MIB) /* Of parsed rows. */
 enum { ROUNDS = 3, ROUND_BLOCKS = 1024, FAULTS_LOGGED = BLOCK_FAULTS_MAX };
 
+/* This file's unended last line, or an earlier one's that it goes on with. */
+struct odd_line {
+    struct text_ending ending;
+    GString *text; /* Padded, with a newline. */
+};
+
 struct round {
     struct reader *reader;
     size_t count, made;
@@ -22,7 +28,8 @@ struct round {
     /* Of handing it on. */
     GThread *thread;
     uint64_t order;
-    int64_t *nows; /* A recvTime for each row of the longest block. */
+    const struct odd_line *cut; /* If so, its one row is to be withdrawn. */
+    int64_t *nows;              /* A recvTime for each row of the longest block. */
     int32_t date_min, date_max;
     struct error err;
 };
@@ -37,6 +44,7 @@ struct reader {
     const struct text_sink *sink;
     struct text_summary *summary;
     struct text_layout layout;
+    struct text_head head;
     size_t row_bytes;
     size_t line; /* The first of the next round. */
     int64_t trailer_rows;
@@ -47,6 +55,11 @@ struct reader {
 
     GMutex lock;     /* Over `input`, filling->count and these: */
     GString *unread; /* From the input, but in no piece yet. */
+    uint64_t offset; /* Of that. */
+    const GArray *endings;
+    size_t endings_passed;
+    GArray *cut_lines;
+    struct odd_line last_line;
     bool ended, failed, overlong;
     struct error err;
 
@@ -72,6 +85,38 @@ static bool read_more(struct reader *r, GString *text, size_t size)
     return !r->failed;
 }
 
+static struct odd_line odd_line_new(const struct reader *r, struct text_ending ending,
+                                    const char *end)
+{
+    static const char padding[TEXT_PADDING];
+    GString *text = g_string_new_len(padding, TEXT_PADDING);
+    g_string_append_len(text, end - ending.length, ending.length);
+    g_string_append_c(text, r->layout.dialect.newline);
+    return (struct odd_line){ending, g_string_append_len(text, padding, TEXT_PADDING)};
+}
+
+/* `piece` is the rest of the file. */
+static void note_last_line(struct reader *r, const char *piece, size_t size)
+{
+    struct text line = {piece + text_whole_records(r->layout.dialect, piece, size), piece + size};
+    if (line.end[-1] != '\r')
+        r->last_line = odd_line_new(r, text_ending_of(&r->head, r->offset + size, line), line.end);
+}
+
+static void note_cut_lines(struct reader *r, const char *piece, size_t size)
+{
+    for (; r->endings && r->endings_passed < r->endings->len; r->endings_passed++) {
+        struct text_ending ending =
+            g_array_index(r->endings, struct text_ending, r->endings_passed);
+        if (ending.end >= r->offset + size)
+            break;
+        if (ending.end > r->offset && text_ending_is_cut(&ending, &r->head, r->offset, piece)) {
+            struct odd_line line = odd_line_new(r, ending, piece + (ending.end - r->offset));
+            g_array_append_val(r->cut_lines, line);
+        }
+    }
+}
+
 /* Puts the next whole records TEXT_PADDING bytes into `piece`, and gives their length. */
 static size_t read_piece(struct reader *r, GString *piece)
 {
@@ -84,12 +129,16 @@ static size_t read_piece(struct reader *r, GString *piece)
             return 0;
         if (r->ended && piece->len == TEXT_PADDING)
             return 0;
-        if (r->ended && piece->str[piece->len - 1] != r->layout.dialect.newline)
+        if (r->ended && piece->str[piece->len - 1] != r->layout.dialect.newline) {
+            note_last_line(r, piece->str + TEXT_PADDING, piece->len - TEXT_PADDING);
             g_string_append_c(piece, r->layout.dialect.newline);
+        }
         size = piece->len - TEXT_PADDING;
         whole = r->ended ? size
                          : text_whole_records(r->layout.dialect, piece->str + TEXT_PADDING, size);
     }
+    note_cut_lines(r, piece->str + TEXT_PADDING, whole);
+    r->offset += whole;
     size_t end = TEXT_PADDING + whole;
     g_string_append_len(g_string_truncate(r->unread, 0), piece->str + end, piece->len - end);
     g_string_set_size(piece, end + TEXT_PADDING);
@@ -293,6 +342,19 @@ static int compare_dates(const void *a, const void *b)
     return ((const struct text_slice *)a)->date - ((const struct text_slice *)b)->date;
 }
 
+static bool give_rows(struct round *round, int32_t date, struct partition *rows)
+{
+    const struct text_sink *sink = round->reader->sink;
+    const struct text_layout *layout = &round->reader->layout;
+    if (!round->cut)
+        return sink->take(sink->context, round->order, layout->table, date, rows, &round->err);
+    const struct text_ending *ending = &round->cut->ending;
+    struct cut_row cut = {
+        layout->path,  ending, ending->end - ending->length == layout->body_offset,
+        layout->table, date,   rows};
+    return sink->withdraw(sink->context, &cut, &round->err);
+}
+
 static void *hand_on(void *context)
 {
     struct round *round = context;
@@ -319,8 +381,7 @@ static void *hand_on(void *context)
             list[rows.slice_count++] = &all[i].slice;
             rows.rows += all[i].slice.rows;
         }
-        ok = r->sink->take(r->sink->context, round->order, r->layout.table, date, &rows,
-                           &round->err);
+        ok = give_rows(round, date, &rows);
     }
     g_free(list);
     return ok ? NULL : &round->err;
@@ -373,6 +434,44 @@ static bool read_rounds(struct reader *r, struct error *err)
     return ok;
 }
 
+/* Odd lines */
+
+static bool parse_odd_line(const struct reader *r, const struct odd_line *line,
+                           struct text_block *block)
+{
+    struct text_parser *parser = text_parser_new(&r->layout);
+    text_parse(parser, line->text->str + TEXT_PADDING, line->ending.length + 1, block);
+    text_parser_free(parser);
+    return block->rows == 1;
+}
+
+static void describe_last_line(const struct reader *r, const struct text_block *block)
+{
+    r->summary->ending = r->last_line.ending;
+    r->summary->ending_date = *block->dates;
+    for (size_t i = COLUMN_SYM + 1; i < r->layout.table->column_count; i++)
+        if (r->layout.fields[i] + 1 == (int)r->layout.field_count)
+            r->summary->ending_column = i;
+}
+
+static bool take_odd_lines(struct reader *r, struct error *err)
+{
+    struct text_block block = {0};
+    struct round round = {r, .count = 1, .blocks = &block};
+    bool ok = true;
+    for (size_t i = 0; ok && i < r->cut_lines->len; i++) {
+        round.cut = &g_array_index(r->cut_lines, struct odd_line, i);
+        ok = !parse_odd_line(r, round.cut, &block) || !hand_on(&round);
+    }
+    if (!ok)
+        *err = round.err;
+    if (r->last_line.text && parse_odd_line(r, &r->last_line, &block))
+        describe_last_line(r, &block);
+    g_free(round.nows);
+    text_block_clear(&block);
+    return ok;
+}
+
 /* Starting and ending */
 
 static bool read_header(struct reader *r, const struct text_options *options,
@@ -392,7 +491,10 @@ static bool read_header(struct reader *r, const struct text_options *options,
                           (struct text){head->str, head->str + head->len}, options, schema,
                           calendar, err))
         return false;
-    g_string_erase(r->unread, 0, MIN(r->layout.body_offset, r->unread->len));
+    r->head.table = r->layout.table->name;
+    memcpy(r->head.bytes, r->unread->str, MIN(r->unread->len, TEXT_HEAD_BYTES));
+    r->offset = MIN(r->layout.body_offset, r->unread->len);
+    g_string_erase(r->unread, 0, r->offset);
     r->line = r->layout.body_line;
 
     const struct table_def *table = r->layout.table;
@@ -424,6 +526,11 @@ static void reader_free(struct reader *r)
         g_free(r->rounds[i].blocks);
         g_free(r->rounds[i].nows);
     }
+    for (size_t i = 0; i < r->cut_lines->len; i++)
+        g_string_free(g_array_index(r->cut_lines, struct odd_line, i).text, true);
+    g_array_unref(r->cut_lines);
+    if (r->last_line.text)
+        g_string_free(r->last_line.text, true);
     text_layout_clear(&r->layout);
     g_string_free(r->unread, true);
     g_aligned_free(r->hashes);
@@ -441,15 +548,21 @@ bool text_read(struct input *input, const struct text_options *options, const st
     r->summary = summary;
     r->trailer_rows = r->recv_time = -1;
     r->unread = g_string_new(NULL);
+    r->endings = options->endings;
+    r->cut_lines = g_array_new(false, false, sizeof(struct odd_line));
     r->now = clock_now();
 
-    bool ok = read_header(r, options, schema, calendar, err) && read_rounds(r, err);
+    bool ok = read_header(r, options, schema, calendar, err) && read_rounds(r, err) &&
+              take_odd_lines(r, err);
     if (ok)
         finish_hash(r);
     uint64_t lines = summary->rows + summary->bad_lines;
     if (ok && r->trailer_rows >= 0 && (uint64_t)r->trailer_rows != lines)
         log_warning("%s has %" PRIu64 " rows, but its END line counts %" PRId64, input_path(input),
                     lines, r->trailer_rows);
+    if (ok && r->layout.taq && r->trailer_rows < 0 && summary->ending.length)
+        log_warning("%s ends with neither a newline nor an END line, so it may be cut short",
+                    input_path(input));
     reader_free(r);
     return ok;
 }

@@ -6,10 +6,21 @@
 #pragma once
 
 #include "base/input.h"
+#include "store/formats/text_ending.h"
 #include "store/formats/text_layout.h"
 #include "store/snapshot.h"
 
 #define TEXT_LINE_MAX (16 * MIB)
+
+/* The row that an earlier file ended with, whose line this one goes on with. */
+struct cut_row {
+    const char *path; /* Of this one. */
+    const struct text_ending *ending;
+    bool is_only_row;
+    const struct table_def *def;
+    int32_t date;
+    struct partition *row;
+};
 
 struct text_sink {
     void *context;
@@ -18,6 +29,8 @@ struct text_sink {
     bool (*take)(void *context, uint64_t order, const struct table_def *table, int32_t date,
                  struct partition *rows, struct error *err);
     void (*progress)(void *context, const struct input *input, uint64_t rows);
+    /* Only if the options have endings. */
+    bool (*withdraw)(void *context, const struct cut_row *cut, struct error *err);
 };
 
 struct text_summary {
@@ -27,6 +40,9 @@ struct text_summary {
     int32_t date_min, date_max;
     /* Of the table, the dates and the values, and so the same however the file was saved. */
     char hash[33];
+    struct text_ending ending; /* Zeroed unless the last line is a row, and has no newline. */
+    int32_t ending_date;
+    size_t ending_column; /* That its last field fills, or 0. */
 };
 
 /* Stops at the first bad line, unless the options say to skip those: then the first are logged. */

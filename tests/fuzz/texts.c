@@ -126,7 +126,7 @@ static void run_text(const uint8_t *data, size_t size)
     struct text_summary summary;
     _Atomic uint64_t rows = 0;
     if (text_read(input, &options, fuzz_plant->schema, fuzz_plant->calendar,
-                  &(struct text_sink){&rows, take_rows, ignore_progress}, &summary, &err))
+                  &(struct text_sink){&rows, take_rows, ignore_progress, NULL}, &summary, &err))
         require(summary.rows == rows);
     input_close(input);
 }

@@ -48,7 +48,7 @@ static struct merge_input open_saved(struct saved_table *saved, const struct tab
     saved->slice = &saved->view.slice;
     saved->partition = (struct partition){saved->slice->rows, 1, &saved->slice, .in_order = true};
     saved->pointer = &saved->partition;
-    return (struct merge_input){&saved->pointer, 1, access("in/.late", F_OK) == 0};
+    return (struct merge_input){&saved->pointer, 1, .only_late = access("in/.late", F_OK) == 0};
 }
 
 const char *merge_saved(const struct hdb_settings *settings, const char *schema_text,
@@ -65,7 +65,7 @@ const char *merge_saved(const struct hdb_settings *settings, const char *schema_
     assert_ok(hdb_last_version(settings->root, &request.version, err));
     request.version++;
     struct error failure;
-    bool ok = hdb_merge(settings, &request, &(struct merge_report){0}, &failure);
+    bool ok = hdb_merge(settings, &request, 1, &(struct merge_report){0}, &failure);
     for (size_t i = 0; i < schema->table_count; i++)
         splay_close(saved[i].view.splay);
     schema_free(schema);

@@ -6,6 +6,7 @@
 #include "store/disk/hdb.h"
 #include "store/disk/hdb_tree.h"
 #include "store/row_hash.h"
+#include "tp/loaded.h"
 #include "tp/reader.h"
 
 /* The log's rows of one table and date. */
@@ -169,6 +170,7 @@ static bool history_yields(const struct log_overlap *overlap, const struct day *
 bool log_overlap_find(struct log_overlap *overlap, size_t table, bool is_late,
                       enum equal_rows choice, uint64_t known, uint64_t *held, struct error *err)
 {
+    g_autoptr(GArray) leaned_on = g_array_new(false, false, sizeof(int32_t));
     bool is_clear = true;
     *held = 0;
     for (GTreeNode *node = g_tree_node_first(overlap->days); node; node = g_tree_node_next(node)) {
@@ -183,6 +185,8 @@ bool log_overlap_find(struct log_overlap *overlap, size_t table, bool is_late,
                         !is_late && history_yields(overlap, day), overlap->directory, &failure);
         bool ok = stored && overlap_find(stored, &offered, 1, choice, held, &failure);
         day->is_held = offered.is_held;
+        if (day->is_held && overlap_has_history(stored))
+            g_array_append_val(leaned_on, day->date);
         overlap_free(stored);
         if (!ok)
             *err = failure;
@@ -190,7 +194,9 @@ bool log_overlap_find(struct log_overlap *overlap, size_t table, bool is_late,
             return false;
         is_clear &= ok;
     }
-    return is_clear || *held <= known;
+    const char *name = overlap->schema->tables[table].name;
+    return *held <= known ||
+           (is_clear && loaded_keep_adopted(overlap->directory, name, leaned_on, err));
 }
 
 bool log_overlap_is_held(void *context, int32_t date, const struct row_shape *shape,
