@@ -34,6 +34,7 @@ foreach name : [
   'intake',
   'joining',
   'journal',
+  'left_out',
   'limits',
   'lines',
   'lineage',

@@ -36,6 +36,9 @@ struct job {
     struct text_load *text;
     struct link *link;
     json_t *reports;
+    GPtrArray *plan;
+    json_t *last_capture; /* Its report. */
+    uint64_t capture_rows;
 };
 
 enum {
@@ -201,9 +204,10 @@ static bool load_capture(struct job *job, struct input *input, const GArray *fil
                     name, rejected);
 
     if (loaded.tally.counts[COUNT_NO_TABLE])
-        log_warning("%s: %" PRIu64
-                    " messages are for a table that the schema lacks, and are ignored for good",
-                    name, loaded.tally.counts[COUNT_NO_TABLE]);
+        log_warning(
+            "%s: %" PRIu64
+            " messages are for a table that the schema lacks; add it and load the file again",
+            name, loaded.tally.counts[COUNT_NO_TABLE]);
 
     json_t *foreign = json_object();
     for (size_t k = 0; k < FOREIGN_COUNT; k++)
@@ -215,7 +219,8 @@ static bool load_capture(struct job *job, struct input *input, const GArray *fil
     json_object_update_new(
         report, json_pack("{sb so sI}", "preview", arguments->captures.is_preview, "filled",
                           filled_gaps(&loaded), "gapsLeft", (json_int_t)loaded.gaps_left));
-    json_array_append_new(job->reports, report);
+    json_array_append_new(job->reports, job->last_capture = report);
+    job->capture_rows += loaded.tally.counts[COUNT_ROWS];
     if (!arguments->json)
         print_report(report);
     return true;
@@ -281,7 +286,7 @@ static bool load_file(struct job *job, const GArray *files, struct error *err)
 
 static bool load_files(struct job *job, struct error *err)
 {
-    g_autoptr(GPtrArray) plan = merge_plan(job->arguments->files);
+    const GPtrArray *plan = job->plan = merge_plan(job->arguments->files);
     for (size_t p = 0; p < plan->len; p++)
         if (((GArray *)plan->pdata[p])->len && !load_file(job, plan->pdata[p], err))
             return false;
@@ -330,6 +335,40 @@ static bool wait_until_queryable(const char *directory, struct error *err)
     return true;
 }
 
+/* The rows that an earlier schema or selection left out of messages that the plant holds. */
+static bool add_left_out(struct job *job, struct error *err)
+{
+    const struct arguments *arguments = job->arguments;
+    const bool is_preview = arguments->captures.is_preview;
+    if (!job->loader || !loader_may_lack_rows(job->loader))
+        return true;
+    if (!is_preview && !(wait_until_queryable(arguments->db, err) &&
+                         (job->link || (job->link = link_open(arguments->db, true, err)))))
+        return false;
+    struct left_out_counts counts;
+    bool ok = loader_restore(job->loader, job->link, &counts, err);
+    progress_clear();
+    if (!ok && err->system_code == ENOTSUP)
+        log_warning("rows that were left out earlier are not looked for: %s", err->text);
+    if (!ok)
+        return err->system_code == ENOTSUP ||
+               error_prefix(err, "cannot add the rows that were left out earlier");
+    if (counts.withheld)
+        log_warning("%" PRIu64
+                    " rows are not stored, and are not added because they may repeat rows "
+                    "that have other symbols or values; load into a new directory to get them",
+                    counts.withheld);
+    uint64_t rows = counts.missing - MIN(counts.missing, is_preview ? job->capture_rows : 0);
+    json_object_update_new(job->last_capture,
+                           json_pack("{sI sI}", "restoredRows", (json_int_t)rows, "withheldRows",
+                                     (json_int_t)counts.withheld));
+    if (rows && !arguments->json)
+        printf("%s %s rows that an earlier schema or selection left out\n",
+               is_preview ? "would add" : "added",
+               report_count(job->last_capture, "restoredRows").text);
+    return true;
+}
+
 static bool load_all(struct job *job, bool is_private, struct error *err)
 {
     const struct arguments *arguments = job->arguments;
@@ -338,6 +377,8 @@ static bool load_all(struct job *job, bool is_private, struct error *err)
     if (!plant_add_tables(arguments->db, arguments->tables, err))
         return false;
     if (!load_files(job, err) || (job->loader && !loader_finish(job->loader, err)))
+        return false;
+    if (!add_left_out(job, err))
         return false;
     if (job->text && !commit_text(job, err))
         return false;
@@ -361,7 +402,7 @@ static bool preview_all(struct arguments *arguments, struct job *job, struct err
                                  : NULL;
     struct schema *more = named ? schema_extend(file, named, err) : NULL;
     arguments->captures.more_schema = more;
-    bool ok = more && load_files(job, err);
+    bool ok = more && load_files(job, err) && add_left_out(job, err);
     schema_free(more);
     schema_free(named);
     plant_free(plant);
@@ -419,6 +460,7 @@ int command_load(int argc, char **argv)
     text_load_end(job.text);
     loader_close(job.loader);
     link_close(job.link);
+    g_clear_pointer(&job.plan, g_ptr_array_unref);
     ok &= plant_return(&plant, ok ? &err : &second);
     if (ok && arguments.json)
         command_print_json(json_incref(job.reports));

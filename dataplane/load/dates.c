@@ -26,8 +26,7 @@ static void *feed_date(size_t feed, int32_t date)
     return GSIZE_TO_POINTER(feed << 32 | (uint32_t)date);
 }
 
-/* Gives the date's place among the table's, or -1. */
-static ptrdiff_t find_date(const struct stored_table *table, int32_t date)
+ptrdiff_t table_find_date(const struct stored_table *table, int32_t date)
 {
     size_t low = 0, high = table->partition_type == TYPE_DATE ? table->partition_count : 0;
     while (low < high) {
@@ -51,7 +50,7 @@ static const char *table_with(const struct dates *dates, struct snapshot *snapsh
         if (schema_find_table(dates->plant->schema, snapshot->table_names[t]) < 0)
             continue;
         struct stored_table *table = snapshot->table(snapshot, t, &ignored);
-        ptrdiff_t index = table ? find_date(table, date) : -1;
+        ptrdiff_t index = table ? table_find_date(table, date) : -1;
         struct partition *rows =
             index >= 0 && needs_rows ? table->open(table, index, &ignored) : NULL;
         bool has = !table || (index >= 0 && (!rows || rows->rows));
@@ -63,8 +62,7 @@ static const char *table_with(const struct dates *dates, struct snapshot *snapsh
     return NULL;
 }
 
-/* While some of it is away, a snapshot does not list the latest dates that it may have. */
-static bool history_is_all_there(const struct plant *plant)
+bool history_is_all_there(const struct plant *plant)
 {
     struct error ignored;
     g_autofree char *root = plant_path(plant, "hdb");

@@ -5,7 +5,13 @@
 
 #include "dataplane/feeds/protocol.h"
 #include "dataplane/net/packet.h"
+#include "store/snapshot.h"
 #include "tp/ledger/ledger.h"
+
+/* Gives the date's place among the table's, or -1. */
+ptrdiff_t table_find_date(const struct stored_table *table, int32_t date);
+/* While some of it is away, a snapshot does not list the latest dates that it may have. */
+bool history_is_all_there(const struct plant *plant);
 
 struct dates;
 

@@ -247,7 +247,7 @@ static bool claim(struct flows *flows, struct flow *flow, int feed, struct error
     flow->feed = feed;
     struct packet packet;
     for (size_t at = 0; next_packet(flow->held, &at, &packet); flows->foreign[FOREIGN_NO_FEED]--)
-        if (!sink->take(sink->context, feed, &packet, err))
+        if (!sink->take(sink->taker, feed, &packet, err))
             return false;
     return true;
 }
@@ -286,7 +286,7 @@ ALWAYS_INLINE bool deliver(struct flows *flows, struct flow *flow, const struct 
                            struct error *err)
 {
     if (LIKELY(flow->feed != NO_FEED))
-        return flows->sink->take(flows->sink->context, flow->feed, packet, err);
+        return flows->sink->take(flows->sink->taker, flow->feed, packet, err);
     flows->foreign[FOREIGN_NO_FEED]++;
     flow->strays++;
     if (flow->protocol || (flows->held_bytes += sizeof *packet + packet->length) <= HELD_BYTES_MAX)

@@ -18,7 +18,8 @@ struct flow_sink {
                     struct endpoint line, struct error *err);
     /* With all that was taken so far. Valid until the next call. */
     const struct ledger *(*ledger)(void *context, struct error *err);
-    bool (*take)(void *context, uint16_t feed, const struct packet *packet, struct error *err);
+    bool (*take)(void *taker, uint16_t feed, const struct packet *packet, struct error *err);
+    void *taker;
 };
 
 struct flows;

@@ -12,6 +12,7 @@
 #include "dataplane/load/flows.h"
 #include "dataplane/load/merge.h"
 #include "dataplane/load/preview.h"
+#include "dataplane/load/restore.h"
 #include "tp/journal/ring.h"
 #include "tp/plant_tables.h"
 
@@ -23,6 +24,8 @@ struct loader {
     struct plant *plant;
     struct live_source *live;
     struct region ledger; /* A copy. */
+    struct region ledger_before;
+    json_t *selection; /* The load's own. */
     struct preview *preview;
     struct region inlets; /* None in a preview. */
     size_t inlet_count, inlet_of[FEEDS_MAX];
@@ -30,6 +33,7 @@ struct loader {
     const GArray *files; /* In hand, */
     int32_t date;        /* and the date of their bare times of day. */
     GArray *gaps;        /* As the last of them left the plant, or NULL. */
+    GArray *captures;    /* Of struct loaded_capture. */
     int forced_feed;
     unsigned tables_added;
     int64_t checked_ns, waiting_since_ns;
@@ -106,6 +110,16 @@ bool loader_finish(struct loader *loader, struct error *err)
     return true;
 }
 
+static bool reread_plant(struct loader *loader, struct error *err)
+{
+    struct plant *plant = plant_read(loader->plant->directory, err);
+    if (!plant)
+        return false;
+    plant_free(loader->plant);
+    loader->plant = plant;
+    return true;
+}
+
 static bool attach(struct loader *loader, struct error *err)
 {
     struct control_fds fds;
@@ -117,12 +131,8 @@ static bool attach(struct loader *loader, struct error *err)
     if (fcntl(loader->inlets.fd, F_SETLKW, &(struct flock){.l_type = F_WRLCK}) != 0)
         return error_system(err, "cannot wait for another load");
     loader->inlet_count = loader->inlets.size / sizeof(struct inlet);
-    struct plant *plant =
-        plant_read(loader->plant->directory, err); /* That may have added feeds. */
-    if (!plant)
+    if (!reread_plant(loader, err)) /* That may have added feeds. */
         return false;
-    plant_free(loader->plant);
-    loader->plant = plant;
     for (size_t f = 0; f < loader->plant->feed_count; f++)
         loader->inlet_of[f] =
             json_integer_value(json_array_get(json_object_get(reply, "inlets"), f));
@@ -263,7 +273,7 @@ static bool open_destination(struct loader *loader, struct error *err)
     const struct loader_options *options = &loader->options;
     if (options->more_schema && !suppose_schema(loader, options->more_schema, err))
         return false;
-    json_auto_t *selection =
+    json_t *selection = loader->selection =
         selection_entry(&options->selection, options->protocol, loader->plant->schema, err);
     return selection &&
            (options->is_preview ? open_preview(loader, selection, err)
@@ -273,7 +283,7 @@ static bool open_destination(struct loader *loader, struct error *err)
 static bool open_dates(struct loader *loader, struct error *err)
 {
     const struct ledger *ledger = current_ledger(loader, err);
-    return ledger &&
+    return ledger && ledger_copy(loader->live, &loader->ledger_before, err) &&
            (loader->dates =
                 dates_open(loader->plant, ledger, loader->options.adds_to_adopted, err)) &&
            gaps_by_number(loader->plant, ledger, &loader->gaps, err);
@@ -284,6 +294,7 @@ struct loader *loader_open(const char *directory, const struct loader_options *o
 {
     struct loader *loader = g_new0(struct loader, 1);
     loader->options = *options;
+    loader->captures = g_array_new(false, false, sizeof(struct loaded_capture));
     loader->live = live_source_new(directory);
     if ((loader->plant = plant_read(directory, err)) && open_destination(loader, err) &&
         force_feed(loader, err) && open_dates(loader, err))
@@ -297,9 +308,12 @@ void loader_close(struct loader *loader)
     if (!loader)
         return;
     dates_free(loader->dates);
+    g_array_unref(loader->captures);
     g_clear_pointer(&loader->gaps, g_array_unref);
     preview_free(loader->preview);
     region_close(&loader->ledger);
+    region_close(&loader->ledger_before);
+    json_decref(loader->selection);
     live_source_free(loader->live);
     region_close(&loader->inlets);
     plant_free(loader->plant);
@@ -348,7 +362,7 @@ static bool read_packets(struct loader *loader, struct flows *flows, struct inpu
         preview_begin_file(loader->preview, date);
     for (struct packet packet; ok && merge_next(merge, &packet, report->cuts, err);) {
         ok = flows_add(flows, &packet, err) || error_prefix(err, "%s", input_path(input));
-        if (++report->packets % 16384 == 0 && loader->options.progress)
+        if (++report->packets % PROGRESS_PACKETS == 0 && loader->options.progress)
             loader->options.progress(input, report->packets);
     }
     merge_close(merge);
@@ -398,7 +412,8 @@ bool loader_load(struct loader *loader, struct input *input, const GArray *files
 {
     *report = (struct load_report){.cuts = g_ptr_array_new_with_free_func(g_free),
                                    .plant = loader->plant};
-    struct flow_sink sink = {loader, loader->plant, prepare, add_feed, current_ledger, take};
+    struct flow_sink sink = {loader,         loader->plant, prepare, add_feed,
+                             current_ledger, take,          loader};
     struct flows *flows =
         flows_new(&sink, loader->options.protocol, loader->forced_feed, report->foreign);
     loader->files = files;
@@ -407,10 +422,36 @@ bool loader_load(struct loader *loader, struct input *input, const GArray *files
               load_packets(loader, flows, input, report, err) && list_gaps(loader, &after, err);
     flows_free(flows);
     if (ok) {
+        g_array_append_vals(loader->captures, &(struct loaded_capture){files, report->packets}, 1);
         report->filled = gaps_filled(loader->gaps, after);
         report->gaps_left = after->len;
         g_array_unref(loader->gaps);
         loader->gaps = g_steal_pointer(&after);
     }
     return ok;
+}
+
+bool loader_may_lack_rows(const struct loader *loader)
+{
+    const struct ledger *before = loader->ledger_before.base, *after = loader->ledger.base;
+    for (size_t f = 0; f < MIN(before->feed_count, loader->plant->feed_count); f++)
+        if (protocol_named(loader->plant->feeds[f].protocol) &&
+            may_have_left_out(&before->feeds[f], &after->feeds[f], loader->plant->schema))
+            return true;
+    return false;
+}
+
+bool loader_restore(struct loader *loader, struct link *link, struct left_out_counts *counts,
+                    struct error *err)
+{
+    if (link && !reread_plant(loader, err)) /* The load may have added a table. */
+        return false;
+    struct reread reread = {
+        .captures = loader->captures,
+        .options = &loader->options,
+        .sink = {loader, loader->plant, prepare, add_feed, current_ledger},
+        .forced_feed = loader->forced_feed,
+        .selection = loader->selection,
+    };
+    return restore_rows(&reread, link, counts, err);
 }

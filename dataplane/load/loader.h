@@ -6,9 +6,12 @@
 
 #include "base/input.h"
 #include "dataplane/feeds/protocol.h"
+#include "dataplane/load/left_out.h"
 #include "dataplane/net/packet.h"
 #include "dataplane/options.h"
 #include "tp/ledger/ledger.h"
+
+#define PROGRESS_PACKETS 16384
 
 typedef struct load_report {
     uint64_t packets, foreign[FOREIGN_COUNT];
@@ -40,9 +43,17 @@ MUST_USE struct loader *loader_open(const char *directory, const struct loader_o
                                     struct error *err);
 void loader_close(struct loader *loader);
 
-/* `files` are as merge_plan() gives them, and `input` is the first. Returns when their rows are
- * journalled. Having nothing to decode is an error. Clear `report` either way. */
+/* `files` are as merge_plan() gives them, and are borrowed until the close. `input` is the first.
+ * Returns when their rows are journalled. Having nothing to decode is an error. Clear `report`
+ * either way. */
 MUST_USE bool loader_load(struct loader *loader, struct input *input, const GArray *files,
                           struct load_report *report, struct error *err);
 /* Returns when all that was loaded is durable. */
 MUST_USE bool loader_finish(struct loader *loader, struct error *err);
+
+/* Whether messages that were duplicates may lack rows, as dataplane/load/left_out.h explains. */
+bool loader_may_lack_rows(const struct loader *loader);
+/* Once all that was loaded can be queried: reads the files again and adds those rows. With no
+ * `link` it only counts them. Fails with ENOTSUP where it cannot tell which they are. */
+MUST_USE bool loader_restore(struct loader *loader, struct link *link,
+                             struct left_out_counts *counts, struct error *err);

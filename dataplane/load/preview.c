@@ -104,6 +104,9 @@ struct preview {
     struct source *sources[FEEDS_MAX];
     int32_t date;
     struct tally tally;
+    uint16_t feed; /* Of the last packet. */
+    frame_reader *read;
+    void *context;
 };
 
 struct preview *preview_new(const struct plant *plant, struct ledger *ledger, json_t *load,
@@ -135,11 +138,21 @@ void preview_free(struct preview *preview)
     g_free(preview);
 }
 
+void preview_show_frames(struct preview *preview, frame_reader *read, void *context)
+{
+    preview->read = read;
+    preview->context = context;
+}
+
 void preview_flush(struct preview *preview)
 {
     preview->ring.header->reserved = 0;
     bool ok = intake_commit(preview->intake);
     assert(ok); /* The ring is as large as the builder. */
+    const struct ring *ring = &preview->ring;
+    for (uint64_t at = 0; preview->read && at < ring->header->reserved;
+         at += ring_frame(ring, at)->size)
+        preview->read(preview->context, ring_frame(ring, at));
 }
 
 void preview_begin_file(struct preview *preview, int32_t date)
@@ -173,6 +186,9 @@ void preview_forget_date(struct preview *preview, uint16_t feed, int64_t instant
 
 void preview_add(struct preview *preview, uint16_t feed, const struct packet *packet)
 {
+    if (preview->read && feed != preview->feed)
+        preview_flush(preview); /* Rows do not say whose they are. */
+    preview->feed = feed;
     struct source *source = source_of(preview, feed);
     struct datagram datagram;
     if (packet_parse(packet, &datagram) == NOT_FOREIGN &&

@@ -24,6 +24,10 @@ MUST_USE struct preview *preview_new(const struct plant *plant, struct ledger *l
                                      struct error *err);
 void preview_free(struct preview *preview);
 
+typedef void frame_reader(void *context, const struct frame *frame);
+/* Has each frame shown before it is thrown away. */
+void preview_show_frames(struct preview *preview, frame_reader *read, void *context);
+
 /* `date` is that of its bare times of day, or null. */
 void preview_begin_file(struct preview *preview, int32_t date);
 void preview_forget_date(struct preview *preview, uint16_t feed, int64_t instant);
