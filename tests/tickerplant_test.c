@@ -420,6 +420,43 @@ static void the_wall_clock_ends_a_day_that_has_no_rows(void **state)
     plant_stop(plant);
 }
 
+/* r.q would write the date again, with only the rows since. */
+static void a_date_that_is_closed_twice_ends_once(void **state)
+{
+    struct test_plant plant = start("");
+    struct kdb_client *subscriber = peer_connect(plant.port);
+    peer_ask(subscriber, ".u.sub[`trade;`]");
+    run_ok("tickctl eod --db db && tickctl eod --db db");
+    assert_true(peer_publish(subscriber, IPC_ASYNC, 0, 1));
+    assert_string_equal(peer_hear(subscriber, "x 0"), "`.u.end");
+    assert_string_equal(peer_hear(subscriber, "x 0"), "`upd");
+    kdb_close(subscriber);
+    plant_stop(plant);
+}
+
+/* The timer keeps the subscriber behind until the fourth row. */
+static void an_early_row_does_not_end_the_day_of_one_who_is_behind(void **state)
+{
+    time_t soon = time(NULL) + 5;
+    write_file("sym.q", TICK_SCHEMA);
+    write_file("tickd.yaml",
+               text_of(SMALL_MEMORY "publish: {every: 1h, rows: 4}\n%s", rollover_at(soon)));
+    struct test_plant plant = plant_start("-c tickd.yaml --schema sym.q");
+    struct kdb_client *feed = peer_connect(plant.port), *subscriber = peer_connect(plant.port);
+    char *date = peer_ask(subscriber, "first(.u.d;.u.sub[`trade;`])");
+    peer_call(feed, "(`upd;`trade;([]date:%s+1 0 1;sym:`A;size:0 1 2))", date);
+    if (time(NULL) >= soon - 1)
+        skip();
+    wait_until(time(NULL) > soon);
+    assert_true(peer_publish(feed, IPC_SYNC, 3, 1));
+    assert_string_equal(peer_hear(subscriber, "(last x)`size"), ",1");
+    assert_string_equal(peer_hear(subscriber, "x"), text_of("(`.u.end;%s)", date));
+    assert_string_equal(peer_hear(subscriber, "last x[2]`size"), "3");
+    kdb_close(feed);
+    kdb_close(subscriber);
+    plant_stop(plant);
+}
+
 static void a_timer_holds_rows_until_it_fires_or_enough_wait(void **state)
 {
     struct test_plant plant = start("publish: {every: 1h, rows: 5}\n");
@@ -499,6 +536,29 @@ static void a_subscriber_from_a_time_hears_nothing_of_earlier_dates(void **state
     plant_stop(plant);
 }
 
+static void a_subscriber_from_a_date_gets_rows_that_have_no_time(void **state)
+{
+    struct test_plant plant = start("");
+    struct kdb_client *peer = peer_connect(plant.port);
+    peer_call(peer, "(`upd;`trade;(0Nn 0D11:00;`A;1f;0 1))");
+    peer_ask(peer, ".u.subFrom[`trade;`;.u.d]");
+    assert_string_equal(peer_hear(peer, "x[2]`size"), "0 1");
+    kdb_close(peer);
+    plant_stop(plant);
+}
+
+static void a_time_after_the_rollover_is_of_the_evening_before(void **state)
+{
+    struct test_plant plant = start("rollover: '17:00'\n");
+    struct kdb_client *peer = peer_connect(plant.port);
+    peer_ask(peer, "upd[`trade;([]date:.u.d;time:-0D06:30 -0D05:30 0D11:00;sym:`A;size:0 1 2)]");
+    peer_ask(peer, ".u.subFrom[`trade;`;18:00]");
+    peer_post(peer, "\"upd[`trade;([]date:.u.d+1;time:1#0D11:00;sym:`A;size:3)]\"");
+    assert_string_equal(peer_hear(peer, "x[2]`size"), "1 2");
+    kdb_close(peer);
+    plant_stop(plant);
+}
+
 struct entry {
     const uint8_t *bytes;
     size_t size;
@@ -564,6 +624,35 @@ static void a_table_added_later_also_begins_where_the_log_ends(void **state)
         assert_string_equal(peer_hear(rdb, "first last flip x 2"), "2i");
         kdb_close(rdb);
     }
+    plant_stop(plant);
+}
+
+/* The timer holds the first row back, so it is still to be sent when the log takes it. */
+static void a_table_asked_for_again_also_begins_where_the_log_ends(void **state)
+{
+    struct test_plant plant = start("publish: {every: 1h, rows: 2}\n");
+    struct kdb_client *rdb = peer_connect(plant.port);
+    peer_ask(rdb, ".u.sub[`trade;`S1]");
+    assert_true(peer_publish(rdb, IPC_SYNC, 0, 1));
+    assert_string_equal(peer_ask(rdb, "first last(.u.sub[`;`];`.u `i`L)"), "1");
+    assert_true(peer_publish(rdb, IPC_ASYNC, 1, 2));
+    assert_string_equal(peer_hear(rdb, "x[2]`size"), "1 2");
+    kdb_close(rdb);
+    plant_stop(plant);
+}
+
+static void a_text_load_is_in_the_dates_log_after_a_writedown(void **state)
+{
+    struct test_plant plant = start("");
+    struct kdb_client *peer = peer_connect(plant.port);
+    write_file("trade.csv", "time,sym,price,size\n09:30:00,A,1.5,7\n");
+    run_ok("tickctl load --db db --date %s trade.csv", peer_ask(peer, ".u.d"));
+    peer_call(peer, "(`upd;`trade;([]date:2020.01.01;time:0D10:00;sym:1#`A))");
+    run_ok("tickctl writedown --db db");
+    assert_string_equal(peer_ask(peer, ".u.i"), "1");
+    peer_ask(peer, ".u.subFrom[`trade;`;.u.d]");
+    assert_string_equal(peer_hear(peer, "x 0"), "`.u.loaded");
+    kdb_close(peer);
     plant_stop(plant);
 }
 
@@ -704,6 +793,12 @@ int main(int argc, char **argv)
         scratch_test(one_that_is_cut_off_is_told_why_and_where_to_resume),
         scratch_test(an_edge_that_is_lapped_reads_on_from_the_files),
         scratch_test(a_new_column_reaches_only_those_who_subscribe_after_it),
+        scratch_test(a_date_that_is_closed_twice_ends_once),
+        scratch_test(an_early_row_does_not_end_the_day_of_one_who_is_behind),
+        scratch_test(a_subscriber_from_a_date_gets_rows_that_have_no_time),
+        scratch_test(a_time_after_the_rollover_is_of_the_evening_before),
+        scratch_test(a_table_asked_for_again_also_begins_where_the_log_ends),
+        scratch_test(a_text_load_is_in_the_dates_log_after_a_writedown),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);

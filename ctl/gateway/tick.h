@@ -15,6 +15,7 @@ struct tick_client {
     uint64_t ticket;      /* Of rows that are queued and may not be journalled yet, or 0. */
     int64_t next_look_ns; /* At the times that it publishes. */
     bool seems_local;
+    const struct schema *described; /* By .u.plant, or NULL. */
 
     /* Of the request in hand. */
     bool has_subscribed, has_log;

@@ -216,8 +216,15 @@ static struct value *subscribe_from(void *host, struct value **arguments)
 
 static struct value *follow(void *host, struct value **arguments)
 {
-    link_of(host);
-    subscribe_as(host, STREAM_REPLICA, arguments, arguments[2]);
+    struct client *client = host;
+    struct link *link = link_of(client);
+    subscribe_as(client, STREAM_REPLICA, arguments, arguments[2]);
+    /* From here on the hub sees to that. */
+    const struct schema *described = client->tick.described;
+    if (described && described->version != link_plant(link)->schema->version) {
+        tick_finish(client);
+        raise_error("schema", "the schema has changed");
+    }
     return position(host, NULL);
 }
 
@@ -307,6 +314,7 @@ static struct value *identity(void *host, struct value **arguments)
 {
     (void)arguments;
     const struct plant *plant = link_plant(link_of(host));
+    ((struct client *)host)->tick.described = plant->schema;
     struct table_def *tables = scratch_new(plant->schema->table_count + 1, sizeof *tables);
     struct schema readable = {.tables = tables};
     for (size_t t = 0; t < plant->schema->table_count; t++)

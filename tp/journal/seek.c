@@ -101,10 +101,18 @@ bool seek_date(struct link *link, int32_t date, uint64_t *position, bool *is_who
         is_in_parts &= g_array_index(manifest->closed, struct closed_date, i).date < date;
     if (!is_in_parts)
         return seek_by_age(link, date, position, is_whole, err);
-    *position = MAX(manifest->position, JOURNAL_START);
-    for (size_t i = 0; i < manifest->parts->len; i++)
-        if (manifest_part(manifest, i)->date >= date)
-            *position = MIN(*position, MAX(manifest_part(manifest, i)->from, JOURNAL_START));
+    uint64_t first = manifest->position;
+    bool has_loads = false;
+    for (size_t i = 0; i < manifest->parts->len; i++) {
+        const struct part_entry *part = manifest_part(manifest, i);
+        first = part->date >= date ? MIN(first, part->from) : first;
+        has_loads |= part->date >= date && part->loaded;
+    }
+    *position = UINT64_MAX;
+    /* Nor does a text load's part say where it was announced. */
+    if (has_loads && !seek_by_age(link, date, position, is_whole, err))
+        return false;
+    *position = MIN(*position, MAX(first, JOURNAL_START));
     *is_whole = true;
     return true;
 }

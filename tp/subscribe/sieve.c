@@ -27,6 +27,7 @@ struct sieve {
     bool by_table;
     GPtrArray *taps;
     uint64_t from, to, frame;
+    int64_t frame_time;
     uint64_t last_start; /* The furthest `from` of any table that a tap has wanted. */
     int32_t current;     /* Looked up at most once in a run; null until then. */
     struct trading_day settled_day;
@@ -261,19 +262,31 @@ static void stop_lingering(const struct sieve *sieve, struct tap *tap, bool is_a
     *lingering = (struct lingering){.rolled_to = NULL_INT};
 }
 
+/* Whether the frame came before the date began, however long ago that is now. */
+static bool is_early(const struct sieve *sieve, int32_t date)
+{
+    struct trading_day day;
+    return !link_has_feed_clock(sieve->link) &&
+           calendar_day_of(sieve->plant->calendar, date, &day) &&
+           sieve->frame_time < day.begin - ROLL_GRACE_NS;
+}
+
 /* The first row of a new date ends the old one, once the clock has got there. The feeds' clock can
- * also go back, when they are first heard. */
-static void meet_date(struct sieve *sieve, int32_t date)
+ * also go back, when they are first heard. Gives false if a later row of the date may yet do so. */
+static bool meet_date(struct sieve *sieve, int32_t date)
 {
     for (guint i = 0; i < sieve->taps->len; i++) {
         struct tap *tap = sieve->taps->pdata[i];
         if (date == tap->date)
             continue;
+        if (date > tap->date && is_early(sieve, date))
+            return false;
         if (sieve->current == NULL_INT)
             sieve->current = link_date(sieve->link, sieve->to);
         if (date <= sieve->current && (date > tap->date || tap->date > sieve->current))
             roll(sieve, tap, date);
     }
+    return true;
 }
 
 /* By the wall clock a date also ends when no row comes. */
@@ -297,10 +310,10 @@ static int64_t least_time(const struct sieve *sieve, const struct tap *tap,
 {
     const struct table_def *def = &sieve->plant->schema->tables[block->table];
     struct trading_day day;
-    if (def->columns[COLUMN_TIME].type == TYPE_TIMESTAMP ||
-        !calendar_day_of(sieve->plant->calendar, block->date, &day))
-        return tap->selection.since;
-    return tap->selection.since - day.origin;
+    int64_t since = tap->selection.since;
+    if (!calendar_day_of(sieve->plant->calendar, block->date, &day) || since <= day.begin)
+        return NULL_LONG; /* The whole date, and so its rows that have no time. */
+    return def->columns[COLUMN_TIME].type == TYPE_TIMESTAMP ? since : since - day.origin;
 }
 
 ALWAYS_INLINE void give_rows(const struct sieve *sieve, struct tap *tap, uint64_t serial,
@@ -361,9 +374,11 @@ static void take_notice(struct sieve *sieve, const struct notice_record *notice)
         if (tap->lingering.from || is_before_start(sieve, tap, notice->date))
             continue;
         if (notice->record.detail == NOTICE_DAY_END) {
-            bool has_rolled = notice->date == tap->ended && notice->date < tap->date;
-            if ((is_by_position(tap) && !has_rolled) ||
-                (tap->selection.kind == STREAM_PLAIN && notice->date == tap->date))
+            /* A replica merges its late rows each time that the current date is closed. */
+            bool is_news = notice->date != tap->ended ||
+                           (tap->selection.kind == STREAM_REPLICA && notice->date >= tap->date);
+            if (is_news && (is_by_position(tap) ||
+                            (tap->selection.kind == STREAM_PLAIN && notice->date == tap->date)))
                 end_day(sieve, tap, notice->date);
         } else if (notice->record.detail == NOTICE_LOADED && is_by_position(tap) &&
                    tap->selection.tables[table].column_count) {
@@ -387,6 +402,7 @@ void sieve_run(struct sieve *sieve, const uint8_t *frames, size_t size, uint64_t
     for (size_t at = 0; at < size; at += ((const struct frame *)(frames + at))->size) {
         serial += sieve->frame < sieve->last_start; /* A table may be wanted from this frame on. */
         sieve->frame = to - size + at;
+        sieve->frame_time = ((const struct frame *)(frames + at))->time;
         FOR_EACH_RECORD (record, (const struct frame *)(frames + at)) {
             if (record->kind == RECORD_NOTICE) {
                 take_notice(sieve, (const struct notice_record *)record);
@@ -395,8 +411,10 @@ void sieve_run(struct sieve *sieve, const uint8_t *frames, size_t size, uint64_t
             if (record->kind != RECORD_ROWS && record->kind != RECORD_RELAYED)
                 continue;
             struct row_block block = record_block(record);
-            if (block.date != date)
-                meet_date(sieve, date = block.date);
+            if (block.date != date) {
+                date = meet_date(sieve, block.date) ? block.date : NULL_INT;
+                serial++;
+            }
             serial += !last.columns || block.table != last.table || !are_alike(&block, &last);
             last = block;
             take_block(sieve, &block, serial);

@@ -99,7 +99,7 @@ static void set_wanted(struct subscription *subscription, size_t table, struct w
     take_aside(subscription);
     struct wanted *old = &subscription->tap.selection.tables[table];
     g_clear_pointer(&old->symbols, g_bytes_unref);
-    subscription->is_new_table[table] |= !old->column_count;
+    subscription->is_new_table[table] = true;
     wanted.from = old->from;
     *old = wanted;
     fair_unlock(&subscription->hub->roster_lock);
@@ -243,6 +243,15 @@ static void start_at_position(struct subscription *subscription, int64_t wanted)
     subscription_move(subscription, position, subscription->tap.date);
 }
 
+/* One at or after an evening's rollover is of the evening that began the date. */
+static int64_t instant_on(const struct calendar *calendar, struct trading_day day, int64_t time)
+{
+    struct trading_day before;
+    bool is_evening = time < NS_PER_DAY && day.origin + time >= day.end &&
+                      calendar_day_of(calendar, day.date - 1, &before);
+    return (is_evening ? before.origin : day.origin) + time;
+}
+
 static void start_at_time(struct subscription *subscription, struct value *from)
 {
     struct link *link = subscription->hub->link;
@@ -253,8 +262,9 @@ static void start_at_time(struct subscription *subscription, struct value *from)
     if (type == TYPE_DATE && calendar_day_of(calendar, integer_at(from, 0), &day))
         instant = day.begin;
     if (type >= TYPE_TIMESPAN && calendar_day_of(calendar, subscription->tap.date, &day))
-        instant = day.origin + CLAMP(wire_time(&(struct wire_column){from->data, .type = -type}, 0),
-                                     -2 * NS_PER_DAY, 2 * NS_PER_DAY);
+        instant = instant_on(calendar, day,
+                             CLAMP(wire_time(&(struct wire_column){from->data, .type = -type}, 0),
+                                   -2 * NS_PER_DAY, 2 * NS_PER_DAY));
     if (instant == NULL_LONG || !calendar_day_at(calendar, instant, &day))
         raise_error("domain", "a subscription cannot begin outside 1970 to 2199");
     struct error err;

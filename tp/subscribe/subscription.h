@@ -73,7 +73,7 @@ void subscription_start(struct subscription *subscription, struct value *from);
 void subscription_move(struct subscription *subscription, uint64_t position, int32_t date);
 /* Keeps one that is paused at its position until it is resumed. */
 void subscription_stand_still(struct subscription *subscription);
-/* The tables that were added since the last call begin at `position`, if that is further on. */
+/* The tables asked for since the last call begin at `position`, if that is further on. */
 void subscription_start_new_tables(struct subscription *subscription, uint64_t position);
 
 /* Stops the hub from sending, so that the owner can. What is unsent must go first, so it is handed
