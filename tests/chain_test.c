@@ -133,6 +133,75 @@ static void a_replica_gets_old_dates_text_loads_new_columns_and_the_end_of_day(v
     plant_stop(up);
 }
 
+static void a_follower_that_has_missed_a_new_column_is_turned_away(void **state)
+{
+    struct test_plant up = start_upstream(0);
+    struct kdb_client *follower = peer_connect(up.port);
+    peer_ask(follower, ".u.plant");
+    run_ok("sed -i 's/size:`long$()/&;venue:`symbol$()/' sym.q && tickctl reload --db up");
+    assert_contains(peer_ask(follower, ".u.follow[`;`;0]"), "the schema has changed");
+    kdb_close(follower);
+    plant_stop(up);
+}
+
+/* `gaps` has a digit for each start. */
+static void widen_the_choice(const char *kind, const char *gaps)
+{
+    struct test_plant up = start_upstream(0);
+    publish(up.port, 0, 20);
+    const char *const choices[] = {"S2", "S2", "S1, S2", "S1, S2"};
+    for (size_t i = 0; i < COUNT_OF(choices); i++) {
+        struct test_plant follower =
+            start_follower(up.port, text_of("kind: %s, symbols: [%s]", kind, choices[i]));
+        wait_until(strstr(read_file(follower.log), "following upstream main"));
+        publish(up.port, 20 + 10 * i, 10);
+        wait_until(atol(query_rows("exec max size from trade")) == 22 + 10 * (int64_t)i);
+        assert_int_equal(atol(query_rows("count select from gaps")), gaps[i] - '0');
+        plant_stop(follower);
+    }
+    assert_string_equal(query_rows("exec size from trade"), "2\n12\n22\n32\n41\n42\n51\n52");
+    plant_stop(up);
+}
+
+static void another_choice_of_symbols_leaves_a_gap_and_doubles_nothing(void **state)
+{
+    widen_the_choice("auto", "0011");
+}
+
+static void so_it_does_for_one_that_catches_up_from_the_log(void **state)
+{
+    widen_the_choice("kdb", "0012");
+}
+
+static struct test_plant restore(struct test_plant up, const char *backup)
+{
+    plant_stop(up);
+    run_ok("rm -r up && mv %s up", backup);
+    return start_upstream(up.port);
+}
+
+/* A restored plant passes over many positions. Two restores use more, as a busy day would. */
+static void an_upstream_that_is_restored_is_followed_on_after_a_gap(void **state)
+{
+    struct test_plant up = start_upstream(0);
+    run_ok("tickctl backup --db up old");
+    for (int i = 0; i < 2; i++) {
+        run_ok("tickctl backup --db up new");
+        up = restore(up, "new");
+    }
+    struct test_plant follower = start_follower(up.port, "");
+    publish(up.port, 0, 1);
+    await_rows(1);
+    up = restore(up, "old");
+    wait_until(strstr(read_file(follower.log), "has gone back"));
+    publish(up.port, 1, 1);
+    await_rows(2);
+    assert_string_equal(query_rows("exec size from trade"), "0\n1");
+    assert_string_equal(query_rows("exec last reason from gaps"), "lost");
+    plant_stop(follower);
+    plant_stop(up);
+}
+
 static void a_relay_passes_rows_on_and_stores_none(void **state)
 {
     struct test_plant up = start_upstream(0);
@@ -256,6 +325,10 @@ int main(int argc, char **argv)
         scratch_test(diff_names_the_first_rows_that_differ),
         scratch_test(gen_and_replay_publish_the_rows_that_they_would_send),
         scratch_test(kdb_gets_columns_from_gen_and_a_reload_after_each_merge),
+        scratch_test(a_follower_that_has_missed_a_new_column_is_turned_away),
+        scratch_test(another_choice_of_symbols_leaves_a_gap_and_doubles_nothing),
+        scratch_test(so_it_does_for_one_that_catches_up_from_the_log),
+        scratch_test(an_upstream_that_is_restored_is_followed_on_after_a_gap),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);

@@ -1,8 +1,8 @@
 /* ctl/engine/follow_kdb.c - a kdb+ tickerplant, followed as r.q does: its log, then live rows.
  *
  * Each table's rows of a date are a run. The log holds them in the order that they were published,
- * so those held are the first so many. That fails once any are missing, and the run is then marked.
- */
+ * so those held are the first so many. That fails once any are missing or the symbols change,
+ * and the run is then marked. */
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -14,7 +14,7 @@
 #define DATE_LENGTH 10
 #define COMMIT_EVERY 4096
 
-enum { MARK_HAS_GAP };
+enum { MARK_HAS_GAP, MARK_SYMBOLS };
 
 struct chain {
     struct following following;
@@ -24,6 +24,25 @@ struct chain {
     bool is_subscribed[SCHEMA_TABLES_MAX];
     struct placing placings[SCHEMA_TABLES_MAX];
 };
+
+/* The same in any order, and never 0, which stands for no choice yet. */
+static uint64_t hash_symbols(const struct upstream_options *options)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < options->symbol_count; i++)
+        sum += XXH3_64bits(options->symbols[i], strlen(options->symbols[i]));
+    return sum | 1;
+}
+
+static void begin_run(struct upstream *upstream, struct numbering *numbering)
+{
+    uint64_t symbols = hash_symbols(upstream->options), *mark = numbering->mark;
+    if (numbering->held && mark[MARK_SYMBOLS] && mark[MARK_SYMBOLS] != symbols)
+        mark[MARK_HAS_GAP] = true;
+    mark[MARK_SYMBOLS] = symbols;
+    /* So that the ledger knows of the date, though no row may come. */
+    publisher_mark(upstream->publisher, numbering);
+}
 
 static void begin_date(struct chain *chain, int32_t date)
 {
@@ -40,8 +59,8 @@ static void begin_date(struct chain *chain, int32_t date)
                 name ? upstream_numbering(upstream, XXH3_64bits(name, strlen(name)), date) : NULL,
             .context = upstream,
         };
-        if (name) /* So that the ledger knows of the date, though no row may come. */
-            publisher_mark(upstream->publisher, chain->placings[t].numbering);
+        if (name)
+            begin_run(upstream, chain->placings[t].numbering);
     }
 }
 

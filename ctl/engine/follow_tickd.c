@@ -126,6 +126,15 @@ static void note_position(struct replica *replica, uint64_t position)
     publisher_mark(replica->upstream->publisher, numbering);
 }
 
+/* Goes on from a position before which rows may be missing. */
+static void skip_to(struct upstream *upstream, struct numbering *numbering, uint64_t position,
+                    enum range_state reason)
+{
+    publisher_gap(upstream->publisher, numbering, reason);
+    numbering->mark[MARK_POSITION] = position;
+    numbering->mark[MARK_HELD] = numbering->held;
+}
+
 static void hear(struct following *following, const char *function, struct value **arguments,
                  size_t count)
 {
@@ -142,9 +151,9 @@ static void hear(struct following *following, const char *function, struct value
                     upstream->options->name, integer_at(arguments[0], 0),
                     integer_at(arguments[1], 0));
         struct numbering *numbering = replica->placing.numbering;
-        publisher_gap(upstream->publisher, numbering, numbering->held ? RANGE_LOST : RANGE_JOINED);
+        skip_to(upstream, numbering, integer_at(arguments[1], 0),
+                numbering->held ? RANGE_LOST : RANGE_JOINED);
         replica->placing.skipped = 0;
-        note_position(replica, integer_at(arguments[1], 0));
     } else if (!strcmp(function, ".u.cut") && count == 2 && arguments[1]->type == TYPE_CHAR) {
         raise_error("cut", "%.*s", (int)MIN(arguments[1]->count, 500), arguments[1]->chars);
     }
@@ -194,21 +203,44 @@ static void check_identity(const struct upstream *upstream)
                     upstream->identity.zone, plant->zone);
 }
 
-/* Another choice of tables or symbols numbers the rows anew, from the last position. */
+/* Another choice of tables or symbols numbers the rows anew, and goes on from the last position. */
 static struct numbering *find_run(struct upstream *upstream, struct value *choice)
 {
     struct value *bytes = ipc_to_bytes(choice);
     struct numbering *numbering =
         upstream_numbering(upstream, upstream->identity.id, XXH3_64bits(bytes->data, bytes->count));
+    uint64_t last = 0;
     for (guint r = 0; r < upstream->runs->len; r++) {
         const struct run *run = &g_array_index(upstream->runs, struct run, r);
-        if (load_u64(run->session) == upstream->identity.id &&
-            run->mark[MARK_POSITION] > numbering->mark[MARK_POSITION]) {
-            numbering->mark[MARK_POSITION] = run->mark[MARK_POSITION];
-            numbering->mark[MARK_HELD] = numbering->held;
-        }
+        if (load_u64(run->session) == upstream->identity.id)
+            last = MAX(last, run->mark[MARK_POSITION]);
+    }
+    if (last > numbering->mark[MARK_POSITION]) {
+        log_warning("upstream %s: other tables or symbols are chosen, whose earlier rows are a gap",
+                    upstream->options->name);
+        skip_to(upstream, numbering, last, RANGE_JOINED);
     }
     return numbering;
+}
+
+/* One that was restored from a backup uses its positions again, for other rows. */
+static void check_for_restore(struct upstream *upstream, struct numbering *numbering)
+{
+    struct value *end = kdb_call(upstream->client, string_from(".u.position"));
+    if (end->type != -TYPE_LONG || (uint64_t)end->longs[0] >= numbering->mark[MARK_POSITION])
+        return;
+    log_warning("upstream %s has gone back to position %" PRId64 ", so what it took since is a gap",
+                upstream->options->name, end->longs[0]);
+    skip_to(upstream, numbering, end->longs[0], RANGE_LOST);
+    for (guint r = 0; r < upstream->runs->len; r++) {
+        const uint8_t *session = g_array_index(upstream->runs, struct run, r).session;
+        struct numbering *each =
+            upstream_numbering(upstream, load_u64(session), load_u64(session + 8));
+        if (load_u64(session) == upstream->identity.id && each != numbering) {
+            each->mark[MARK_POSITION] = 0;
+            publisher_mark(upstream->publisher, each);
+        }
+    }
 }
 
 void follow_tickd(struct upstream *upstream)
@@ -217,6 +249,7 @@ void follow_tickd(struct upstream *upstream)
     adopt_schema(upstream);
     struct value *tables = upstream_tables(upstream), *symbols = upstream_symbols(upstream);
     struct numbering *numbering = find_run(upstream, list_of(tables, symbols));
+    check_for_restore(upstream, numbering);
     struct replica replica = {{place, hear, upstream->options->is_relay ? NULL : tend},
                               upstream,
                               {.date = NULL_INT,
