@@ -176,8 +176,8 @@ class BootOptions(Setting):
 
     def check(self, value: str) -> None:
         """Of two lists of cores the kernel keeps only one, and says so only in its log."""
-        places = [self.host.path("/etc/default/grub"), *sorted(self.host.root.glob("etc/default/grub.d/*.cfg"))]
-        for path in places:
+        defaults = self.host.path("/etc/default")
+        for path in [defaults / "grub", *sorted(defaults.glob("grub.d/*.cfg"))]:
             if path == self.host.path(self.file()) or not path.exists():
                 continue
             text = re.sub(r"#.*", "", path.read_text(errors="replace"))
@@ -412,10 +412,11 @@ def want_hugepages(host: Host, options: argparse.Namespace, record: Record) -> W
             raise Refusal(f"there is no NUMA node {node}; 'lscpu' lists them")
         if any(setting.target == node for setting, _ in wanted):
             raise Refusal(f"node {node} is given twice; add its pages up")
-        gigabytes = host.read(f"/sys/devices/system/node/node{node}/hugepages/hugepages-1048576kB/nr_hugepages")
+        gigabytes = host.read(f"/sys/devices/system/node/node{node}"
+                              "/hugepages/hugepages-1048576kB/nr_hugepages")
         most = max(int(total[1]) // 2048 * 9 // 10 - int(gigabytes or "0") * 512, 0)
         if pages > most:
-            raise Refusal(f"node {node} can spare {most} pages at most: 90% of its memory, less any 1 GB pages")
+            raise Refusal(f"node {node} can spare {most} pages at most: 90% of its memory, less 1 GB pages")
         wanted.append((Hugepages(host, node), str(pages)))
     return wanted
 
@@ -675,7 +676,8 @@ def main(arguments: list[str]) -> int:
     if options.step == "status":
         return attempt(show_status, host)
     if options.step == "boot":  # One step that fails does not stop the rest.
-        return max([attempt(repeat_step, host, name, options.yes) for name in recorded_steps(host)], default=0)
+        statuses = [attempt(repeat_step, host, name, options.yes) for name in recorded_steps(host)]
+        return max(statuses, default=0)
     return attempt(do_step, host, options)
 
 
