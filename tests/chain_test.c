@@ -212,7 +212,7 @@ static void a_relay_passes_rows_on_and_stores_none(void **state)
     publish(up.port, 0, 20);
     assert_string_equal(peer_hear(subscriber, "x[2]`size"), "3 13");
     assert_string_equal(peer_ask(subscriber, "count trade"), "0");
-    assert_int_equal(status_number("feeds.main.reasons.relayed"), 1);
+    wait_until(status_number("feeds.main.reasons.relayed") == 1);
     run_ok("tickctl verify --db db");
     kdb_close(subscriber);
     plant_stop(relay);

@@ -296,6 +296,8 @@ static void a_subscriber_gets_its_tables_and_symbols_of_the_current_date(void **
     assert_string_equal(peer_hear(some, "x[2]`size"), ",5");
     run_ok("tickctl eod --db db");
     assert_string_equal(peer_hear(some, "x"), text_of("(`.u.end;%s)", peer_ask(feed, ".u.d")));
+    assert_string_equal(peer_hear(all, "x[2]`size"), "4 5");
+    assert_string_equal(peer_hear(all, "x 0"), "`.u.end");
     assert_string_equal(peer_ask(feed, "\\l ."), "::");
     assert_contains(peer_ask(all, ".u.del[`trade;.z.w+1]"), "'access");
     assert_string_equal(peer_ask(all, ".u.del[`trade;.z.w];.u.i=.u.j"), "1b");
