@@ -192,6 +192,25 @@ static void each_of_a_native_feeds_many_keys_is_counted_apart(void **state)
                           "trade' | tail -n +2")));
 }
 
+static void a_log_keeps_rev_apart_from_a_column_that_came_after_it(void **state)
+{
+    struct test_plant plant = start(BAR, "");
+    run_ok("sed -i 's/px:`float$()/&;n:`long$()/' sym.q && tickctl reload --db db");
+    struct kdb_client *peer = peer_connect(plant.port);
+    peer_call(peer, "(`upd;`bar;(`A;1;1f;7))");
+    write_file("bar.csv", "time,sym,slot,n\n09:30:00,B,1,8\n");
+    run_ok("tickctl load --db db --date %s bar.csv", peer_ask(peer, ".u.d"));
+    peer_ask(peer, ".u.L");
+    run_ok("tickctl export --db db --format tplog --out out");
+    const char *const logs[] = {"db/tplog/sym2*", "out/*"};
+    for (size_t i = 0; i < COUNT_OF(logs); i++) {
+        run_ok("tickctl load --db new%zu --schema sym.q %s", i, logs[i]);
+        assert_string_equal(run_ok("tickctl query --db new%zu 'exec sum n from bar'", i), "15\n");
+    }
+    kdb_close(peer);
+    plant_stop(plant);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -203,6 +222,7 @@ int main(void)
         scratch_test(a_text_files_rows_are_numbered_after_those_that_are_stored),
         scratch_test(a_feeds_rows_are_numbered_through_restarts_and_beside_a_publishers),
         scratch_test(each_of_a_native_feeds_many_keys_is_counted_apart),
+        scratch_test(a_log_keeps_rev_apart_from_a_column_that_came_after_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

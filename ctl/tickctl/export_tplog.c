@@ -31,7 +31,7 @@ static bool write_out(struct log_file *log, struct error *err)
 static bool add_message(void *context, const struct wire_rows *rows, struct error *err)
 {
     struct log_file *log = context;
-    row_wire_call(&log->out, "upd", rows, WIRE_AS_COLUMNS);
+    row_wire_call(&log->out, "upd", rows, row_wire_log_form(rows->def));
     log->job->rows += rows->count;
     return output_held(&log->out) < WRITE_BYTES || write_out(log, err);
 }

@@ -12,6 +12,7 @@
 #include "tp/journal/seek.h"
 #include "tp/loaded.h"
 #include "tp/publish/tplog.h"
+#include "tp/subscribe/row_wire.h"
 #include "tp/subscribe/sieve.h"
 
 #define FOLDER "tplog"
@@ -74,13 +75,15 @@ static bool append(struct file *file, struct progress *progress, struct output *
 static void write_loaded(void *context)
 {
     struct copying *job = context;
-    const char *table = job->plant->schema->tables[job->notice->record.subject].name;
+    const struct table_def *def = &job->plant->schema->tables[job->notice->record.subject];
+    const char *table = def->name;
     size_t mark = pool_mark();
     for (uint64_t first = 0; first < job->notice->rows; first += LOADED_ROWS_AT_ONCE) {
         struct value *rows =
             loaded_rows(job->plant, table, job->notice->id, first, LOADED_ROWS_AT_ONCE, job->shard);
-        ipc_encode(&job->tap->out, list_of(atom_symbol(symbol_of("upd")),
-                                           atom_symbol(symbol_of(table)), rows->columns));
+        ipc_encode(&job->tap->out,
+                   list_of(atom_symbol(symbol_of("upd")), atom_symbol(symbol_of(table)),
+                           row_wire_log_form(def) == WIRE_AS_TABLE ? rows : rows->columns));
         job->tap->messages++;
         struct error err;
         if (!append(job->file, job->progress, &job->tap->out, &err))

@@ -10,6 +10,14 @@ enum row_wire_form {
     WIRE_AS_COLUMNS,
 };
 
+/* A log has bare columns, as tick.q's does. It names them once one has been added after `rev`,
+ * because a new plant with the same sym.q puts `rev` last. */
+static inline enum row_wire_form row_wire_log_form(const struct table_def *def)
+{
+    size_t rev = table_rev_column(def);
+    return rev && rev + 1 < def->column_count ? WIRE_AS_TABLE : WIRE_AS_COLUMNS;
+}
+
 /* Rows of one shape and date, wherever each lies. */
 struct wire_rows {
     const struct table_def *def;

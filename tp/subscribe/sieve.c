@@ -114,7 +114,7 @@ static void send_stage(const struct sieve *sieve, struct tap *tap, const struct 
                              stage->count};
     tap->messages++;
     if (tap->selection.kind == STREAM_LOG)
-        return row_wire_call(&tap->out, "upd", &rows, WIRE_AS_COLUMNS);
+        return row_wire_call(&tap->out, "upd", &rows, row_wire_log_form(rows.def));
     size_t begun = row_wire_begin_message(&tap->out);
     row_wire_call(&tap->out, tap->selection.kind == STREAM_REPLICA && block->late ? "late" : "upd",
                   &rows, is_by_position(tap) ? WIRE_AS_DATED_TABLE : WIRE_AS_TABLE);
