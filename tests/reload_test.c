@@ -109,6 +109,9 @@ static void a_bad_config_is_refused_and_the_running_one_stays(void **state)
          "plant.yaml:5: the feed extra is stored with the protocol iex"},
         {STEADY "schema: retyped.q\n", "bid"},
         {STEADY "schema: missing.q\n", "missing.q"},
+        {STEADY "schema: more.q\nderived: {name: d, query: select x from more}\n",
+         "cannot derive d"},
+        {STEADY "tables: [depth]\nderived: {name: d, query: select from none}\n", "no table none"},
     };
     for (size_t c = 0; c < COUNT_OF(cases); c++) {
         configure(cases[c][0]);
@@ -121,6 +124,24 @@ static void a_bad_config_is_refused_and_the_running_one_stays(void **state)
     send_quotes(1, 1);
     wait_until(status_number("feeds.extra.stored") == 10);
     assert_int_equal(status_number("feeds.steady.stored"), -1);
+    plant_stop(plant);
+
+    configure(
+        STEADY
+        "schema: more.q\nmqtt: {connect: '127.0.0.1', in: {name: i, topics: t, table: mor}}\n");
+    assert_contains(run("tickd -c plant.yaml --db db --port 0").err, "there is no table mor");
+    assert_string_equal(read_file("db/plant.json"), saved);
+}
+
+static void functions_that_a_reload_brought_outlast_the_gateway(void **state)
+{
+    configure(STEADY);
+    struct test_plant plant = plant_start("-c plant.yaml");
+    write_file("desk.q", "fee:{x*2}\n");
+    reload_with(STEADY "functions: [desk.q]\n");
+    kill(status_number("processes.gateway.pid"), SIGKILL);
+    wait_until(status_number("processes.gateway.restarts") == 1);
+    assert_string_equal(run_ok("tickctl query --connect %d 'fee 5'", plant.port), "10\n");
     plant_stop(plant);
 }
 
@@ -178,6 +199,7 @@ int main(void)
         scratch_test(feeds_come_and_go_while_another_loses_nothing),
         scratch_test(two_hundred_feeds_added_at_once_each_get_their_own_packets),
         scratch_test(a_bad_config_is_refused_and_the_running_one_stays),
+        scratch_test(functions_that_a_reload_brought_outlast_the_gateway),
         scratch_test(each_change_that_needs_a_restart_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,7 +4,7 @@
 
 #include "ctl/tickd/site.h"
 
-/* Adds the config's derived tables to the schema, and saves the plant. Call it whenever the schema
+/* Adds the config's derived tables to the schema, in memory. Call it whenever the schema
  * has grown, as their columns and keys follow it. */
 MUST_USE bool site_derive(struct site *site, const struct config *config, struct error *err);
 

@@ -143,37 +143,81 @@ static bool take_schema(struct site *site, struct schema *wanted, struct error *
     return wanted && site_extend_schema(site, wanted, err);
 }
 
+/* What a refused reload goes back to. */
+static struct plant *plant_copy(const struct plant *plant)
+{
+    struct plant *copy = g_memdup2(plant, sizeof *plant);
+    copy->schema = schema_extend(plant->schema, &(struct schema){0}, &(struct error){0});
+    return copy;
+}
+
+static void copy_free(struct plant *copy)
+{
+    schema_free(copy->schema);
+    g_free(copy);
+}
+
+static void restore_feeds(struct plant *plant, const struct plant *before)
+{
+    while (plant->feed_count > before->feed_count) {
+        plant->feed_count--;
+        g_free(plant->feeds[plant->feed_count].name);
+        g_free(plant->feeds[plant->feed_count].protocol);
+    }
+    memcpy(plant->feeds, before->feeds, sizeof plant->feeds);
+}
+
+/* Tables and columns that were saved may have rows already, so they stay. */
+static void restore(struct plant *plant, struct plant *before, bool was_saved)
+{
+    restore_feeds(plant, before);
+    for (size_t t = 0; t < plant->schema->table_count; t++)
+        if (t < before->schema->table_count || !was_saved)
+            plant->derived[t] = before->derived[t];
+        else
+            plant->derived[t].is_kept = false;
+    if (was_saved)
+        return;
+    schema_free(plant->schema);
+    plant->schema = g_steal_pointer(&before->schema);
+}
+
 static bool apply(struct site *site, const struct change *change, const char *text,
                   struct error *err)
 {
     const struct config *fresh = change->fresh;
+    struct config *next = change->next;
     struct plant *plant = site->plant;
-    g_autofree struct plant *before = g_memdup2(plant, sizeof *plant);
-    /* The feeds are only tried at first, so that a refusal of either leaves nothing changed. */
-    bool ok = site_register_feeds(plant, fresh, err);
-    site_restore_feeds(plant, before);
-    if (!ok || (fresh->schema && !take_schema(site, schema_read(fresh->schema, err), err)))
-        return false;
     json_auto_t *kept = selections_saved(plant, err);
     if (!kept)
         return false;
-    bool derives_anew = derive_adopt(change->next, fresh);
-    ok = selections_save(plant, &change->next->capture, err) &&
-         site_add_tables(site, site_tables_wanted(site, fresh), err) &&
-         site_derive(site, fresh, err) && site_register_feeds(plant, change->next, err) &&
-         plant_save(plant, err) &&
-         tell_capture(site, json_pack("{ss ss*}", "command", "reload", "config", text), err);
-    if (ok) {
-        site->config = change->next;
-        site->is_engine_outdated |= derives_anew;
-        return true;
-    }
+    struct plant *before = plant_copy(plant);
+    bool derives_anew = derive_adopt(next, fresh);
+    /* Feeds that wait for a restart are checked too. */
+    bool fits = site_register_feeds(plant, fresh, err);
+    restore_feeds(plant, before);
+    bool is_saved = fits &&
+                    (!fresh->schema || take_schema(site, schema_read(fresh->schema, err), err)) &&
+                    site_add_tables(site, site_tables_wanted(site, fresh), err) &&
+                    site_derive(site, fresh, err) && site_register_feeds(plant, next, err) &&
+                    selections_save(plant, &next->capture, err) && plant_save(plant, err);
+    bool ok = is_saved &&
+              tell_capture(site, json_pack("{ss ss*}", "command", "reload", "config", text), err);
     struct error second;
-    site_restore_feeds(plant, before);
-    if (!plant_save(plant, &second) || !selections_restore(plant, kept, &second) ||
-        !tell_capture(site, json_pack("{ss}", "command", "schema"), &second))
-        log_error("%s", second.text);
-    return false;
+    if (ok) {
+        site->is_engine_outdated |= derives_anew;
+        next->function_count = fresh->function_count;
+        memcpy(next->functions, fresh->functions, sizeof next->functions);
+        site->config = next;
+    } else {
+        restore(plant, before, is_saved);
+        if (!selections_restore(plant, kept, &second) ||
+            (is_saved && (!plant_save(plant, &second) ||
+                          !tell_capture(site, json_pack("{ss}", "command", "schema"), &second))))
+            log_error("%s", second.text);
+    }
+    copy_free(before);
+    return ok;
 }
 
 static json_t *list_texts(const char *const *texts, size_t count)
@@ -206,11 +250,15 @@ static json_t *report(const struct site *site, const struct change *change)
 
 static json_t *reload_schema(struct site *site, const char *text, struct error *err)
 {
-    if (!take_schema(site, schema_parse(text, "the schema", err), err))
-        return NULL;
-    if (!site_derive(site, site->config, err)) /* The schema stands, and the status will say so. */
+    struct plant *before = plant_copy(site->plant);
+    bool ok = take_schema(site, schema_parse(text, "the schema", err), err);
+    if (ok &&
+        !site_derive(site, site->config, err)) /* The schema stands, and the status says so. */
         log_error("%s", err->text);
-    return tell_capture(site, json_pack("{ss}", "command", "schema"), err)
+    if (!(ok = ok && plant_save(site->plant, err)))
+        restore(site->plant, before, false);
+    copy_free(before);
+    return ok && tell_capture(site, json_pack("{ss}", "command", "schema"), err)
                ? json_pack("{si}", "schemaVersion", site->plant->schema->version)
                : NULL;
 }

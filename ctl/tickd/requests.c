@@ -85,10 +85,19 @@ static void answer_reload(struct site *site, const struct process *capture, cons
                         ? reload_for_load(site, request, &err)
                         : reload_plant(site, schema, &err);
     if (reply)
-        return control_reply(client, reply, NULL);
+        return (void)g_array_append_vals(site->held_replies, &(struct held_reply){client, reply},
+                                         1);
     if (!capture->ready)
         error_set(&err, "capture is restarting; try again");
     control_reply_error(client, &err);
+}
+
+void release_replies(struct site *site)
+{
+    const struct held_reply *held = (const struct held_reply *)site->held_replies->data;
+    for (guint r = 0; r < site->held_replies->len; r++)
+        control_reply(held[r].client, held[r].reply, NULL);
+    g_array_set_size(site->held_replies, 0);
 }
 
 void answer_request(struct site *site, const struct process *processes, json_t *request, int client)

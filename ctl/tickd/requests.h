@@ -10,6 +10,7 @@
 
 #include "ctl/tickd/process.h"
 
-/* Replies and closes `client`. */
+/* Replies and closes `client`, but holds the reply to a reload that is accepted. */
 void answer_request(struct site *site, const struct process *processes, json_t *request,
                     int client);
+void release_replies(struct site *site);

@@ -56,13 +56,11 @@ bool site_extend_schema(struct site *site, struct schema *wanted, struct error *
     schema_free(wanted);
     if (!next)
         return false;
-    site->plant->schema = next;
     size_t size;
     bool ok = config_rdb_size(site->config, next->table_count, &size, err) &&
               (!site->rdb.pool.base || size <= site->rdb.pool.size ||
                error_set(err, "%zu tables need a larger RDB; restart tickd with this schema",
-                         next->table_count)) &&
-              plant_save(site->plant, err);
+                         next->table_count));
     site->plant->schema = ok ? next : old;
     schema_free(ok ? old : next);
     return ok;
@@ -128,16 +126,6 @@ bool site_register_feeds(struct plant *plant, const struct config *config, struc
            plant_add_feed(plant, FEED_TPLOG, FEED_TPLOG, err) >= 0;
 }
 
-void site_restore_feeds(struct plant *plant, const struct plant *before)
-{
-    while (plant->feed_count > before->feed_count) {
-        plant->feed_count--;
-        g_free(plant->feeds[plant->feed_count].name);
-        g_free(plant->feeds[plant->feed_count].protocol);
-    }
-    memcpy(plant->feeds, before->feeds, sizeof plant->feeds);
-}
-
 /* `wanted` is the schema that was asked for, or NULL. */
 static bool open_plant(struct site *site, struct schema **wanted, struct error *err)
 {
@@ -163,9 +151,8 @@ static bool register_bridges(struct site *site, struct error *err)
 {
     const struct config *config = site->config;
     const void *blamed;
-    if (!mqtt_register(&config->mqtt, site->plant, &blamed, err))
-        return settings_blame(config->settings, blamed, err);
-    return !config->mqtt.broker_count || plant_save(site->plant, err);
+    return mqtt_register(&config->mqtt, site->plant, &blamed, err) ||
+           settings_blame(config->settings, blamed, err);
 }
 
 bool site_open(struct site *site, const struct config *config, struct error *err)
@@ -173,6 +160,7 @@ bool site_open(struct site *site, const struct config *config, struct error *err
     *site = (struct site){.config = config,
                           .lock = -1,
                           .trends = trends_new(),
+                          .held_replies = g_array_new(false, false, sizeof(struct held_reply)),
                           .configs = g_ptr_array_new_with_free_func((GDestroyNotify)config_free),
                           .plants = g_ptr_array_new_with_free_func((GDestroyNotify)plant_free)};
     struct schema *wanted = config->schema ? schema_read(config->schema, err) : NULL;
@@ -181,8 +169,8 @@ bool site_open(struct site *site, const struct config *config, struct error *err
     bool ok = (wanted || !config->schema) && lock_directory(site, err) &&
               site_open_listeners(site, err) && open_plant(site, &wanted, err) &&
               site_add_tables(site, site_tables_wanted(site, config), err) &&
-              selections_save(site->plant, &config->capture, err) &&
               site_derive(site, config, err) && register_bridges(site, err) &&
+              selections_save(site->plant, &config->capture, err) && plant_save(site->plant, err) &&
               region_create(&site->board, "tickd-board", sizeof(struct board), false, err) &&
               region_create(&site->queues, "tickd-queues", sizeof(struct queues), false, err) &&
               region_create(&site->inlets, "tickd-inlets", inlets, false, err);
@@ -202,6 +190,7 @@ void site_close(struct site *site)
     region_close(&site->queues);
     region_close(&site->board);
     trends_free(site->trends);
+    g_array_unref(site->held_replies);
     plant_free(site->plant);
     g_ptr_array_unref(site->configs);
     g_ptr_array_unref(site->plants);

@@ -5,6 +5,11 @@
 #include "ctl/status.h"
 #include "ctl/tickd/config.h"
 
+struct held_reply {
+    int client;
+    json_t *reply;
+};
+
 struct site {
     const struct config *config;
     struct plant *plant;
@@ -17,6 +22,7 @@ struct site {
     struct region board, inlets, queues;
     struct trends *trends;
     bool is_engine_outdated; /* A reload has changed the derived tables. */
+    GArray *held_replies;    /* To reloads, until the engine has what they brought. */
 
     /* Made anew for each start of capture. */
     struct rdb rdb;
@@ -37,12 +43,11 @@ MUST_USE bool site_renew_memory(struct site *site, struct error *err);
 struct live site_live(const struct site *site);
 /* Takes a reading for the trends if one is due, and gives when the next is. */
 int64_t site_read_trends(struct site *site, bool is_capture_ready);
-/* In memory. The second goes back to a plain copy of the struct, taken before the first. */
+
+/* These three change the plant in memory, and the caller saves it once all is accepted. */
 MUST_USE bool site_register_feeds(struct plant *plant, const struct config *config,
                                   struct error *err);
-void site_restore_feeds(struct plant *plant, const struct plant *before);
-
-/* Adds the tables and columns that are new, and saves the plant. Takes `wanted`. */
+/* Adds the tables and columns that are new. Takes `wanted`. */
 MUST_USE bool site_extend_schema(struct site *site, struct schema *wanted, struct error *err);
 /* Likewise for those of a set of built-in tables whose names the schema lacks. */
 MUST_USE bool site_add_tables(struct site *site, unsigned set, struct error *err);

@@ -98,6 +98,10 @@ static int64_t keep_running(struct supervisor *supervisor)
             next = MIN(next, process->due_ns);
         all_ready &= process->ready;
     }
+    /* A new table sees only the dates that come once its engine is ready. */
+    const struct process *engine = &supervisor->processes[ROLE_ENGINE];
+    if (!supervisor->site.is_engine_outdated && (engine->ready || !engine->pid))
+        release_replies(&supervisor->site);
     if (all_ready && !supervisor->announced && !supervisor->stopping)
         announce(supervisor);
     int64_t next_reading =
@@ -184,7 +188,7 @@ static void run(struct supervisor *supervisor)
     while (!supervisor->stopping)
         wait_for_events(supervisor, keep_running(supervisor));
     service_stopping();
-    while (stop_next(supervisor))
+    while (release_replies(&supervisor->site), stop_next(supervisor))
         wait_for_events(supervisor, supervisor->kill_ns);
     if (!supervisor->failed)
         log_info("stopped");
