@@ -1,6 +1,7 @@
 /* Derived tables and `corrected`, through a real plant. derived_days_test.c has the seeded days. */
 #include <signal.h>
 
+#include "base/control.h"
 #include "tests/support/peer.h"
 #include "tests/support/plant.h"
 
@@ -472,6 +473,114 @@ static void an_earlier_date_is_filled_whole_by_its_first_late_row(void **state)
     plant_stop(plant);
 }
 
+static void so_it_is_though_the_engine_dies_in_that_fill(void **state)
+{
+    struct test_plant plant = plant_start("%s", config(""));
+    struct kdb_client *feed = peer_connect(plant.port);
+    publish(feed, "trade", "time:0D10+1000000*til 600000; sym:`A; size:2f");
+    publish_on(feed, "2026.07.14", "trade", "time:1#0D10; sym:`A; size:1f");
+    config("derived: {name: big, query: '" BIG "'}\n");
+    run_ok("tickctl reload --db db");
+    await_derived(plant);
+    int64_t engine = status_number("processes.engine.pid");
+    publish(feed, "trade", "time:1#0D09; sym:`LATE; size:2f");
+    wait_until(strcmp(peer_ask(feed, "count select from big where date=2026.07.13"), "0"));
+    kill(engine, SIGKILL);
+    wait_until(status_number("processes.engine.restarts") == 1);
+    run_ok("tickctl eod --db db");
+    assert_string_equal(query_rows("count select from big"), "600001");
+    kdb_close(feed);
+    plant_stop(plant);
+}
+
+static void a_table_has_every_date_that_comes_once_its_reload_has_returned(void **state)
+{
+    const char *trade = "time:1#0D09:30; sym:`A; price:1f; size:5f";
+    struct test_plant plant = plant_start("%s --derive 'big=" BIG "'", config(""));
+    struct kdb_client *feed = peer_connect(plant.port);
+    publish(feed, "trade", trade);
+    bar_config(BAR, "20ms");
+    json_decref(control_call("db", "tickd", json_pack("{ss}", "command", "reload"), NULL,
+                             &(struct error){0}));
+    publish_on(feed, "2026.07.08", "trade", trade);
+    run_ok("tickctl eod --db db");
+    assert_string_equal(query_rows("exec date from bar"), "2026-07-08\n2026-07-13");
+    kdb_close(feed);
+    plant_stop(plant);
+}
+
+static void a_changed_query_revises_dates_that_only_one_of_the_two_has_rows_for(void **state)
+{
+#define OF(rows) "select n:count i by sym, time.minute from " rows
+#define JOINED(side) "aj[`sym`time; select time, sym from " side "; select time, sym from " side "]"
+    struct test_plant plant =
+        plant_start("%s", config("derived: [{name: bar, query: '" OF(
+                              "bbo") "'},"
+                                     "{name: pair, query: '" JOINED("bbo") "'}]\n"));
+    struct kdb_client *feed = peer_connect(plant.port);
+    publish_on(feed, "2026.07.10", "trade", "time:1#0D10; sym:`T");
+    publish_on(feed, "2026.07.13", "bbo", "time:1#0D10; sym:`Q");
+    publish_on(feed, "2026.07.14", "trade", "time:1#0D10; sym:`T");
+    await_derived(plant);
+    config("derived: [{name: bar, query: '" OF("trade") "'},"
+                                                        "{name: pair, query: '" JOINED(
+                                                            "trade") "'}]\n");
+    run_ok("tickctl reload --db db && tickctl eod --db db");
+    assert_string_equal(query_rows("select date, sym from bar"), "2026-07-10,T\n2026-07-14,T");
+    assert_string_equal(query_rows("select date, sym from pair"), "2026-07-10,T\n2026-07-14,T");
+    kdb_close(feed);
+    plant_stop(plant);
+}
+
+static void a_table_that_is_put_back_catches_up_though_the_journal_has_expired(void **state)
+{
+    struct test_plant plant = plant_start("%s", bar_config(BAR, "20ms"));
+    generate(plant, "2026.07.13", 10);
+    plant_stop(plant);
+    plant = plant_start("%s", config(""));
+    generate(plant, "2026.07.14", 10);
+    generate(plant, "2026.07.15", 10);
+    generate(plant, "2026.07.16", 10);
+    plant_stop(plant);
+    const char *newest = g_strchomp(run_ok("ls db/journal/*.journal | tail -1"));
+    run_ok("tickctl eod --db db");
+    plant = plant_start("%s", config("storage: {keep_journal_size: 1K}\n"));
+    wait_until(!g_file_test(newest, G_FILE_TEST_EXISTS));
+    plant_stop(plant);
+    plant_stop(plant_start("%s", bar_config(BAR, "20ms")));
+    assert_bars_are(BAR);
+}
+
+static void rows_with_no_time_have_a_bar_of_their_own(void **state)
+{
+    struct test_plant plant = plant_start("%s", bar_config(BAR, "20ms"));
+    struct kdb_client *feed = peer_connect(plant.port);
+    publish(feed, "trade", "time:0D10 0D11; sym:`A; price:1f; size:1f");
+    for (int price = 2; price <= 3; price++) {
+        await_derived(plant);
+        publish(feed, "trade", text_of("time:1#0Nn; sym:`A; price:%df; size:1f", price));
+    }
+    kdb_close(feed);
+    plant_stop(plant);
+    assert_bars_are(BAR);
+}
+
+static void a_keyed_trade_goes_when_its_last_version_has_a_cancels_code(void **state)
+{
+    write_file("sym.q", "trade:`sym`id xkey ([]time:`timespan$();sym:`$();id:`long$();"
+                        "size:`long$();corr:`short$())\n");
+    struct test_plant plant = plant_start("%s --derive 'total=select sum size by sym from trade'",
+                                          config("schema: sym.q\n"));
+    struct kdb_client *feed = peer_connect(plant.port);
+    publish(feed, "trade", "time:0D10 0D11; sym:`A; id:1 2; size:1 2; corr:0h");
+    wait_until(!strcmp(query_rows("exec size from total"), "3"));
+    publish(feed, "trade", "time:1#0D11; sym:`A; id:2; size:2; corr:8h");
+    kdb_close(feed);
+    plant_stop(plant);
+    assert_string_equal(query_rows("exec sum size from corrected trade"), "1");
+    assert_string_equal(query_rows("exec size from total"), "1");
+}
+
 static void timestamps_strings_and_keyed_tables_of_the_users_own(void **state)
 {
     write_file("sym.q", "news:([]time:`timestamp$();sym:`symbol$();score:`int$();text:())\n"
@@ -545,7 +654,7 @@ static void what_cannot_be_kept_up_is_refused_with_its_part_and_reason(void **st
     assert_int_equal(run("tickd --derive 'select from trade where a=1'").status, 2);
     assert_contains(run("tickd --db db --port 0 %s", bar_config("exec sym from trade", "1s")).err,
                     "plant.yaml:4: cannot derive bar: exec gives no table");
-    assert_string_equal(query_rows("tables[]"), "bbo\ncorrection\ngaps\ntrade");
+    assert_false(g_file_test("db/plant.json", G_FILE_TEST_EXISTS));
 }
 
 static void the_examples_run_on_a_generated_day(void **state)
@@ -620,6 +729,12 @@ int main(int argc, char **argv)
         scratch_test(a_plant_that_derives_a_table_takes_no_copy_of_it),
         scratch_test(time_is_the_bars_start_however_its_key_is_spelt),
         scratch_test(an_earlier_date_is_filled_whole_by_its_first_late_row),
+        scratch_test(so_it_is_though_the_engine_dies_in_that_fill),
+        scratch_test(a_table_has_every_date_that_comes_once_its_reload_has_returned),
+        scratch_test(a_changed_query_revises_dates_that_only_one_of_the_two_has_rows_for),
+        scratch_test(a_table_that_is_put_back_catches_up_though_the_journal_has_expired),
+        scratch_test(rows_with_no_time_have_a_bar_of_their_own),
+        scratch_test(a_keyed_trade_goes_when_its_last_version_has_a_cancels_code),
         scratch_test(timestamps_strings_and_keyed_tables_of_the_users_own),
         scratch_test(what_cannot_be_kept_up_is_refused_with_its_part_and_reason),
         scratch_test(the_examples_run_on_a_generated_day),

@@ -242,6 +242,8 @@ static void begin(void *context)
     keeper->needs_filling = !filled_to(&post->numbering);
     keeper->taken_to = post->numbering.mark[MARK_RESUME] & ~UNFILLED;
     keeper_move_cursor(keeper, keeper->taken_to);
+    keeper->before.end = keeper->ring->header->reserved;
+    keeper->before.reached = post->numbering.mark[MARK_REACHED];
 }
 
 static void end(struct keeper *keeper)

@@ -37,6 +37,10 @@ struct keeper {
     const struct ring *ring;
     struct cursor *cursor;
     uint64_t taken_to; /* Every row before this has gone to its day. */
+    struct {
+        uint64_t end;    /* Of the journal, */
+        int64_t reached; /* and MARK_REACHED, */
+    } before;            /* when this keeper began. */
     bool is_caught_up, has_heard, is_outdated, needs_filling;
     int writer; /* A request whose answer will mean that a load's rows are in, or -1. */
     bool awaits_load;

@@ -20,11 +20,23 @@ static struct day *find_day(const struct keeper *keeper, int32_t date)
     return NULL;
 }
 
+/* A first fill of an earlier date leaves no sign that it was cut short, but that its row is read
+ * again. The date that the table had last reached was filled by then. */
+static bool may_be_half_filled(const struct keeper *keeper, const struct day *day)
+{
+    int64_t reached = keeper->before.reached;
+    return keeper->taken_to < keeper->before.end && day->date < link_date(keeper->post->link, 0) &&
+           (reached <= day->begin + day->origin || reached > day->end + day->origin);
+}
+
 static struct day *day_of(struct keeper *keeper, int32_t date)
 {
     struct day *day = find_day(keeper, date);
-    if (!day && (day = day_new(&keeper->table, date, keeper->taken_to)))
-        g_ptr_array_add(keeper->days, day);
+    if (day || !(day = day_new(&keeper->table, date, keeper->taken_to)))
+        return day;
+    if (may_be_half_filled(keeper, day))
+        day_restart(day, INT64_MIN);
+    g_ptr_array_add(keeper->days, day);
     return day;
 }
 
@@ -37,21 +49,31 @@ static void refill(struct keeper *keeper, int32_t date)
     day->resume = 0;
 }
 
-/* The current date, the last that has rows, and any that the table has from another query or from
- * before a part of the journal was lost. */
+/* A table's dates are all those of the history, whether or not it has rows there. */
+static int32_t first_to_refill(const struct keeper *keeper, symbol_id name, const struct value *own)
+{
+    bool has_lost_journal = filled_to(&keeper->post->numbering);
+    if (!has_lost_journal && keeper->table.plant->derived[keeper->post->table].edition == 1)
+        return MIN(stored_current_date(), own->count ? own->ints[own->count - 1] : INT32_MAX);
+    for (int64_t d = 0; has_lost_journal && d < own->count; d++)
+        if (stored_extent_count(name, (struct extent){own->ints[d], NULL, INT64_MIN, INT64_MAX}))
+            return own->ints[d];
+    return INT32_MIN;
+}
+
+/* Of a new table, the latest dates. After a change of query, all; and after a part of the journal
+ * was lost, all since the table began. */
 void keeper_refill_all(struct keeper *keeper)
 {
     const struct plan *plan = keeper->table.plan;
-    const struct value *own = stored_dates(symbol_of(keeper->post->options->name));
-    bool is_changed = keeper->table.plant->derived[keeper->post->table].edition > 1 &&
-                      !filled_to(&keeper->post->numbering);
-    for (size_t i = 0; i < plan->input_count; i++) {
-        const struct value *dates = stored_dates(plan->inputs[i].name);
-        for (int64_t d = 0; own->count && d < dates->count; d++)
-            if (dates->ints[d] >= own->ints[is_changed ? 0 : own->count - 1])
-                refill(keeper, dates->ints[d]);
+    symbol_id name = symbol_of(keeper->post->options->name);
+    const struct value *own = stored_dates(name);
+    int32_t first = first_to_refill(keeper, name, own);
+    for (size_t i = 0; i <= plan->input_count; i++) {
+        const struct value *dates =
+            i < plan->input_count ? stored_dates(plan->inputs[i].name) : own;
         for (int64_t d = 0; d < dates->count; d++)
-            if (dates->ints[d] >= stored_current_date() || d + 1 == dates->count)
+            if (dates->ints[d] >= first || d + 1 == dates->count)
                 refill(keeper, dates->ints[d]);
     }
     keeper->needs_filling = false;

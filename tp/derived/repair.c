@@ -142,8 +142,11 @@ static void begin_day(struct day *day)
     if (!stored_extent_count(own_name(day), (struct extent){day->date, NULL, INT64_MIN, INT64_MAX}))
         day_mark_stale(day, SYMBOL_NONE, INT64_MIN, INT64_MAX);
     day->ties_unknown_to = day->time_max;
-    open_at(day, plan->kind == PLAN_JOINED ? MIN(time_after(day->time_max), INT64_MAX - 1)
-                                           : day_next_cut(day));
+    if (plan->kind != PLAN_JOINED)
+        return open_at(day, day_next_cut(day));
+    /* An earlier query may have left rows later than any of the inputs'. */
+    int64_t last = MAX(day->time_max, stored_time_max(own_name(day), day->date));
+    open_at(day, MIN(time_after(last), INT64_MAX - 1));
 }
 
 /* A few rows with a wild time must not leave all the rest of the day late. */

@@ -143,6 +143,15 @@ static bool has_corr_codes(const struct table_def *def)
            def->columns[c].type <= TYPE_LONG;
 }
 
+static struct node *without_cancelled(const struct table_def *def, struct node *rows)
+{
+    if (!has_corr_codes(def))
+        return rows;
+    struct node **where = scratch_new(1, sizeof *where);
+    *where = corr_clause();
+    return select_node((struct select){.from = rows, .where_count = 1, .where = where});
+}
+
 /* Gives them as an empty table. */
 static struct value *choose_columns(const struct planner *planner, struct plan_input *input,
                                     const struct table_def *def, bool wants_all)
@@ -193,7 +202,7 @@ static struct flow flow_of_state(struct plan *plan, struct plan_input *input,
     }
     struct node *held = fold_into(plan, input, &select, input->slot);
     held->value = table_unkey(held->value);
-    return (struct flow){FLOW_GROUPS, held,
+    return (struct flow){FLOW_GROUPS, without_cancelled(def, held),
                          .kept = vector_from(TYPE_SYMBOL, select.by.names, select.by.count)};
 }
 
@@ -222,12 +231,8 @@ static struct flow flow_of_table(struct planner *planner, symbol_id name, bool w
         .is_state = table_is_keyed(def) && !def->columns[COLUMN_TIME].is_key,
     };
     input->batch = input->given = node_constant(choose_columns(planner, input, def, wants_all));
-    if (has_corr_codes(def)) {
-        struct node **where = scratch_new(1, sizeof *where);
-        *where = corr_clause();
-        input->batch =
-            select_node((struct select){.from = input->given, .where_count = 1, .where = where});
-    }
+    if (!input->is_state)
+        input->batch = without_cancelled(def, input->given);
     input->slot = memcpy(scratch_new(1, sizeof *input->slot), input->batch, sizeof *input->slot);
     if (input->is_state)
         return flow_of_state(plan, input, def);
@@ -553,7 +558,7 @@ struct plan *plan_new(const char *name, const char *query, const struct schema *
 
 int64_t plan_floor(const struct plan *plan, int64_t time)
 {
-    if (time == INT64_MAX || time < INT64_MIN + plan->width)
+    if (time == INT64_MAX || time < INT64_MIN / plan->width * plan->width)
         return time == INT64_MAX ? time : INT64_MIN;
     return floor_quotient(time, plan->width) * plan->width;
 }
