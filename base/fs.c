@@ -162,3 +162,10 @@ char *fs_read_text(const char *path, size_t limit, struct error *err)
         g_strdelimit(bytes, "\r", '\n');
     return g_utf8_make_valid(bytes + (g_str_has_prefix(bytes, "\xef\xbb\xbf") ? 3 : 0), -1);
 }
+
+int64_t kernel_setting(const char *name, int64_t otherwise)
+{
+    g_autofree char *path = g_build_filename("/proc/sys", name, NULL), *text = NULL;
+    return g_file_get_contents(path, &text, NULL, NULL) ? g_ascii_strtoll(text, NULL, 10)
+                                                        : otherwise;
+}

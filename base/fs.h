@@ -50,3 +50,5 @@ MUST_USE bool fs_remove(const char *path, struct error *err);
 MUST_USE char *fs_read(const char *path, size_t limit, size_t *size, struct error *err);
 /* The same for text that a person saved: UTF-8, no byte-order mark, and \n in each line end. */
 MUST_USE char *fs_read_text(const char *path, size_t limit, struct error *err);
+/* A number under /proc/sys, such as "vm/max_map_count". */
+int64_t kernel_setting(const char *name, int64_t otherwise);

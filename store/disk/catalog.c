@@ -4,10 +4,12 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/threads.h"
 #include "store/calendar.h"
 #include "store/disk/saved_object.h"
 
 #define SETTLING_NS (20 * NS_PER_MS) /* File times move in ticks of up to 10 ms. */
+#define ENTRIES_IN_TASK 64
 #define INTS_GUESSED 10000
 
 struct watched {
@@ -103,7 +105,8 @@ static GPtrArray *list_segment(const struct catalog *catalog, const struct segme
 
 /* False if the entry is not a directory at this version. One that cannot be listed counts, so that
  * its queries fail. */
-static bool add_tables(struct catalog *catalog, const struct catalog_entry *entry)
+static bool add_tables(const struct catalog *catalog, const struct catalog_entry *entry,
+                       GHashTable *tables)
 {
     g_auto(date_view_t) view;
     struct error err;
@@ -111,15 +114,65 @@ static bool add_tables(struct catalog *catalog, const struct catalog_entry *entr
     g_autoptr(GPtrArray) names = directory_list(view.data, &view.opener, &err);
     for (size_t i = 0; names && i < names->len; i++) {
         const char *name = names->pdata[i];
-        if (!is_q_name(name) || g_hash_table_contains(catalog->tables, name))
+        if (!is_q_name(name) || g_hash_table_contains(tables, name))
             continue;
         g_autofree char *path = g_build_filename(view.data, name, NULL);
         if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
-            g_hash_table_insert(catalog->tables, g_strdup(name),
-                                GINT_TO_POINTER(TABLE_PARTITIONED));
+            g_hash_table_insert(tables, g_strdup(name), GINT_TO_POINTER(TABLE_PARTITIONED));
     }
     return names || (err.system_code != ENOENT && err.system_code != ENOTDIR) ||
            g_file_test(view.data, G_FILE_TEST_IS_SYMLINK);
+}
+
+static GHashTable *tables_new(void)
+{
+    return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+}
+
+struct visit {
+    struct catalog *catalog;
+    const int32_t *only;
+    GHashTable *tables[THREADS_MAX]; /* For each lane. */
+};
+
+/* Leaves an entry that is no directory without a name. */
+static bool visit_some(void *context, size_t task, size_t lane)
+{
+    struct visit *visit = context;
+    GArray *entries = visit->catalog->entries;
+    if (!visit->tables[lane])
+        visit->tables[lane] = tables_new();
+    for (size_t i = task * ENTRIES_IN_TASK; i < MIN(entries->len, (task + 1) * ENTRIES_IN_TASK);
+         i++) {
+        struct catalog_entry *entry = &g_array_index(entries, struct catalog_entry, i);
+        if ((!visit->only || (entry->value >= visit->only[0] && entry->value <= visit->only[1])) &&
+            !add_tables(visit->catalog, entry, visit->tables[lane]))
+            g_clear_pointer(&entry->name, g_free);
+    }
+    return true;
+}
+
+static void copy_table(void *name, void *kind, void *tables)
+{
+    g_hash_table_insert(tables, g_strdup(name), kind);
+}
+
+static void visit_entries(struct catalog *catalog, const int32_t *only)
+{
+    struct visit visit = {catalog, only, {NULL}};
+    size_t tasks = (catalog->entries->len + ENTRIES_IN_TASK - 1) / ENTRIES_IN_TASK;
+    for (size_t task = 0; only && task < tasks; task++)
+        visit_some(&visit, task, 0);
+    if (!only)
+        threads_run(tasks, visit_some, &visit);
+    for (size_t lane = 0; lane < THREADS_MAX; lane++)
+        if (visit.tables[lane]) {
+            g_hash_table_foreach(visit.tables[lane], copy_table, catalog->tables);
+            g_hash_table_unref(visit.tables[lane]);
+        }
+    for (size_t i = catalog->entries->len; i-- > 0;)
+        if (!catalog_entry(catalog, i)->name)
+            g_array_remove_index(catalog->entries, i);
 }
 
 static int compare_entries(const void *left, const void *right)
@@ -165,12 +218,11 @@ static bool add_partitions(struct catalog *catalog, GPtrArray *listings, const i
                 return error_set(err,
                                  "%s has the partition %s, but tickd reads only those up to %d",
                                  catalog->root, entry.name, INT32_MAX);
-            if ((!only || (value >= only[0] && value <= only[1])) && !add_tables(catalog, &entry))
-                continue;
             entry.name = g_strdup(entry.name);
             g_array_append_val(catalog->entries, entry);
         }
     }
+    visit_entries(catalog, only);
     g_array_sort(catalog->entries, compare_entries);
     for (size_t i = 1; i < catalog->entries->len; i++)
         catalog->is_split |=
@@ -313,7 +365,7 @@ static bool read_segments(struct catalog *catalog, const int32_t *only, struct w
         const struct catalog_entry *entry = catalog_entry(catalog, i);
         const struct segment *segment = catalog->segments->pdata[entry->segment];
         watch_beneath(watch, segment->path, entry->name);
-        add_tables(catalog, entry);
+        add_tables(catalog, entry, catalog->tables);
     }
     return true;
 }
@@ -330,7 +382,7 @@ static struct catalog *read_catalog(const char *root, uint64_t version, const in
         .segments = segments_read(root, err),
         .entries = g_array_new(false, false, sizeof(struct catalog_entry)),
         .lost = g_array_new(false, false, sizeof(struct lost_date)),
-        .tables = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .tables = tables_new(),
     };
     struct error why;
     if (version != VERSION_LATEST && !history_is_present(root, version, &why))

@@ -347,7 +347,7 @@ bool column_file_read(struct column_file *file, const struct enumeration *symbol
     }
     *out = (struct column){.form = FORM_PLAIN, .data = file->values.bytes + file->start};
     out->is_mapped = file_image_is_mapped(&file->values);
-    out->is_whole = file->layout == LAYOUT_VECTOR && !file->values.blocks;
+    out->is_whole = file->layout == LAYOUT_VECTOR && file_image_is_loaded(&file->values);
     if (file->layout == LAYOUT_VECTOR)
         return load_rows(file, first, first + count, err);
     atomic_store_explicit(&file->symbols, symbols, memory_order_relaxed);
@@ -365,6 +365,7 @@ bool column_file_read(struct column_file *file, const struct enumeration *symbol
                                file->item_symbols ? file->item_symbols->domain : NULL,
                                .is_mapped = file->cells.in_file};
     }
+    out->is_whole = file->checked.filled == file->checked.count;
     return true;
 }
 

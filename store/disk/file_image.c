@@ -142,6 +142,9 @@ static bool take_bytes(struct file_image *image, int fd, struct error *err)
         return n == info.st_size || error_set(err, "%s shrank while it was read", image->path);
     }
     void *mapping = mmap(NULL, image->size, PROT_READ, MAP_PRIVATE | MAP_NORESERVE, fd, 0);
+    if (mapping == MAP_FAILED && errno == ENOMEM)
+        return error_system(err, "cannot map %s (raise vm.max_map_count, or ask for fewer dates)",
+                            image->path);
     if (mapping == MAP_FAILED)
         return error_system(err, "cannot map %s", image->path);
     image->bytes = image->stored = mapping;
@@ -194,6 +197,16 @@ bool file_image_allow_writes(struct file_image *image, struct error *err)
 bool file_image_is_mapped(const struct file_image *image)
 {
     return image->blocks ? image->blocks->expanded.in_file : image->size > READ_MAX;
+}
+
+bool file_image_is_loaded(const struct file_image *image)
+{
+    return !image->blocks || image->blocks->lazy.filled == image->blocks->lazy.count;
+}
+
+size_t file_image_mappings(const struct file_image *image)
+{
+    return (image->stamp.size > READ_MAX) + (image->blocks != NULL);
 }
 
 size_t file_image_memory(const struct file_image *image)

@@ -69,6 +69,9 @@ MUST_USE bool file_image_load(struct file_image *image, uint64_t offset, uint64_
 MUST_USE bool file_image_allow_writes(struct file_image *image, struct error *err);
 /* Whether `bytes` is backed by a file, and so can be dropped until it is written to. */
 bool file_image_is_mapped(const struct file_image *image);
+/* Whether all of `bytes` is readable. */
+bool file_image_is_loaded(const struct file_image *image);
+size_t file_image_mappings(const struct file_image *image);
 /* Bytes expanded so far. */
 size_t file_image_memory(const struct file_image *image);
 void file_image_close(struct file_image *image);

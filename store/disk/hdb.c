@@ -10,7 +10,7 @@ struct table {
     struct stored_table stored;
     struct view *view;
     struct table_def def;
-    bool is_ready;
+    struct splay_shelf *shelves; /* Once it is ready, two to a partition: own and adopted. */
 };
 
 /* A snapshot, which later ones share for as long as the directories stay the same. */
@@ -38,21 +38,31 @@ struct hdb {
     uint64_t domains_epoch;
 };
 
+static struct splay_partition *open_in(struct table *table, const struct catalog *catalog,
+                                       size_t index, struct error *err)
+{
+    struct splay_cache *cache = table->view->hdb->cache;
+    int32_t value = table->stored.partition_values[index];
+    if (!table->shelves)
+        return splay_partition_open(cache, catalog, &table->def, value, err);
+    size_t shelf = index + (catalog == table->view->own ? 0 : table->stored.partition_count);
+    return splay_partition_share(cache, &table->shelves[shelf], catalog, &table->def, value, err);
+}
+
 static struct splay_partition *open_partition(struct table *table, size_t index, struct error *err)
 {
     const struct view *view = table->view;
     const struct table_def *def = &table->def;
-    struct splay_cache *cache = view->hdb->cache;
     if (!table->stored.partition_name)
-        return splay_partition_open(
-            cache, catalog_kind(view->own, def->name) ? view->own : view->adopted, def, 0, err);
+        return open_in(table, catalog_kind(view->own, def->name) ? view->own : view->adopted, 0,
+                       err);
     int32_t value = table->stored.partition_values[index];
-    struct splay_partition *own = splay_partition_open(cache, view->own, def, value, err);
+    struct splay_partition *own = open_in(table, view->own, index, err);
     if (!own || own->partition.rows || !view->adopted ||
         (!view->adopted->away && catalog_kind(view->adopted, def->name) != TABLE_PARTITIONED))
         return own;
     splay_partition_close(own);
-    struct splay_partition *adopted = splay_partition_open(cache, view->adopted, def, value, err);
+    struct splay_partition *adopted = open_in(table, view->adopted, index, err);
     if (adopted)
         adopted->yields_to_capture = value >= view->adopted_closed_before;
     return adopted;
@@ -137,9 +147,11 @@ static struct stored_table *view_table(struct snapshot *snapshot, size_t index, 
     struct table *table = &view->tables[index];
     const char *name = table->def.name;
     g_mutex_lock(&view->lock);
-    bool ready = table->is_ready =
-        table->is_ready || (!catalog_kind(view->own, name) && !catalog_kind(view->adopted, name)) ||
-        find_columns(table, err);
+    if (!table->shelves &&
+        ((!catalog_kind(view->own, name) && !catalog_kind(view->adopted, name)) ||
+         find_columns(table, err)))
+        table->shelves = g_new0(struct splay_shelf, 2 * table->stored.partition_count + 1);
+    bool ready = table->shelves;
     g_mutex_unlock(&view->lock);
     return ready ? &table->stored : NULL;
 }
@@ -149,8 +161,14 @@ static void view_release(struct snapshot *snapshot)
     struct view *view = (struct view *)snapshot;
     if (!view || !g_atomic_ref_count_dec(&view->references))
         return;
-    for (size_t i = 0; i < snapshot->table_count; i++)
-        g_free(view->tables[i].def.columns);
+    for (size_t i = 0; i < snapshot->table_count; i++) {
+        struct table *table = &view->tables[i];
+        if (table->shelves)
+            splay_shelves_clear(view->hdb->cache, table->shelves,
+                                2 * table->stored.partition_count);
+        g_free(table->shelves);
+        g_free(table->def.columns);
+    }
     g_free(view->tables);
     g_ptr_array_unref(view->names);
     g_array_unref(view->values);
@@ -319,6 +337,7 @@ struct snapshot *hdb_snapshot_at(struct database *history, uint64_t version,
     g_mutex_lock(&hdb->lock);
     uint64_t epoch = change_alert_poll(splay_cache_alert(hdb->cache));
     if (!view_serves(hdb->view, version, schema)) {
+        change_alert_doubt(splay_cache_alert(hdb->cache));
         struct view *fresh = view_new(hdb, version, schema, err);
         view_release((struct snapshot *)hdb->view);
         hdb->view = fresh;

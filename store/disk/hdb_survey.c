@@ -45,7 +45,7 @@ static void describe_table(json_t *table, struct splay *splay)
 {
     static const char *const compressions[] = {"none", "ipc", "gzip", "snappy", "lz4", "zstd"};
     struct splay_slice slice;
-    splay_slice_init(&slice, splay, &(struct table_def){0});
+    splay_slice_init(&slice, splay, &(struct table_def){0}, NULL);
     json_object_set_new(table, "rows", json_integer(slice.slice.rows));
     bool parted = false;
     struct error ignored;
@@ -134,7 +134,7 @@ static bool check_column(struct check *check, struct splay *splay, size_t index,
     if (!splay_describe(splay, index, &def, err))
         return false;
     struct table_def table = {.column_count = 1, .columns = &def};
-    splay_slice_init(&view, splay, &table);
+    splay_slice_init(&view, splay, &table, NULL);
     struct slice *slice = &view.slice;
     if (slice->rows && place.date)
         note_type(check, place.table, &def, place.date);
@@ -148,11 +148,10 @@ static void check_table(struct check *check, const struct catalog_entry *entry, 
     struct splay_place place = place_of(check->catalog, entry, table);
     struct error err;
     struct splay *splay = splay_open(place, check->domains, &err);
-    for (size_t i = 0, mappings, memory; splay && i < splay_column_count(splay); i++) {
+    for (size_t i = 0; splay && i < splay_column_count(splay); i++) {
         if (!check_column(check, splay, i, place, &err))
             note_unreadable(check, err.text);
-        splay_measure(splay, &mappings, &memory);
-        if (memory > MEMORY_MAX) {
+        if (splay_measure(splay).memory > MEMORY_MAX) {
             splay_close(splay);
             splay = splay_open(place, check->domains, &err);
         }

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fs.h"
 #include "store/calendar.h"
 
@@ -137,13 +138,24 @@ bool old_name_parse(const char *name, char **date, uint64_t *version)
     return true;
 }
 
+/* `old` is nearly always empty, and is asked after twice for each file that is opened. Its stamp is
+ * quicker to get than its names, and can be relied on once the coarsest file clock has moved on. */
+static _Thread_local struct file_stamp known_empty;
+#define STAMP_SETTLED_NS (3 * NS_PER_SECOND)
+
 /* The version of the date's first change after the view's, or VERSION_LATEST. */
 static bool find_next_change(const struct date_view *view, uint64_t *next)
 {
+    struct file_stamp stamp = path_stamp(view->old);
+    *next = VERSION_LATEST;
+    if (stamp.inode && file_stamps_equal(stamp, known_empty))
+        return true;
+    bool is_settled = clock_read_ns(CLOCK_REALTIME) - stamp.modified_ns > STAMP_SETTLED_NS;
     struct error err;
     err.system_code = 0;
     g_autoptr(GPtrArray) names = directory_list_if_any(view->old, NULL, &err);
-    *next = VERSION_LATEST;
+    if (names && !names->len && is_settled)
+        known_empty = stamp;
     for (size_t i = 0; names && i < names->len; i++) {
         g_autofree char *date = NULL;
         uint64_t version;

@@ -14,6 +14,7 @@ struct domains {
 };
 
 struct splay_column {
+    struct column whole; /* In its own type, once `whole.is_whole`. Written under the lock. */
     const char *name;
     bool is_key;
     struct column_file *_Atomic file;
@@ -334,46 +335,62 @@ const struct table_record *splay_record(const struct splay *splay)
     return splay->record;
 }
 
-static bool image_is_current(const struct file_image *image)
+static bool path_is_current(const char *path, struct file_stamp stamp, bool *has_links)
 {
-    return !image || file_stamps_equal(path_stamp(image->path), image->stamp);
+    struct stat info;
+    if (lstat(path, &info) != 0)
+        return file_stamps_equal((struct file_stamp){0}, stamp);
+    *has_links |= !S_ISREG(info.st_mode) || info.st_nlink > 1;
+    return file_stamps_equal(S_ISLNK(info.st_mode) ? path_stamp(path) : file_stamp_of(&info),
+                             stamp);
 }
 
-bool splay_is_current(struct splay *splay)
+static bool image_is_current(const struct file_image *image, bool *has_links)
 {
-    if (!file_stamps_equal(path_stamp(splay->column_count ? splay->listing_path : splay->path),
-                           splay->listing_stamp) ||
-        !image_is_current(splay->record ? &splay->record->image : NULL))
+    return !image || path_is_current(image->path, image->stamp, has_links);
+}
+
+bool splay_is_current(struct splay *splay, bool *has_links)
+{
+    if (!path_is_current(splay->column_count ? splay->listing_path : splay->path,
+                         splay->listing_stamp, has_links) ||
+        !image_is_current(splay->record ? &splay->record->image : NULL, has_links))
         return false;
     for (size_t i = 0; i < splay->column_count; i++) {
         struct column_file *file = splay->columns[i].file;
         for (size_t which = 0; file && which < COLUMN_FILES_MAX; which++)
-            if (!image_is_current(column_file_image(file, which)))
+            if (!image_is_current(column_file_image(file, which), has_links))
                 return false;
     }
     return true;
 }
 
-void splay_measure(struct splay *splay, size_t *mappings, size_t *memory)
+struct splay_size splay_measure(struct splay *splay)
 {
     g_rec_mutex_lock(&splay->lock);
-    *mappings = 2;
-    *memory = KIB + splay->column_count * sizeof *splay->columns +
-              (splay->record ? file_image_memory(&splay->record->image) : 0) +
-              (splay->run_numbers ? splay->run_numbers->count * 32 : 0) +
-              (splay->own_symbols ? splay->own_symbols->stored * 24 : 0);
+    struct splay_size size = {
+        .mappings = splay->record ? file_image_mappings(&splay->record->image) : 0,
+        .memory = 2 * KIB + splay->column_count * sizeof *splay->columns +
+                  (splay->record ? file_image_memory(&splay->record->image) : 0) +
+                  (splay->run_numbers ? splay->run_numbers->count * 32 : 0) +
+                  (splay->own_symbols ? splay->own_symbols->stored * 24 : 0)};
     for (size_t i = 0; i < splay->column_count; i++) {
         struct splay_column *column = &splay->columns[i];
         if (!column->file)
             continue;
-        const struct file_image *image = column_file_image(column->file, 0);
-        *mappings += (column_file_shape(column->file)->is_list ? 3 : 1) *
-                     (image && image->compression ? 2 : 1);
-        *memory += KIB + column_file_memory(column->file);
-        for (size_t type = 0; type < COUNT_OF(column->widened); type++)
-            *memory += column->widened[type] ? widening_memory(column->widened[type]) : 0;
+        size.files++;
+        size.mappings += column_file_shape(column->file)->is_list;
+        for (size_t which = 0; which < COLUMN_FILES_MAX; which++)
+            if (column_file_image(column->file, which))
+                size.mappings += file_image_mappings(column_file_image(column->file, which));
+        size.memory += KIB + column_file_memory(column->file);
+        for (size_t type = 0; type < COUNT_OF(column->widened); type++) {
+            size.mappings += column->widened[type] != NULL;
+            size.memory += column->widened[type] ? widening_memory(column->widened[type]) : 0;
+        }
     }
     g_rec_mutex_unlock(&splay->lock);
+    return size;
 }
 
 static bool read_absent(struct splay *splay, const char *name, struct column *out,
@@ -402,10 +419,9 @@ static bool read_converted(struct splay *splay, struct splay_column *column,
     return widening && widening_read(widening, first, count, out, err);
 }
 
-static bool slice_column_rows(struct slice *slice, size_t index, uint32_t first, uint32_t count,
-                              struct column *out, struct error *err)
+static bool read_rows(struct splay_slice *self, size_t index, uint32_t first, uint32_t count,
+                      struct column *out, struct error *err)
 {
-    const struct splay_slice *self = (struct splay_slice *)slice;
     const struct column_def *def = &self->def->columns[index];
     struct splay *splay = self->splay;
     struct splay_column *column = g_hash_table_lookup(splay->by_name, def->name);
@@ -420,8 +436,32 @@ static bool slice_column_rows(struct slice *slice, size_t index, uint32_t first,
                          column->name, shape->rows, splay->rows);
     if (shape->is_list != def->is_list || (!def->is_list && shape->type != def->type))
         return read_converted(splay, column, def, first, count, out, err);
-    return (!shape->domain_name || symbols_of(splay, column, err)) &&
-           column_file_read(file, column->symbols, first, count, out, err);
+    if ((shape->domain_name && !symbols_of(splay, column, err)) ||
+        !column_file_read(file, column->symbols, first, count, out, err))
+        return false;
+    if (out->is_whole && index < self->whole_count) {
+        g_rec_mutex_lock(&splay->lock);
+        if (!column->whole.is_whole)
+            column->whole = *out;
+        g_rec_mutex_unlock(&splay->lock);
+        self->wholes[index] = &column->whole;
+    }
+    return true;
+}
+
+static bool slice_column_rows(struct slice *slice, size_t index, uint32_t first, uint32_t count,
+                              struct column *out, struct error *err)
+{
+    struct splay_slice *self = (struct splay_slice *)slice;
+    const struct column *whole = index < self->whole_count ? self->wholes[index] : NULL;
+    if (whole) {
+        *out = *whole;
+        return true;
+    }
+    bool ok = read_rows(self, index, first, count, out, err);
+    if (!self->may_have_grown)
+        self->may_have_grown = true;
+    return ok;
 }
 
 static bool slice_column(struct slice *slice, size_t index, struct column *out, struct error *err)
@@ -465,13 +505,16 @@ static bool load_runs(struct splay *splay, struct error *err)
     return true;
 }
 
-static bool need_runs(struct splay *splay, struct error *err)
+static bool need_runs(struct slice *slice, struct error *err)
 {
+    struct splay_slice *self = (struct splay_slice *)slice;
+    struct splay *splay = self->splay;
     if (splay->run_numbers)
         return true;
     g_rec_mutex_lock(&splay->lock);
     bool ok = splay->run_numbers || load_runs(splay, err);
     g_rec_mutex_unlock(&splay->lock);
+    self->may_have_grown = true;
     return ok;
 }
 
@@ -484,7 +527,7 @@ static bool slice_runs(struct slice *slice, const struct symbol_run **runs, size
                        struct error *err)
 {
     struct splay *splay = ((struct splay_slice *)slice)->splay;
-    if (!need_runs(splay, err))
+    if (!need_runs(slice, err))
         return false;
     *runs = splay->runs;
     *count = splay->run_numbers->count;
@@ -495,7 +538,7 @@ static bool slice_run(struct slice *slice, symbol_id symbol, struct symbol_run *
                       struct error *err)
 {
     struct splay *splay = ((struct splay_slice *)slice)->splay;
-    if (!need_runs(splay, err))
+    if (!need_runs(slice, err))
         return false;
     uint32_t number = domain_code(splay->run_numbers, symbol);
     *run = number != SYMBOL_NONE ? splay->runs[number] : (struct symbol_run){.symbol = symbol};
@@ -517,7 +560,8 @@ static const struct slice_ops splay_ops = {.column = slice_column,
                                            .run = slice_run,
                                            .places = slice_places};
 
-void splay_slice_init(struct splay_slice *slice, struct splay *splay, const struct table_def *def)
+void splay_slice_init(struct splay_slice *slice, struct splay *splay, const struct table_def *def,
+                      void *wholes)
 {
     const struct splay_column *time = g_hash_table_lookup(splay->by_name, "time");
     int time_index = table_find_column(def, "time"), sym_index = table_find_column(def, "sym");
@@ -537,5 +581,8 @@ void splay_slice_init(struct splay_slice *slice, struct splay *splay, const stru
                   .places_rise = true,
                   .times_rise_by_symbol = has_times},
         .splay = splay,
-        .def = def};
+        .def = def,
+        .may_have_grown = true,
+        .whole_count = wholes ? def->column_count : 0,
+        .wholes = wholes};
 }

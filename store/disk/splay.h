@@ -36,15 +36,27 @@ bool splay_describe(struct splay *splay, size_t index, struct column_def *def, s
 /* NULL unless we wrote the table. */
 const struct table_record *splay_record(const struct splay *splay);
 
-/* False if a file that it has opened has changed on disk. */
-bool splay_is_current(struct splay *splay);
+/* False if a file that it has opened has changed on disk. Sets `has_links` if one of them has
+ * another name, by which it could change unseen. */
+bool splay_is_current(struct splay *splay, bool *has_links);
+
+struct splay_size {
+    size_t files, mappings, memory;
+};
 /* What it holds now. */
-void splay_measure(struct splay *splay, size_t *mappings, size_t *memory);
+struct splay_size splay_measure(struct splay *splay);
 
 /* Its rows as `def` sees them: columns are matched by name, and widened where no value changes. */
 struct splay_slice {
     struct slice slice;
     struct splay *splay;
     const struct table_def *def;
+    _Atomic bool may_have_grown; /* Set after a read that can have changed the splay's size. */
+    size_t whole_count;
+    /* For each column of `def`, once all its rows are readable. A query of many small dates is
+     * bound by the cache lines that it touches in each, and this spares most of them. */
+    const struct column *_Atomic *wholes;
 };
-void splay_slice_init(struct splay_slice *slice, struct splay *splay, const struct table_def *def);
+/* `wholes` is zeroed room for a pointer to each column, or NULL. */
+void splay_slice_init(struct splay_slice *slice, struct splay *splay, const struct table_def *def,
+                      void *wholes);

@@ -214,6 +214,7 @@ struct tiered_table {
     size_t part_count;
     struct rdb_rows *live; /* May be NULL. */
     bool is_derived;
+    int32_t first_open_date; /* No earlier one has parts or live rows. */
     int32_t dates[];
 };
 
@@ -233,6 +234,7 @@ static size_t date_index(const int32_t *dates, size_t count, int32_t date)
 
 static void add_date(struct tiered_table *table, int32_t date)
 {
+    table->first_open_date = MIN(table->first_open_date, date);
     size_t count = table->table.partition_count, at = date_index(table->dates, count, date);
     if (at < count && table->dates[at] == date)
         return;
@@ -303,6 +305,10 @@ static struct partition *open_rows(struct stored_table *stored, size_t index, bo
     struct tiered_table *table = (struct tiered_table *)stored;
     struct stored_table *history = table->history;
     const struct pin *pin = table->owner->sources.pin;
+    if (table->dates[index] < table->first_open_date &&
+        !is_live_day(table->owner, table->dates[index], false) &&
+        history->partition_values[index] == table->dates[index])
+        return history->open(history, index, err);
     struct date_rows rows = {.def = stored->def,
                              .date = table->dates[index],
                              .epoch = epoch_of(pin->manifest),
@@ -360,7 +366,8 @@ static struct tiered_table *table_new(struct tiered_snapshot *owner, struct stor
                                    first < end ? parts + first : NULL,
                                    end - first,
                                    live,
-                                   sources->is_derived[number]};
+                                   sources->is_derived[number],
+                                   INT32_MAX};
     table->table.open = open_date;
     table->table.open_versions = open_versions;
     table->table.partition_values = table->dates;

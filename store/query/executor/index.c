@@ -13,6 +13,10 @@
 /* With a wanted symbol to so many rows, reading around each one's run covers much of a column. */
 #define WIDE_ROWS (512 * KIB)
 
+/* The rows of the partitions that are searched together, which bound the spans that are found. */
+#define BATCH_ROWS ((int64_t)(16 * MIB))
+#define FEW_SYMBOLS 16
+
 /* Some runs of a parted piece, or all of any other. */
 struct unit {
     uint32_t piece, count;
@@ -23,8 +27,10 @@ struct search {
     struct source *source;
     const struct filter *filter;
     struct shortcuts shortcuts;
+    const struct finder *finder; /* Of the filter's symbols, if they are many. */
     struct sieve sieve;
-    struct growable units;
+    struct growable units, is_settled; /* For the second, see skip_settled(). */
+    size_t settled_size;
     size_t unit_count, task_count, probes;
     struct spans *found;
 };
@@ -177,16 +183,12 @@ static bool sift(const struct search *search, struct span whole, struct growable
     return !takes_all;
 }
 
-static void search_task(void *context, size_t task, size_t lane)
+static void search_units(const struct search *search, size_t first, size_t end,
+                         struct growable *room, struct spans *found)
 {
-    (void)lane;
-    const struct search *search = context;
     const struct unit *units = search->units.data;
-    struct spans found = search->found[task];
-    struct growable room = growable_new();
     bool were_many = false, sifts = true;
-    for (size_t u = search->unit_count * task / search->task_count;
-         u < search->unit_count * (task + 1) / search->task_count; u++) {
+    for (size_t u = first; u < end; u++) {
         const struct slice *slice = slice_of(search, units[u].piece);
         struct span whole = {.count = slice->rows,
                              .piece = units[u].piece,
@@ -197,17 +199,26 @@ static void search_task(void *context, size_t task, size_t lane)
             whole = span_part(whole, search->shortcuts.tail ? whole.count - limit : 0, limit);
         if (units[u].runs && slice->index == INDEX_LINKED)
             for (size_t r = 0; r < units[u].count; r++)
-                add_rows(&found, whole.piece, COVER_SYMBOL | COVER_TIME, &units[u].runs[r].first,
-                         1);
+                add_rows(found, whole.piece, COVER_SYMBOL | COVER_TIME, &units[u].runs[r].first, 1);
         else if (units[u].runs)
-            search_runs(search, &units[u], &found);
+            search_runs(search, &units[u], found);
         else if (is_sifted(search, slice) && sifts)
-            sifts = sift(search, whole, &room, &were_many, &found);
+            sifts = sift(search, whole, room, &were_many, found);
         else {
             whole.covered |= is_sifted(search, slice) ? COVER_SYMBOL : 0;
-            spans_add(&found, whole);
+            spans_add(found, whole);
         }
     }
+}
+
+static void search_task(void *context, size_t task, size_t lane)
+{
+    (void)lane;
+    const struct search *search = context;
+    struct spans found = search->found[task];
+    struct growable room = growable_new();
+    search_units(search, search->unit_count * task / search->task_count,
+                 search->unit_count * (task + 1) / search->task_count, &room, &found);
     search->found[task] = found;
 }
 
@@ -252,11 +263,12 @@ static struct symbol_run *runs_wanted(const struct value *symbols, const struct 
         wanted[*count].symbol = symbols->symbols[s];
         *count += wanted[*count].count != 0;
     }
-    qsort(wanted, *count, sizeof *wanted, by_first_row);
+    if (*count > 1)
+        qsort(wanted, *count, sizeof *wanted, by_first_row);
     return wanted;
 }
 
-static void add_parted(struct search *search, uint32_t piece, const struct finder *finder)
+static void add_parted(struct search *search, uint32_t piece)
 {
     struct slice *slice = slice_of(search, piece);
     const struct filter *filter = search->filter;
@@ -265,7 +277,7 @@ static void add_parted(struct search *search, uint32_t piece, const struct finde
     size_t count = 0;
     const struct symbol_run *runs = NULL;
     if (filter->symbols)
-        runs = runs_wanted(filter->symbols, finder, slice, &count);
+        runs = runs_wanted(filter->symbols, search->finder, slice, &count);
     else if (searches || trims || search->shortcuts.splits)
         runs = slice_runs(slice, &count);
     if (!filter->symbols && !trims &&
@@ -343,43 +355,155 @@ static void find_last_rows(struct search *search, bool symbols_in_order)
     }
 }
 
-struct rows *index_rows(struct source *source, size_t partition, const struct filter *filter,
-                        struct shortcuts shortcuts)
+/* Where only one end of each symbol matters, and slices are taken from that end, a symbol is
+ * settled by the first that has a row of it. Leaves a unit only the runs of the others. */
+static void skip_settled(struct search *search, struct unit *unit)
 {
-    const struct opened *opened = source_open(source, partition);
+    const struct slice *slice = slice_of(search, unit->piece);
+    if (!unit->runs || slice->index != INDEX_PARTED || !time_cover(search->filter, slice))
+        return;
+    size_t size = symbol_count(), kept = 0;
+    bool *is_settled = growable_reserve(&search->is_settled, size);
+    memset(is_settled + search->settled_size, false, size - search->settled_size);
+    search->settled_size = size;
+    const struct symbol_run *runs = unit->runs;
+    struct symbol_run fresh[RUNS_IN_UNIT];
+    for (size_t r = 0; r < unit->count; r++)
+        if (!is_settled[runs[r].symbol] && runs[r].count) {
+            is_settled[runs[r].symbol] = true;
+            fresh[kept++] = runs[r];
+        }
+    if (kept && kept < unit->count)
+        unit->runs = memcpy(scratch_new(kept, sizeof *runs), fresh, kept * sizeof *runs);
+    unit->count = kept;
+}
+
+static bool wants_one_end(const struct search *search)
+{
+    const struct shortcuts *shortcuts = &search->shortcuts;
+    return shortcuts->wants_ends && shortcuts->first != shortcuts->last &&
+           !(search->filter->covers & COVER_NONE);
+}
+
+/* Makes the units of an open partition. */
+static void plan(struct search *search, size_t partition, bool has_neighbours)
+{
+    const struct opened *opened = &search->source->opened[partition];
+    const struct shortcuts *shortcuts = &search->shortcuts;
+    const struct value *symbols = search->filter->symbols;
+    search->unit_count = 0;
+    for (uint32_t p = opened->first_piece; p < opened->first_piece + opened->piece_count; p++) {
+        struct slice *slice = slice_of(search, p);
+        if (is_ruled_out(search, opened->partition, slice))
+            continue;
+        ((struct piece *)search->source->pieces.data)[p].is_read_widely =
+            !shortcuts->head && !shortcuts->tail &&
+            (!symbols || slice->index != INDEX_PARTED ||
+             symbols->count > 4 + slice->rows / (int64_t)WIDE_ROWS);
+        if (slice->index == INDEX_PARTED)
+            add_parted(search, p);
+        else
+            add_unit(search, (struct unit){.piece = p});
+        if (symbols && is_sifted(search, slice)) {
+            sieve_prepare(&search->sieve, slice);
+            search->probes += MIN(symbols->count * 32, slice->rows / 16);
+        }
+    }
+    if (!wants_one_end(search))
+        return;
+    if (shortcuts->last)
+        find_last_rows(search, opened->symbols_in_order);
+    if (!shortcuts->across_partitions)
+        search->settled_size = 0;
+    bool settles = opened->piece_count > 1 || (has_neighbours && shortcuts->across_partitions);
+    for (size_t u = 0; settles && opened->symbols_in_order && u < search->unit_count; u++)
+        skip_settled(search, (struct unit *)search->units.data +
+                                 (shortcuts->last ? search->unit_count - 1 - u : u));
+}
+
+static struct search search_like(const struct search *model)
+{
+    struct search search = *model;
+    search.units = growable_new();
+    search.is_settled = growable_new();
+    return search;
+}
+
+/* Threads share the units of one partition. */
+static struct rows *search_partition(const struct search *model, size_t partition)
+{
+    struct search search = search_like(model);
+    plan(&search, partition, false);
+    search.task_count =
+        MAX(1, MIN(MIN(search.probes / 2048, search.unit_count), threads_count() * 4));
+    search.found = spans_new(search.task_count);
+    statement_parallel(search.task_count, search_task, &search);
+    return rows_from_spans(search.source, search.found, search.task_count);
+}
+
+/* Or each takes whole partitions. */
+struct sharing {
+    const struct search *model;
+    size_t first, count, task_count;
+    struct spans *found;
+};
+
+static void search_partitions(void *context, size_t task, size_t lane)
+{
+    (void)lane;
+    const struct sharing *job = context;
+    struct search search = search_like(job->model);
+    struct spans found = job->found[task];
+    struct growable room = growable_new();
+    size_t first = job->first + job->count * task / job->task_count;
+    size_t count = job->first + job->count * (task + 1) / job->task_count - first;
+    bool goes_back =
+        wants_one_end(&search) && search.shortcuts.last && search.shortcuts.across_partitions;
+    for (size_t p = 0; p < count; p++) {
+        size_t mark = pool_mark();
+        statement_check();
+        search.sieve.flags = NULL;
+        plan(&search, first + (goes_back ? count - 1 - p : p), true);
+        search_units(&search, 0, search.unit_count, &room, &found);
+        pool_drain(mark);
+    }
+    job->found[task] = found;
+}
+
+size_t index_batch(struct source *source, size_t first, const struct filter *filter)
+{
+    bool are_few = filter->symbols && filter->symbols->count <= FEW_SYMBOLS;
+    return source_open_batch(source, first, BATCH_ROWS * (are_few ? 16 : 1));
+}
+
+struct rows *index_rows(struct source *source, size_t first, size_t end,
+                        const struct filter *filter, struct shortcuts shortcuts)
+{
+    for (size_t p = first; p < end; p++)
+        source_open(source, p);
     if (!source->stored) {
         struct span *all = scratch_new(1, sizeof *all);
         *all = (struct span){.count = source->table->count, .symbol = SYMBOL_NONE};
         return rows_new(source, all, all->count != 0);
     }
     shortcuts.head = filter->head ?: shortcuts.head;
-    struct search search = {
-        source, filter, shortcuts, {source, filter->symbols, NULL}, .units = growable_new()};
-    const struct value *symbols = filter->symbols;
-    const struct finder *finder =
-        symbols && symbols->count > 16 ? finder_new(filter->symbols) : NULL;
-    for (uint32_t p = opened->first_piece; p < opened->first_piece + opened->piece_count; p++) {
-        struct slice *slice = slice_of(&search, p);
-        if (is_ruled_out(&search, opened->partition, slice))
+    bool are_many = filter->symbols && filter->symbols->count > FEW_SYMBOLS;
+    struct search model = {source, filter, shortcuts, are_many ? finder_new(filter->symbols) : NULL,
+                           .sieve = {source, filter->symbols, NULL}};
+    /* A partition of many slices is an open date, which may be most of the work by itself. */
+    struct rows **parts = scratch_new(end - first, sizeof *parts);
+    size_t part_count = 0;
+    for (size_t count; first < end; first += MAX(count, 1)) {
+        for (count = 0; first + count < end && source->opened[first + count].piece_count <= 4;)
+            count++;
+        if (count < 2) {
+            parts[part_count++] = search_partition(&model, first);
             continue;
-        ((struct piece *)source->pieces.data)[p].is_read_widely =
-            !shortcuts.head && !shortcuts.tail &&
-            (!symbols || slice->index != INDEX_PARTED ||
-             symbols->count > 4 + slice->rows / (int64_t)WIDE_ROWS);
-        if (slice->index == INDEX_PARTED)
-            add_parted(&search, p, finder);
-        else
-            add_unit(&search, (struct unit){.piece = p});
-        if (symbols && is_sifted(&search, slice)) {
-            sieve_prepare(&search.sieve, slice);
-            search.probes += MIN(symbols->count * 32, slice->rows / 16);
         }
+        size_t tasks = MIN(count, threads_count() * 2);
+        struct sharing job = {&model, first, count, tasks, spans_new(tasks)};
+        statement_parallel(tasks, search_partitions, &job);
+        parts[part_count++] = rows_from_spans(source, job.found, tasks);
     }
-    if (shortcuts.wants_ends && !shortcuts.first && !(filter->covers & COVER_NONE))
-        find_last_rows(&search, opened->symbols_in_order);
-    search.task_count =
-        MAX(1, MIN(MIN(search.probes / 2048, search.unit_count), threads_count() * 4));
-    search.found = spans_new(search.task_count);
-    statement_parallel(search.task_count, search_task, &search);
-    return rows_from_spans(source, search.found, search.task_count);
+    return rows_joined(source, parts, part_count);
 }

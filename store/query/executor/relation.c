@@ -392,6 +392,17 @@ void relation_begin(struct relation *relation)
                                     symbol_view_symbols(source, &relation->filter)));
 }
 
+/* Those partitions of a range that have none of the rows. */
+static void close_unused(const struct rows *rows, size_t first, size_t end)
+{
+    for (size_t s = 0; s <= rows->span_count; s++) {
+        size_t used = s < rows->span_count ? span_partition(rows->source, &rows->spans[s]) : end;
+        while (first < used)
+            source_close(rows->source, first++);
+        first = used + 1;
+    }
+}
+
 /* Stops opening partitions, from the front or the back, once `enough` rows have passed. */
 static struct rows *find_rows(struct relation *relation, size_t enough, bool from_back)
 {
@@ -401,19 +412,22 @@ static struct rows *find_rows(struct relation *relation, size_t enough, bool fro
     shortcuts.splits = relation->program.prefers_symbols;
     if (enough != SIZE_MAX && !relation->filter.first && !relation->by_time.time)
         *(from_back ? &shortcuts.tail : &shortcuts.head) = enough;
-    size_t count = source->chosen->count, done = 0;
+    size_t count = source->chosen->count, done = 0, part_count = 0;
     struct rows **parts = scratch_new(count, sizeof *parts);
-    for (size_t found = 0; done < count && found < enough; done++) {
-        size_t p = from_back ? count - 1 - done : done;
+    for (size_t found = 0; done < count && found < enough;) {
+        size_t first = from_back ? count - 1 - done : done, end = first + 1;
         if (enough >= INT64_MAX && !from_back)
-            source_open_ahead(source, p);
-        parts[p] = filter_rows(index_rows(source, p, &relation->filter, shortcuts),
-                               &relation->program, &relation->filter);
-        found += parts[p]->count;
-        if (!parts[p]->count)
-            source_close(source, p);
+            end = index_batch(source, first, &relation->filter);
+        struct rows *rows =
+            filter_rows(index_rows(source, first, end, &relation->filter, shortcuts),
+                        &relation->program, &relation->filter);
+        close_unused(rows, first, end);
+        parts[from_back ? first : part_count] = rows;
+        part_count++;
+        found += rows->count;
+        done += end - first;
     }
-    return rows_joined(source, parts + (from_back ? count - done : 0), done);
+    return rows_joined(source, parts + (from_back ? count - done : 0), part_count);
 }
 
 static void settle(struct relation *relation, struct rows *rows)

@@ -174,9 +174,7 @@ static struct value *ready_made(const struct rows *rows, const struct step *step
     }
     const void *items =
         is_range && rows->count >= BORROW_MIN ? source_in_place(source, step->column, span) : NULL;
-    return items ? vector_borrow(step->type, items, rows->count,
-                                 source->holds->items[source_piece(source, span->piece)->partition])
-                 : NULL;
+    return items ? vector_borrow(step->type, items, rows->count, source->hold) : NULL;
 }
 
 struct value *project(const struct rows *rows, const struct program *program,

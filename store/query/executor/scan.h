@@ -27,13 +27,17 @@ struct filter {
 /* What the reader of a partition can do without. */
 struct shortcuts {
     bool wants_ends, first, last; /* Only the first or last passing rows of each symbol matter. */
+    bool across_partitions;       /* And those of the table, not of each partition. */
     bool splits;                  /* Long runs of one symbol are better as spans of their own. */
     int64_t head, tail;           /* If not 0, only so many rows at that end matter. */
 };
 
-/* The rows of an open partition that the indexes cannot rule out, piece by piece. */
-struct rows *index_rows(struct source *source, size_t partition, const struct filter *filter,
-                        struct shortcuts shortcuts);
+/* Opens as many partitions from `first` on as are worth searching together, and gives their end. */
+size_t index_batch(struct source *source, size_t first, const struct filter *filter);
+/* The rows of some partitions that the indexes cannot rule out. They come piece by piece, in order,
+ * but for `across_partitions`. */
+struct rows *index_rows(struct source *source, size_t first, size_t end,
+                        const struct filter *filter, struct shortcuts shortcuts);
 
 /* Narrows the runner's block, which is of one piece, to the rows that pass. False if none does. */
 bool filter_block(struct runner *runner, const struct filter *filter);

@@ -306,7 +306,9 @@ int64_t stored_count(struct value *stored)
     relation_begin(relation);
     bool is_filtered = relation->filter.first;
     int64_t count = is_filtered ? relation_rows(relation, ORDER_ANY)->count : 0;
-    for (int64_t p = 0; !is_filtered && p < source->chosen->count; p++) {
+    for (int64_t p = 0, end = 0; !is_filtered && p < source->chosen->count; p++) {
+        if (p == end)
+            end = source_open_batch(source, p, INT64_MAX);
         count += source_open(source, p)->partition->rows;
         source_close(source, p);
     }

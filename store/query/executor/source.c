@@ -1,5 +1,6 @@
 #include "store/query/executor/source.h"
 
+#include <glib.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -32,6 +33,29 @@ static void describe_stored(struct source *source)
     source->time_column = column_of_type(source, "time", TYPE_LONG, TYPE_INT);
 }
 
+struct all_opened {
+    size_t count;
+    struct opened opened[];
+};
+
+static void close_opened(struct opened *opened)
+{
+    struct partition *partition = opened->partition ?: opened->ahead;
+    if (partition)
+        partition->release(partition);
+    opened->partition = opened->ahead = NULL;
+}
+
+static void close_all(void *object)
+{
+    struct all_opened *all = object;
+    for (size_t p = 0; p < all->count; p++) {
+        __builtin_prefetch(all->opened[MIN(p + 8, all->count - 1)].partition, 1);
+        close_opened(&all->opened[p]);
+    }
+    g_free(all);
+}
+
 struct source *source_new(struct value *table)
 {
     struct source *source = scratch_new(1, sizeof *source);
@@ -48,8 +72,10 @@ struct source *source_new(struct value *table)
     }
     size_t count = source->stored ? source->stored->partition_count : 1;
     source->chosen = range(0, count);
-    source->opened = scratch_zeroed(count, sizeof *source->opened);
-    source->holds = list_new(count);
+    struct all_opened *all = g_malloc0(sizeof *all + count * sizeof *all->opened);
+    all->count = count;
+    source->opened = all->opened;
+    source->hold = hold_new(close_all, all, table);
     return source;
 }
 
@@ -90,12 +116,6 @@ void source_choose(struct source *source, struct value *places)
     source->chosen = gather(source->chosen, places);
 }
 
-static void release_partition(void *object)
-{
-    struct partition *partition = object;
-    partition->release(partition);
-}
-
 static int by_first_place(const void *x, const void *y)
 {
     int64_t a = ((const struct piece *)x)->slice->place_min;
@@ -120,40 +140,9 @@ static bool keeps_symbols_in_order(const struct piece *pieces, size_t count)
     return true;
 }
 
-static struct partition *open_held(struct source *source, size_t index, struct error *err)
+static struct partition *open_stored(struct source *source, size_t index, struct error *err)
 {
-    struct partition *partition =
-        source->stored->open(source->stored, source->chosen->longs[index], err);
-    size_t mark = pool_mark();
-    if (partition)
-        list_set(source->holds, index, hold_new(release_partition, partition, source->table));
-    pool_drain(mark);
-    return partition;
-}
-
-#define AHEAD_MIN 16
-#define AHEAD_MAX ((size_t)128)
-
-struct opening {
-    struct source *source;
-    size_t first;
-};
-
-static void open_task(void *context, size_t task, size_t lane)
-{
-    (void)lane;
-    const struct opening *job = context;
-    struct opened *opened = &job->source->opened[job->first + task];
-    struct error ignored; /* It comes again when the partition is asked for. */
-    if (!opened->partition && !opened->ahead)
-        opened->ahead = open_held(job->source, job->first + task, &ignored);
-}
-
-void source_open_ahead(struct source *source, size_t partition)
-{
-    size_t count = MIN(AHEAD_MAX, source->chosen->count - partition);
-    if (count >= AHEAD_MIN && !source->opened[partition].ahead)
-        statement_parallel(count, open_task, &(struct opening){source, partition});
+    return source->stored->open(source->stored, source->chosen->longs[index], err);
 }
 
 const struct opened *source_open(struct source *source, size_t index)
@@ -161,12 +150,13 @@ const struct opened *source_open(struct source *source, size_t index)
     struct opened *opened = &source->opened[index];
     if (opened->partition || (opened->has_pieces && !source->stored))
         return opened;
-    struct partition *partition = opened->ahead;
     struct error err;
-    opened->ahead = NULL;
-    statement_check();
-    if (source->stored && !partition && !(partition = open_held(source, index, &err)))
-        raise_failure("read", &err);
+    if (source->stored && !opened->ahead) {
+        statement_check();
+        if (!(opened->ahead = open_stored(source, index, &err)))
+            raise_failure("read", &err);
+    }
+    struct partition *partition = opened->ahead;
     size_t count = partition ? partition->slice_count : 1;
     if (!opened->has_pieces) {
         growable_reserve(&source->pieces, (source->piece_count + count + 1) * sizeof(struct piece));
@@ -175,6 +165,7 @@ const struct opened *source_open(struct source *source, size_t index)
     }
     assert(count == opened->piece_count);
     opened->partition = partition;
+    opened->ahead = NULL;
     struct piece *pieces = (struct piece *)source->pieces.data + opened->first_piece;
     static _Atomic uint64_t serials = 1;
     uint64_t serial = atomic_fetch_add_explicit(&serials, count, memory_order_relaxed);
@@ -194,8 +185,44 @@ const struct opened *source_open(struct source *source, size_t index)
 
 void source_close(struct source *source, size_t partition)
 {
-    source->opened[partition].partition = source->opened[partition].ahead = NULL;
-    list_set(source->holds, partition, &generic_null);
+    close_opened(&source->opened[partition]);
+}
+
+#define BATCH_MAX ((size_t)1024)
+#define OPENS_IN_TASK ((size_t)16)
+
+struct opening {
+    struct source *source;
+    size_t first, end;
+};
+
+static void open_task(void *context, size_t task, size_t lane)
+{
+    (void)lane;
+    const struct opening *job = context;
+    struct error ignored; /* It comes again when the partition is asked for. */
+    for (size_t p = job->first + task * OPENS_IN_TASK, end = MIN(job->end, p + OPENS_IN_TASK);
+         p < end; p++) {
+        struct opened *opened = &job->source->opened[p];
+        if (!opened->partition && !opened->ahead)
+            opened->ahead = open_stored(job->source, p, &ignored);
+    }
+}
+
+size_t source_open_batch(struct source *source, size_t first, int64_t rows)
+{
+    size_t most = MIN((size_t)source->chosen->count, first + BATCH_MAX), end = first;
+    if (!source->stored)
+        return source_open(source, first), most;
+    for (; end < most && rows > 0; end++) {
+        const struct opened *opened = &source->opened[end];
+        if (most - end > OPENS_IN_TASK && !opened->partition && !opened->ahead)
+            statement_parallel((most - end + OPENS_IN_TASK - 1) / OPENS_IN_TASK, open_task,
+                               &(struct opening){source, end, most});
+        __builtin_prefetch(source->opened[MIN(end + 8, most - 1)].ahead);
+        rows -= source_open(source, end)->partition->rows;
+    }
+    return end;
 }
 
 static void advise(const struct source *source, const struct slice *slice, int index,

@@ -20,7 +20,7 @@ struct piece {
 
 struct opened {
     struct partition *partition; /* NULL while closed. */
-    struct partition *ahead;     /* Held by source_open_ahead(), and not yet asked for. */
+    struct partition *ahead;     /* Opened by a thread, and not yet asked for. */
     uint32_t first_piece, piece_count;
     bool has_pieces;
     bool symbols_in_order; /* Taking the pieces in turn meets each symbol's rows in order. */
@@ -34,7 +34,7 @@ struct source {
     int symbol_column, time_column;
     struct value *chosen; /* Longs: the partitions to read. */
     struct opened *opened;
-    struct value *holds;
+    struct value *hold; /* Keeps open whichever partitions have not been closed. */
     struct growable pieces;
     uint32_t piece_count;
 };
@@ -72,6 +72,12 @@ static inline const struct piece *source_piece(const struct source *source, uint
     return (const struct piece *)source->pieces.data + piece;
 }
 
+/* Of a span that does not mix pieces. */
+static inline size_t span_partition(const struct source *source, const struct span *span)
+{
+    return source_piece(source, span->piece)->partition;
+}
+
 /* Of a table or a VALUE_STORED, with every partition chosen. */
 struct source *source_new(struct value *table);
 /* TYPE_ANY for a column of lists. */
@@ -82,9 +88,9 @@ struct value *source_partition_values(const struct source *source);
 void source_choose(struct source *source, struct value *places);
 /* A partition's pieces keep their numbers when it is closed and opened again. */
 const struct opened *source_open(struct source *source, size_t partition);
-/* A hint that partitions are being opened in order and this is next: with many, threads open some.
- */
-void source_open_ahead(struct source *source, size_t partition);
+/* Opens partitions from `first` on, with threads if there are many, until they have `rows` rows
+ * or are as many as are worth reading together. Gives the end. */
+size_t source_open_batch(struct source *source, size_t first, int64_t rows);
 void source_close(struct source *source, size_t partition);
 /* Lets the kernel drop the column's pages from the process, so that a long scan stays small. */
 void source_forget(const struct source *source, size_t partition, int column);

@@ -13,9 +13,8 @@
 /* Past this many rows, a scan gives back the pages of each partition as it leaves it. */
 #define RESIDENT_ROWS_MAX (32 * MIB)
 
-/* Small partitions are read together, up to these, so that there is work for every thread. */
-#define BATCH_ROWS (256 * KIB)
-#define BATCH_PARTITIONS 64
+/* Small partitions are read together, up to this, so that there is work for every thread. */
+#define BATCH_ROWS (512 * KIB)
 
 /* The first or last row of a group. */
 struct end {
@@ -356,15 +355,46 @@ static struct shortcuts shortcuts_of(const struct pass *pass)
     struct shortcuts shortcuts = {.wants_ends = !pass->wants_count && !pass->time,
                                   .first = pass->wants_end[0],
                                   .last = pass->wants_end[1] || !pass->wants_end[0],
+                                  .across_partitions = true,
                                   .splits = pass->has_symbol_key || pass->wants_end[0] ||
                                             pass->wants_end[1] ||
                                             pass->relation->program.prefers_symbols};
     for (size_t m = 0; m < summary->measure_count; m++)
         shortcuts.wants_ends &= summary->measures[m].kind != MEASURE_REDUCE;
-    for (size_t k = 0; k < summary->key_count; k++)
+    for (size_t k = 0; k < summary->key_count; k++) {
         shortcuts.wants_ends &= is_column(summary->keys[k], COLUMN_PARTITION) ||
                                 is_column(summary->keys[k], pass->relation->source->symbol_column);
+        shortcuts.across_partitions &= !is_column(summary->keys[k], COLUMN_PARTITION);
+    }
     return shortcuts;
+}
+
+/* Closes the partitions of rows that have been read, and lets their pages go. */
+static void leave_behind(const struct pass *pass, const struct rows *rows)
+{
+    struct source *source = rows->source;
+    for (size_t s = 0; s < rows->span_count; s++) {
+        size_t partition = span_partition(source, &rows->spans[s]);
+        if (!source->opened[partition].partition)
+            continue;
+        for (const struct step *step = pass->relation->program.last; step; step = step->previous)
+            if (step->kind == STEP_COLUMN && step->column >= 0)
+                source_forget(source, partition, step->column);
+        source_close(source, partition);
+    }
+}
+
+/* The end of the spans from `first` that are read together, which are of whole partitions. */
+static size_t end_of_share(const struct rows *rows, size_t first)
+{
+    size_t position = rows->starts[first] + BATCH_ROWS;
+    if (position >= rows->count)
+        return rows->span_count;
+    size_t end = rows_span_at(rows, position, first);
+    size_t last = span_partition(rows->source, &rows->spans[end]);
+    while (end < rows->span_count && span_partition(rows->source, &rows->spans[end]) == last)
+        end++;
+    return end;
 }
 
 static void pass_over_partitions(struct pass *pass)
@@ -372,31 +402,25 @@ static void pass_over_partitions(struct pass *pass)
     struct relation *relation = pass->relation;
     struct source *source = relation->source;
     struct shortcuts shortcuts = shortcuts_of(pass);
+    if (source->chosen->count == 1) {
+        pass_over(pass, index_rows(source, 0, 1, &relation->filter, shortcuts));
+        return;
+    }
+    add_lanes(pass, threads_count()); /* They must outlast the drain below. */
     size_t rows_read = 0;
     for (int64_t first = 0, end; first < source->chosen->count; first = end) {
-        if (source->chosen->count > 1)
-            add_lanes(pass, threads_count()); /* They must outlast the drain below. */
-        size_t mark = pool_mark(), count = 0;
-        struct rows *parts[BATCH_PARTITIONS];
-        for (end = first;
-             end < MIN(source->chosen->count, first + BATCH_PARTITIONS) && count < BATCH_ROWS;
-             end++) {
-            source_open_ahead(source, end);
-            count +=
-                (parts[end - first] = index_rows(source, end, &relation->filter, shortcuts))->count;
+        size_t mark = pool_mark();
+        end = index_batch(source, first, &relation->filter);
+        const struct rows *rows = index_rows(source, first, end, &relation->filter, shortcuts);
+        for (size_t at = 0, stop; at < rows->span_count; at = stop) {
+            stop = end_of_share(rows, at);
+            const struct rows *share = rows_new(source, rows->spans + at, stop - at);
+            pass_over(pass, share);
+            if ((rows_read += share->count) > RESIDENT_ROWS_MAX)
+                leave_behind(pass, share);
         }
-        pass_over(pass, rows_joined(source, parts, end - first));
-        if (source->chosen->count == 1)
-            return;
-        rows_read += count;
-        for (int64_t p = first; p < end; p++) {
-            for (const struct step *step = relation->program.last;
-                 step && rows_read > RESIDENT_ROWS_MAX && parts[p - first]->count;
-                 step = step->previous)
-                if (step->kind == STEP_COLUMN && step->column >= 0)
-                    source_forget(source, p, step->column);
+        for (int64_t p = first; p < end; p++)
             source_close(source, p);
-        }
         pool_drain(mark);
     }
 }
