@@ -12,6 +12,7 @@ store_sources = files(
   'symbols.c',
   'types.c',
   'value.c',
+  'value_shapes.c',
   'walk.c',
 )
 subdir('rdb')

@@ -67,7 +67,11 @@ struct slice_ops {
     /* The places of rows `first + rows[i]`, or of `first + i` when `rows` is NULL. */
     bool (*places)(struct slice *slice, uint32_t first, const uint32_t *rows, size_t count,
                    int64_t *places, struct error *err);
+    /* May be NULL. Compares all of a column, or CHECK_PLACES, with its checksum. Cheap once that
+     * has succeeded. */
+    bool (*check)(struct slice *slice, size_t index, struct error *err);
 };
+#define CHECK_PLACES SIZE_MAX
 
 enum slice_index { INDEX_NONE, INDEX_LINKED, INDEX_PARTED };
 enum tier { TIER_RDB, TIER_PARTS, TIER_HDB };

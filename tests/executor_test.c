@@ -15,6 +15,7 @@
 static const char SETUP[] =
     "M:flip flip select from trade;"
     "S:distinct M[`sym]0 3 7 11 19;"
+    "R:first key asc count each group M`sym;"
     "H:\"j\"$med M`time;"
     "L:update time:time+til[40]-30 from (select date,sym,venue,slot,time from M)"
     "(count[M]*til 40)div 39;"

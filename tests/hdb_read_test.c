@@ -218,6 +218,44 @@ static void what_kdb_adds_shows_in_the_next_snapshot(void **state)
     database->close(database);
 }
 
+static void many_dates_are_read_together_and_any_may_be_replaced(void **state)
+{
+    make_foreign();
+    run_ok("for d in $(seq 60); do cp -r db/2024.01.02 db/$(date -d \"2024-01-03 + $d days\" "
+           "+%%Y.%%m.%%d); done");
+    struct database *database;
+    assert_ok(database = hdb_open("db", err));
+    const char *sums = "select sum n,c:count i by sym from t";
+    settle(database, sums, "sym,n,c a,142,62 b,244,122 c,10,1");
+    settle(database, "select last date,last n by sym from t",
+           "sym,date,n a,2024-03-03,2 b,2024-03-03,3 c,2024-01-03,10");
+    settle(database, "select first date,first n by sym from t",
+           "sym,date,n a,2024-01-02,2 b,2024-01-02,1 c,2024-01-03,10");
+    settle(database, "count select last n by date,sym from t", "x 124");
+    settle(database, "select[2;>n] date,n from t where n<>10", "date,n 2024-01-03,20 2024-01-02,3");
+    run_ok("cp -r db/2024.01.03 next && mv db/2024.02.01 gone && mv next db/2024.02.01");
+    settle(database, sums, "sym,n,c a,160,62 b,240,120 c,20,2");
+    run_ok("cp -r gone/t next && rm -r db/2024.02.01/t && mv next db/2024.02.01/t");
+    settle(database, sums, "sym,n,c a,142,62 b,244,122 c,10,1");
+    run_ok("truncate -s 20 db/2024.02.03/t/n");
+    assert_contains(answer(database, sums), "2024.02.03/t/n is cut short");
+    database->close(database);
+}
+
+/* The kernel reports nothing in the database when the target of a link changes. */
+static void a_column_that_is_a_link_is_looked_at_again(void **state)
+{
+    make_foreign();
+    run_ok("mv db/2024.01.02/t/n far && ln -s ../../../far db/2024.01.02/t/n");
+    struct database *database;
+    assert_ok(database = hdb_open("db", err));
+    settle(database, "exec count i from t", "x 5");
+    settle(database, "exec sum n from t", "x 36");
+    run_ok("truncate -s 20 far");
+    wait_until(strstr(answer(database, "exec sum n from t"), "cut short"));
+    database->close(database);
+}
+
 static size_t pack_block(enum compression method, const char *from, size_t size, char *to,
                          size_t room)
 {
@@ -334,6 +372,8 @@ int main(void)
         scratch_test(a_segment_that_is_away_fails_only_the_dates_that_it_may_hold),
         scratch_test(half_of_a_date_that_kdb_split_is_never_served_alone),
         scratch_test(what_kdb_adds_shows_in_the_next_snapshot),
+        scratch_test(many_dates_are_read_together_and_any_may_be_replaced),
+        scratch_test(a_column_that_is_a_link_is_looked_at_again),
         scratch_test(snappy_lz4_and_zstd_blocks_expand_only_when_read),
         scratch_test(damaged_files_are_named_and_never_crash_the_reader),
         scratch_test(a_directory_that_is_no_database_says_so),

@@ -1,4 +1,6 @@
 /* Through the real programs: no answer depends on the shards, or on which tiers hold the rows. */
+#include "store/disk/part_format.h"
+#include "tests/support/history.h"
 #include "tests/support/plant.h"
 
 #define DAY "--bbo 9000 --trades 600 --symbols 60 --date 2026.07.13"
@@ -51,10 +53,30 @@ static void answers_are_the_same_for_any_shards_and_tiers(void **state)
     }
 }
 
+static void a_flipped_bit_in_a_part_fails_the_queries_that_read_its_column(void **state)
+{
+    run_ok("tickctl gen --pcap day.pcap --seconds 1 " DAY " && tickctl load --db db day.pcap");
+    const char *path = "db/parts/2026.07.13-000000.part",
+               *asks = query_rows("exec sum ask from bbo");
+    const struct part_header *header = (const void *)read_file(path);
+    const struct part_column *column = (const void *)(header + 1);
+    assert_string_equal(header->table, "bbo");
+    while (strcmp(column->name, "bid") != 0)
+        column++;
+    damage_file(path, column->values.offset + 100);
+    assert_contains(run_ok("! tickctl query --db db 'exec sum bid from bbo' 2>&1"),
+                    "is damaged (bid)");
+    assert_string_equal(query_rows("exec sum ask from bbo"), asks);
+    damage_file(path, header->places.offset + 100);
+    assert_contains(run_ok("! tickctl query --db db 'select ask from bbo' 2>&1"),
+                    "its order of rows");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(answers_are_the_same_for_any_shards_and_tiers),
+        scratch_test(a_flipped_bit_in_a_part_fails_the_queries_that_read_its_column),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

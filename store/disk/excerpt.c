@@ -3,6 +3,8 @@
 #include <glib.h>
 #include <stdatomic.h>
 
+#include "store/disk/joined.h"
+
 /* Fewer rows are quicker to scan than to look up. */
 #define INDEXED_ROWS_MIN 4096
 
@@ -25,10 +27,7 @@ static bool window_column_rows(struct slice *slice, size_t index, uint32_t first
                                struct column *out, struct error *err)
 {
     const struct window *window = (struct window *)slice;
-    struct slice *inner = window->inner;
-    if (!(inner->ops->column_rows
-              ? inner->ops->column_rows(inner, index, window->first + first, count, out, err)
-              : inner->ops->column(inner, index, out, err)))
+    if (!inner_column_rows(slice, index, window->first + first, count, out, err))
         return false;
     size_t width = out->form == FORM_LISTS ? sizeof(struct list_cell)
                    : out->form == FORM_CODES64
@@ -97,14 +96,6 @@ static bool window_run(struct slice *slice, symbol_id symbol, struct symbol_run 
     return true;
 }
 
-/* Only a whole slice stays linked. */
-static size_t window_rows_backwards(struct slice *slice, symbol_id symbol, uint32_t *rows,
-                                    size_t limit)
-{
-    struct slice *inner = ((struct window *)slice)->inner;
-    return inner->ops->rows_backwards(inner, symbol, rows, limit);
-}
-
 static bool window_places(struct slice *slice, uint32_t first, const uint32_t *rows, size_t count,
                           int64_t *places, struct error *err)
 {
@@ -122,7 +113,8 @@ static const struct slice_ops window_ops = {
     .column_rows = window_column_rows,
     .runs = window_runs,
     .run = window_run,
-    .rows_backwards = window_rows_backwards,
+    .rows_backwards = inner_rows_backwards, /* Only a whole slice stays linked. */
+    .check = inner_check,
     .places = window_places,
 };
 

@@ -4,38 +4,43 @@
 
 static struct slice *inner_of(struct slice *slice)
 {
-    return ((struct shifted_slice *)slice)->inner;
+    return *(struct slice **)(slice + 1);
 }
 
-static bool shifted_column(struct slice *slice, size_t index, struct column *out, struct error *err)
+static bool inner_column(struct slice *slice, size_t index, struct column *out, struct error *err)
 {
     return inner_of(slice)->ops->column(inner_of(slice), index, out, err);
 }
 
-static bool shifted_column_rows(struct slice *slice, size_t index, uint32_t first, uint32_t count,
-                                struct column *out, struct error *err)
+bool inner_column_rows(struct slice *slice, size_t index, uint32_t first, uint32_t count,
+                       struct column *out, struct error *err)
 {
     struct slice *inner = inner_of(slice);
     return inner->ops->column_rows ? inner->ops->column_rows(inner, index, first, count, out, err)
                                    : inner->ops->column(inner, index, out, err);
 }
 
-static bool shifted_runs(struct slice *slice, const struct symbol_run **runs, size_t *count,
-                         struct error *err)
+static bool inner_runs(struct slice *slice, const struct symbol_run **runs, size_t *count,
+                       struct error *err)
 {
     return inner_of(slice)->ops->runs(inner_of(slice), runs, count, err);
 }
 
-static bool shifted_run(struct slice *slice, symbol_id symbol, struct symbol_run *run,
-                        struct error *err)
+static bool inner_run(struct slice *slice, symbol_id symbol, struct symbol_run *run,
+                      struct error *err)
 {
     return inner_of(slice)->ops->run(inner_of(slice), symbol, run, err);
 }
 
-static size_t shifted_rows_backwards(struct slice *slice, symbol_id symbol, uint32_t *rows,
-                                     size_t limit)
+size_t inner_rows_backwards(struct slice *slice, symbol_id symbol, uint32_t *rows, size_t limit)
 {
     return inner_of(slice)->ops->rows_backwards(inner_of(slice), symbol, rows, limit);
+}
+
+bool inner_check(struct slice *slice, size_t index, struct error *err)
+{
+    struct slice *inner = inner_of(slice);
+    return !inner->ops->check || inner->ops->check(inner, index, err);
 }
 
 static bool shifted_places(struct slice *slice, uint32_t first, const uint32_t *rows, size_t count,
@@ -58,14 +63,14 @@ static bool shifted_places(struct slice *slice, uint32_t first, const uint32_t *
     return true;
 }
 
-static const struct slice_ops shifted_ops = {
-    .column = shifted_column,
-    .column_rows = shifted_column_rows,
-    .runs = shifted_runs,
-    .run = shifted_run,
-    .rows_backwards = shifted_rows_backwards,
-    .places = shifted_places,
-};
+#define SHIFTED_OPS                                               \
+    .column = inner_column, .runs = inner_runs, .run = inner_run, \
+    .rows_backwards = inner_rows_backwards, .places = shifted_places
+
+static const struct slice_ops shifted_ops = {SHIFTED_OPS, .column_rows = inner_column_rows,
+                                             .check = inner_check};
+/* For slices such as the RDB's, which are many, and are read most quickly without those two. */
+static const struct slice_ops plain_shifted_ops = {SHIFTED_OPS};
 
 struct slice *slice_shift(struct slice *inner, int64_t offset, const int64_t *anchors,
                           size_t anchor_count, struct shifted_slice *space)
@@ -76,7 +81,7 @@ struct slice *slice_shift(struct slice *inner, int64_t offset, const int64_t *an
         return inner;
     *space = (struct shifted_slice){*inner, inner, offset + (int64_t)before,
                                     through ? anchors + before : NULL, through - before};
-    space->slice.ops = &shifted_ops;
+    space->slice.ops = inner->ops->column_rows ? &shifted_ops : &plain_shifted_ops;
     space->slice.place_min = MAX(inner->place_min, 0) + space->offset;
     if (inner->place_max != INT64_MAX)
         space->slice.place_max += offset + (int64_t)through;

@@ -32,3 +32,10 @@ static inline size_t count_up_to(const int64_t *values, size_t count, int64_t li
     }
     return low;
 }
+
+/* For a slice that stands for another, to which it has a pointer just after its `struct slice`:
+ * operations that only pass the call on. */
+MUST_USE bool inner_column_rows(struct slice *slice, size_t index, uint32_t first, uint32_t count,
+                                struct column *out, struct error *err);
+size_t inner_rows_backwards(struct slice *slice, symbol_id symbol, uint32_t *rows, size_t limit);
+MUST_USE bool inner_check(struct slice *slice, size_t index, struct error *err);

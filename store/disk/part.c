@@ -11,6 +11,7 @@
 
 #include "base/checksum.h"
 #include "store/disk/arrangement.h"
+#include "store/disk/lazy_blocks.h"
 #include "store/disk/part_format.h"
 
 #define VERIFY_PIECE (8 * MIB)
@@ -32,7 +33,8 @@ struct part {
     const struct part_column *entries;
     const uint32_t *places;
     struct column_state *columns;
-    struct symbol_run *runs; /* Made with the names of `sym`. */
+    struct symbol_run *runs;     /* Made with the names of `sym`. */
+    struct lazy_blocks compared; /* With their checksums: each column, and then the places. */
     pthread_mutex_t lock;
 };
 
@@ -193,12 +195,31 @@ static bool part_places(struct slice *slice, uint32_t first, const uint32_t *row
     return highest < slice->rows || damaged(part, "its order of rows", err);
 }
 
+static bool compare_with_checksum(void *context, size_t index, struct error *err)
+{
+    const struct part *part = context;
+    if (index == part->column_count)
+        return is_intact(part, &part->header->places) || damaged(part, "its order of rows", err);
+    const struct part_column *entry = &part->entries[index];
+    return (is_intact(part, &entry->values) && is_intact(part, &entry->items)) ||
+           damaged(part, entry->name, err);
+}
+
+static bool part_check(struct slice *slice, size_t index, struct error *err)
+{
+    struct part *part = (struct part *)slice;
+    size_t at = MIN(index, part->column_count);
+    return (at == part->column_count && index != CHECK_PLACES) ||
+           lazy_blocks_need(&part->compared, at, at + 1, err);
+}
+
 static const struct slice_ops part_ops = {
     .column = part_column,
     .column_rows = part_column_rows,
     .runs = part_runs,
     .run = part_run,
     .places = part_places,
+    .check = part_check,
 };
 
 static bool map_file(struct part *part, struct error *err)
@@ -279,6 +300,7 @@ struct part *part_open(const char *path, struct error *err)
     const struct part_header *header = part->header;
     part->places = (const void *)(part->bytes + header->places.offset);
     part->column_count = header->column_count;
+    lazy_blocks_init(&part->compared, part->column_count + 1, compare_with_checksum, part);
     part->columns = g_new0(struct column_state, part->column_count);
     for (size_t i = 0; i < part->column_count; i++) {
         const struct part_column *entry = &part->entries[i];
@@ -320,6 +342,7 @@ void part_close(struct part *part)
     if (part->bytes)
         munmap(part->bytes, part->size);
     pthread_mutex_destroy(&part->lock);
+    lazy_blocks_free(&part->compared);
     g_free(part->columns);
     g_free(part->runs);
     g_free(part->path);

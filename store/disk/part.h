@@ -39,7 +39,8 @@ MUST_USE bool part_join(const char *path, const struct table_def *def, struct pa
                         size_t count, struct part_label label, struct error *err);
 
 /* Its rows, with places from 0. Columns that the table gained later are FORM_ABSENT. A damaged
- * symbol, list or place is an error when it is first read; part_verify() finds all damage. */
+ * symbol, list or place is an error when it is first read, and any value when it is checked;
+ * part_verify() finds all damage. */
 struct partition *part_rows(struct part *part);
 struct part_label part_label(const struct part *part);
 /* Checks that the part holds the first columns of `def`, with the same names and types. */

@@ -245,7 +245,7 @@ struct value *append_to_variable(struct value *x, struct value *y)
         return push_rows(x, rows) ? x : join(x, rows);
     }
     if (is_keyed_table(x))
-        return upsert(x, y);
+        return upsert_in_place(x, y, true) ? x : upsert(x, y);
     if (is_vector(x) && (is_atom(y) || is_vector(y)) && y->count && (int)item_type(y) != x->type)
         raise_error("type", "cannot append a %s to a %s", value_kind(y), value_kind(x));
     if (x->type == TYPE_ANY && x->count)

@@ -44,5 +44,9 @@ void lookups_clear(struct lookups *lookups)
 {
     for (size_t i = 0; i < COUNT_OF(lookups->recent); i++)
         value_release(lookups->recent[i].held);
+    for (size_t i = 0; i < COUNT_OF(lookups->keyed); i++) {
+        value_release(lookups->keyed[i].keys);
+        value_release(lookups->keyed[i].memory);
+    }
     *lookups = (struct lookups){0};
 }

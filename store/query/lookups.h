@@ -12,7 +12,15 @@ struct lookup {
     struct finder *finder;
 };
 
+/* The rows of a keyed table that a statement keeps adding to. */
+struct key_index {
+    struct value *keys, *memory; /* Both are held. */
+    struct grouper *rows;
+};
+
 struct lookups {
+    struct key_index keyed[4];
+    size_t upserts, next_keyed;
     struct lookup recent[4];
     size_t next;
 };

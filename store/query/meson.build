@@ -13,6 +13,7 @@ store_sources += files(
   'iterators.c',
   'join.c',
   'json.c',
+  'keyed.c',
   'lexer.c',
   'library.c',
   'lists.c',

@@ -173,10 +173,8 @@ struct value *rows_for(struct value *table, struct value *rows)
     return table_new(table->names, columns);
 }
 
-struct value *upsert(struct value *table, struct value *rows)
+struct value *keyed_rows_for(struct value *table, struct value *rows)
 {
-    if (table->type == VALUE_TABLE)
-        return join(table, rows_for(table, rows));
     struct value *flat = table_unkey(table), *given = given_rows(flat, rows);
     rows = rows_for(flat, given);
     struct value *keys = table_select(given, table->keys->names);
@@ -186,7 +184,15 @@ struct value *upsert(struct value *table, struct value *rows)
         struct value *changed = call2("inter", values->names, given->names);
         values = flip(join(flip(old), flip(table_select(given, changed))));
     }
-    return dict_upsert(table, keys, values);
+    return dict_new(keys, values);
+}
+
+struct value *upsert(struct value *table, struct value *rows)
+{
+    if (table->type == VALUE_TABLE)
+        return join(table, rows_for(table, rows));
+    rows = keyed_rows_for(table, rows);
+    return dict_upsert(table, rows->keys, rows->values);
 }
 
 static struct value *variable_table(struct value *name, struct value *rows, const char *function)
@@ -215,11 +221,14 @@ static struct value *insert(struct value *name, struct value *rows)
     struct value *table = variable_table(name, rows, "insert");
     int64_t before = table->count;
     if (is_keyed_table(table)) {
-        rows = rows_for(table_unkey(table), rows);
-        if (upsert(table, rows)->count != before + rows->count)
+        size_t mark = pool_mark();
+        rows = pool_keep(mark, rows_for(table_unkey(table), rows));
+        if (!upsert_in_place(table, rows, false) &&
+            (table = upsert(table, rows))->count != before + rows->count)
             raise_error("insert", "a key is already in the table; upsert replaces rows");
+    } else {
+        table = append_to_variable(table, rows);
     }
-    table = append_to_variable(table, rows);
     global_set(name->symbols[0], table);
     return range(before, table->count - before);
 }

@@ -9,6 +9,12 @@ select by venue from T where slot>1
 select first id,l:last id,last note by sym from T
 select last id,last time from T where sym=first S
 select first id,l:last id by slot from T where sym in S
+select first id by sym from T where date=max date
+select last id,last note by date,sym from T where date=min date
+select n:count i,first id,l:last id by (H div 9)xbar time from T where date=max date,sym=R
+select n:count i,first id by sym,time>H from T where date=max date,sym=R
+select from T where sym=R
+select id,note from T where sym in (R;last S)
 select first note,count note from T where id<0
 exec distinct sym from T ==> distinct M`sym
 select distinct sym,slot from T where time>H ==> distinct select sym,slot from M where time>H

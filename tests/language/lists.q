@@ -208,3 +208,11 @@ md5"abc" ==> 0x900150983cd24fb0d6963f7d28e17f72
 mixed:("ab";"cd")!1 2;mixed[`x]:3;mixed[`x]+:1;mixed ==> ("ab";"cd";`x)!1 2 4
 (("ab";"cd")!1 2),`x`y!3 4 ==> ("ab";"cd";`x;`y)!1 2 3 4
 (`x`y!3 4),("ab";"cd")!1 2 ==> (`x;`y;"ab";"cd")!3 4 1 2
+/ Row by row, a variable's keyed table is changed where it lies, unless something else refers to it.
+big:([a:til 99;s:99#`x`y]v:99#1.;n:99#("ab";"c",()));rs:flip(7*til[300]mod 40;300#`x`y`y;"f"$til 300;string til 300)
+kt:big;{`kt upsert x;}each rs;(kt;count big;sum (value big)`v) ==> (big upsert/rs;99;99.)
+kt:big;seen:{kt,:x;$[0=x[2]mod 50;kt;()]}each rs;seen 50*til 6 ==> (big upsert\rs)50*til 6
+kt:big;seen:{`kt upsert x;(value kt)`v}each rs;seen ==> {(value x)`v}each big upsert\rs
+kt:big;{`kt insert(x;`z;2.;"new");}each til 200;(count kt;kt(199;`z)) ==> (299;`v`n!(2.;"new"))
+kt:big;{`kt insert(x;`z;2.;"new");}each til[20],3 ==> 'insert
+kt:big;{`kt upsert([a:x,x;s:`z`z]v:1 2.);}each til 20;(count kt;exec distinct v from kt where s=`z) ==> (119;enlist 2.)

@@ -44,7 +44,7 @@ static struct merge_input open_saved(struct saved_table *saved, const struct tab
     struct splay *splay;
     assert_ok(splay = splay_open((struct splay_place){"in", .table = def->name}, NULL, err));
     unlink(splay_path(splay));
-    splay_slice_init(&saved->view, splay, def);
+    splay_slice_init(&saved->view, splay, def, NULL);
     saved->slice = &saved->view.slice;
     saved->partition = (struct partition){saved->slice->rows, 1, &saved->slice, .in_order = true};
     saved->pointer = &saved->partition;

@@ -51,7 +51,8 @@ static bool times_rise(const struct runner *runner)
 {
     const struct source *source = runner->source;
     const struct slice *slice = source_piece(source, runner->block.piece)->slice;
-    return runner->block.symbol != SYMBOL_NONE && slice->times_rise_by_symbol &&
+    return runner->block.symbol != SYMBOL_NONE && !runner->block.pieces &&
+           slice->times_rise_by_symbol &&
            (source_type(source, source->time_column) != TYPE_TIMESTAMP ||
             floor_quotient(slice->time_min, NS_PER_DAY) ==
                 floor_quotient(slice->time_max, NS_PER_DAY));

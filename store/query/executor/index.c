@@ -16,11 +16,16 @@
 /* The rows of the partitions that are searched together, which bound the spans that are found. */
 #define BATCH_ROWS ((int64_t)(16 * MIB))
 #define FEW_SYMBOLS 16
+/* A checksum covers a whole column of a slice, so one is tested only if the slice is small, or the
+ * query's symbols have this share of its rows. */
+#define CHECKED_ROWS (128 * KIB)
+#define CHECKED_SHARE 32
 
 /* Some runs of a parted piece, or all of any other. */
 struct unit {
     uint32_t piece, count;
     struct symbol_run *runs; /* NULL for the whole piece. */
+    uint32_t *rows;          /* If not NULL, these are found already. */
 };
 
 struct search {
@@ -121,11 +126,31 @@ static void add_rows(struct spans *found, uint32_t piece, unsigned covered, cons
                                    .covered = covered});
 }
 
+/* Writes the ends that are wanted of some rows, and gives how many. */
+static size_t list_ends(const struct shortcuts *shortcuts, uint32_t first, uint32_t count,
+                        uint32_t *listed)
+{
+    size_t made = 0;
+    if (shortcuts->first && count > shortcuts->last)
+        listed[made++] = first;
+    if (shortcuts->last && count)
+        listed[made++] = first + count - 1;
+    return made;
+}
+
 static void search_runs(const struct search *search, const struct unit *unit, struct spans *found)
 {
     const struct slice *slice = slice_of(search, unit->piece);
     const struct shortcuts *shortcuts = &search->shortcuts;
     unsigned covered = COVER_SYMBOL | time_cover(search->filter, slice);
+    if (shortcuts->wants_ends && passes(search->filter, covered)) {
+        uint32_t ends[2 * RUNS_IN_UNIT];
+        size_t count = 0;
+        for (size_t r = 0; r < unit->count; r++)
+            count += list_ends(shortcuts, unit->runs[r].first, unit->runs[r].count, ends + count);
+        add_rows(found, unit->piece, covered, ends, count);
+        return;
+    }
     for (size_t at = 0; at < unit->count; at += SEARCHES_AT_ONCE) {
         struct span spans[SEARCHES_AT_ONCE];
         uint32_t listed[SHORT_RUN * SEARCHES_AT_ONCE];
@@ -142,10 +167,7 @@ static void search_runs(const struct search *search, const struct unit *unit, st
         for (size_t s = 0; s < count; s++) {
             struct span span = spans[s];
             if (shortcuts->wants_ends && passes(search->filter, span.covered)) {
-                if (shortcuts->first && span.count > shortcuts->last)
-                    listed[listed_count++] = span.first;
-                if (shortcuts->last && span.count)
-                    listed[listed_count++] = span.first + span.count - 1;
+                listed_count += list_ends(shortcuts, span.first, span.count, listed + listed_count);
             } else if (span.covered != covered && span.count <= SHORT_RUN && unit->count > 1) {
                 for (uint32_t i = 0; i < span.count; i++)
                     listed[listed_count++] = span.first + i;
@@ -197,9 +219,8 @@ static void search_units(const struct search *search, size_t first, size_t end,
         int64_t limit = search->shortcuts.head + search->shortcuts.tail;
         if (limit && limit < whole.count && slice->places_rise)
             whole = span_part(whole, search->shortcuts.tail ? whole.count - limit : 0, limit);
-        if (units[u].runs && slice->index == INDEX_LINKED)
-            for (size_t r = 0; r < units[u].count; r++)
-                add_rows(found, whole.piece, COVER_SYMBOL | COVER_TIME, &units[u].runs[r].first, 1);
+        if (units[u].rows)
+            add_rows(found, whole.piece, COVER_SYMBOL | COVER_TIME, units[u].rows, units[u].count);
         else if (units[u].runs)
             search_runs(search, &units[u], found);
         else if (is_sifted(search, slice) && sifts)
@@ -268,7 +289,8 @@ static struct symbol_run *runs_wanted(const struct value *symbols, const struct 
     return wanted;
 }
 
-static void add_parted(struct search *search, uint32_t piece)
+/* Gives how many rows the wanted symbols have. */
+static size_t add_parted(struct search *search, uint32_t piece)
 {
     struct slice *slice = slice_of(search, piece);
     const struct filter *filter = search->filter;
@@ -283,12 +305,16 @@ static void add_parted(struct search *search, uint32_t piece)
     if (!filter->symbols && !trims &&
         (!count || slice->rows / count < (searches ? LONG_RUN / 16 : LONG_RUN))) {
         add_unit(search, (struct unit){.piece = piece});
-        return;
+        return slice->rows;
     }
     for (size_t at = 0; at < count; at += RUNS_IN_UNIT)
         add_unit(search, (struct unit){piece, MIN(RUNS_IN_UNIT, count - at),
-                                       (struct symbol_run *)runs + at});
+                                       (struct symbol_run *)runs + at, NULL});
     search->probes += count * (searches ? 16 : 1);
+    size_t rows = filter->symbols ? 0 : slice->rows;
+    for (size_t r = 0; filter->symbols && r < count; r++)
+        rows += runs[r].count;
+    return rows;
 }
 
 /* The symbols of one shard whose last row may be in a chunk that is yet to be looked at. */
@@ -325,8 +351,7 @@ static struct pending *pending_of(const struct search *search, struct slice *sli
     return *all = pending;
 }
 
-/* Goes back through the chunks, asking each only for the symbols that no later one has. The rows
- * found are left as runs of one. */
+/* Goes back through the chunks, asking each only for the symbols that no later one has. */
 static void find_last_rows(struct search *search, bool symbols_in_order)
 {
     struct pending *all = NULL;
@@ -336,7 +361,7 @@ static void find_last_rows(struct search *search, bool symbols_in_order)
         if (slice->index != INDEX_LINKED || !time_cover(search->filter, slice))
             continue;
         struct pending *pending = pending_of(search, slice, &all);
-        unit->runs = scratch_new(MIN(pending->count, slice->rows), sizeof *unit->runs);
+        unit->rows = scratch_new(MIN(pending->count, slice->rows), sizeof *unit->rows);
         size_t kept = 0;
         for (size_t s = 0; s < pending->count; s++) {
             struct sought sought = pending->symbols[s];
@@ -344,14 +369,14 @@ static void find_last_rows(struct search *search, bool symbols_in_order)
             bool is_here = sought.after <= slice->place_max &&
                            slice->ops->rows_backwards(slice, sought.symbol, &row, 1);
             if (is_here) {
-                unit->runs[unit->count++] = (struct symbol_run){sought.symbol, row, 1};
+                unit->rows[unit->count++] = row;
                 sought.after = MAX(sought.after, slice->place_min);
             }
             if (!is_here || !symbols_in_order)
                 pending->symbols[kept++] = sought;
         }
         pending->count = kept;
-        qsort(unit->runs, unit->count, sizeof *unit->runs, by_first_row);
+        sort_rows(unit->rows, unit->count, slice->rows);
     }
 }
 
@@ -396,14 +421,16 @@ static void plan(struct search *search, size_t partition, bool has_neighbours)
         struct slice *slice = slice_of(search, p);
         if (is_ruled_out(search, opened->partition, slice))
             continue;
-        ((struct piece *)search->source->pieces.data)[p].is_read_widely =
-            !shortcuts->head && !shortcuts->tail &&
-            (!symbols || slice->index != INDEX_PARTED ||
-             symbols->count > 4 + slice->rows / (int64_t)WIDE_ROWS);
+        struct piece *piece = (struct piece *)search->source->pieces.data + p;
+        piece->is_read_widely = !shortcuts->head && !shortcuts->tail &&
+                                (!symbols || slice->index != INDEX_PARTED ||
+                                 symbols->count > 4 + slice->rows / (int64_t)WIDE_ROWS);
+        size_t wanted = slice->rows;
         if (slice->index == INDEX_PARTED)
-            add_parted(search, p);
+            wanted = add_parted(search, p);
         else
             add_unit(search, (struct unit){.piece = p});
+        piece->is_checked = slice->rows <= CHECKED_ROWS + wanted * CHECKED_SHARE;
         if (symbols && is_sifted(search, slice)) {
             sieve_prepare(&search->sieve, slice);
             search->probes += MIN(symbols->count * 32, slice->rows / 16);

@@ -65,7 +65,7 @@ static void reverse_rows(uint32_t *rows, size_t count)
     }
 }
 
-static void sort_rows(uint32_t *rows, size_t count, size_t extent)
+void sort_rows(uint32_t *rows, size_t count, size_t extent)
 {
     size_t mark = pool_mark(), word_count = extent / 64 + 1, at = 0;
     uint64_t *bits = scratch_zeroed(word_count, sizeof *bits);

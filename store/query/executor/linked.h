@@ -17,3 +17,5 @@ void sieve_prepare(struct sieve *sieve, struct slice *slice);
  * `were_many` carries a guess from one slice to the next. */
 struct span sieve_rows(const struct sieve *sieve, struct slice *slice, uint32_t *room,
                        bool *were_many);
+/* Of distinct rows, all below `extent`. */
+void sort_rows(uint32_t *rows, size_t count, size_t extent);

@@ -8,6 +8,8 @@ store_sources += files(
   'index.c',
   'joins.c',
   'linked.c',
+  'pass_finish.c',
+  'pass_fold.c',
   'program.c',
   'relation.c',
   'rows.c',

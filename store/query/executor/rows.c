@@ -121,22 +121,55 @@ struct rows *rows_from_references(struct source *source, const uint32_t *pieces,
     return ordered_rows(source, spans, cut_references(spans, pieces, rows, count));
 }
 
+#define SHORT_SPAN 24
+#define SHORT_SPANS_MIN 8
+
+/* A mixed span opens whole columns, which for compressed history means expanding them. */
+static bool is_short(const struct rows *rows, size_t s)
+{
+    const struct span *span = &rows->spans[s];
+    return span->count <= SHORT_SPAN && !span->pieces &&
+           source_piece(rows->source, span->piece)->slice->tier != TIER_HDB;
+}
+
+bool rows_are_sparse(const struct rows *rows)
+{
+    size_t count = 0;
+    for (size_t s = 1; rows->source->stored && s < rows->span_count && count < SHORT_SPANS_MIN; s++)
+        count += is_short(rows, s - 1) && is_short(rows, s);
+    return count == SHORT_SPANS_MIN;
+}
+
 const struct rows *rows_gathered(const struct rows *rows)
 {
-    if (rows->span_count < 16 || rows->count > 8 * rows->span_count || !rows->source->stored)
+    if (!rows_are_sparse(rows))
         return rows;
-    uint32_t *pieces = scratch_new(2 * rows->count, sizeof *pieces), *listed = pieces + rows->count;
-    for (size_t s = 0, at = 0; s < rows->span_count; s++) {
-        const struct span *span = &rows->spans[s];
-        /* A mixed span opens whole columns, which for compressed history means expanding them. */
-        if (span->pieces || source_piece(rows->source, span->piece)->slice->tier == TIER_HDB)
-            return rows;
-        for (size_t i = 0; i < span->count; i++, at++) {
-            pieces[at] = span->piece;
-            listed[at] = span_row(span, i);
+    size_t room = MIN(rows->count, rows->span_count * SHORT_SPAN), made = 0;
+    uint32_t *pieces = scratch_new(2 * room, sizeof *pieces), *listed = pieces + room;
+    struct span *spans = scratch_new(rows->span_count, sizeof *spans);
+    for (size_t first = 0, end; first < rows->span_count; first = end) {
+        for (end = first; end < rows->span_count && is_short(rows, end);)
+            end++;
+        struct span *joined = &spans[made++];
+        *joined = rows->spans[first];
+        if (end <= first + 1) {
+            end = first + 1;
+            continue;
+        }
+        joined->count = rows->starts[end] - rows->starts[first];
+        joined->first = 0;
+        joined->rows = listed;
+        joined->pieces = pieces;
+        for (const struct span *span = rows->spans + first; span < rows->spans + end; span++) {
+            joined->covered &= span->covered;
+            joined->symbol = joined->symbol == span->symbol ? span->symbol : SYMBOL_NONE;
+            for (size_t i = 0; i < span->count; i++) {
+                *pieces++ = span->piece;
+                *listed++ = span_row(span, i);
+            }
         }
     }
-    return rows_from_references(rows->source, pieces, listed, rows->count);
+    return ordered_rows(rows->source, spans, made);
 }
 
 size_t rows_span_at(const struct rows *rows, size_t position, size_t hint)

@@ -34,7 +34,10 @@ struct rows *rows_joined(struct source *source, struct rows *const *parts, size_
 struct rows *rows_from_references(struct source *source, const uint32_t *pieces,
                                   const uint32_t *rows, size_t count);
 
-/* The same rows, in longer and mixed spans if theirs are very short. For reading columns only. */
+/* Whether many spans have only a few rows each, as a rare symbol's have in the RDB's chunks. */
+bool rows_are_sparse(const struct rows *rows);
+/* The same rows at the same positions, with such spans joined into mixed ones. No filter can be run
+ * on these. */
 const struct rows *rows_gathered(const struct rows *rows);
 
 /* The span that holds a position. `hint` is tried first. */

@@ -8,6 +8,8 @@
 #define BORROW_MIN 256
 /* A result that is larger than this would not stay in the cache. */
 #define UNCACHED_BYTES (16 * MIB)
+/* In items copied. Up to this, one thread is quicker than several. */
+#define SMALL_WORK (48 * BLOCK)
 
 static void keep_flagged(struct runner *runner, const uint8_t *flags)
 {
@@ -80,13 +82,18 @@ static void filter_task(void *context, size_t task, size_t lane)
     job->found[task] = found;
 }
 
-struct rows *filter_rows(struct rows *rows, const struct program *program,
-                         const struct filter *filter)
+bool rows_pass(const struct rows *rows, const struct filter *filter)
 {
     unsigned uncovered = 0;
     for (size_t s = 0; s < rows->span_count; s++)
         uncovered |= filter->covers & ~rows->spans[s].covered;
-    if (!uncovered)
+    return !uncovered;
+}
+
+struct rows *filter_rows(struct rows *rows, const struct program *program,
+                         const struct filter *filter)
+{
+    if (rows_pass(rows, filter))
         return rows;
     size_t size = task_size(rows->count), tasks = (rows->count + size - 1) / size;
     struct filtering job = {rows, filter, size, NULL, spans_new(tasks)};
@@ -191,7 +198,7 @@ struct value *project(const struct rows *rows, const struct program *program,
         }
         list_set(columns, c, column);
     }
-    if (job.count > 1)
+    if (job.count)
         job.rows = rows = rows_gathered(rows);
     size_t work = rows->count * job.count;
     if (work) {
@@ -201,8 +208,12 @@ struct value *project(const struct rows *rows, const struct program *program,
         for (size_t c = 0; c < job.count; c++)
             row_size += type_width(job.outputs[c].step->type);
         job.is_huge = rows->count * row_size > UNCACHED_BYTES;
-        /* Each span costs as much to start as some tens of rows do to copy. */
-        bool is_small = work + rows->span_count * job.count * 32 <= 48 * BLOCK;
+        /* A span costs as much to start as some tens of rows do to copy, and a row among mixed
+         * pieces as much as several. */
+        size_t cost = rows->count + rows->span_count * 32;
+        for (size_t s = 0; cost * job.count <= SMALL_WORK && s < rows->span_count; s++)
+            cost += rows->spans[s].pieces ? rows->spans[s].count * 5 : 0;
+        bool is_small = cost * job.count <= SMALL_WORK;
         job.runners = runners_new(program, is_small ? 1 : lanes_for(tasks));
         for (size_t task = 0; is_small && task < tasks; task++)
             project_task(&job, task, 0);

@@ -41,6 +41,8 @@ struct rows *index_rows(struct source *source, size_t first, size_t end,
 
 /* Narrows the runner's block, which is of one piece, to the rows that pass. False if none does. */
 bool filter_block(struct runner *runner, const struct filter *filter);
+/* Whether the indexes have applied the whole filter. */
+bool rows_pass(const struct rows *rows, const struct filter *filter);
 struct rows *filter_rows(struct rows *rows, const struct program *program,
                          const struct filter *filter);
 

@@ -172,7 +172,7 @@ const struct opened *source_open(struct source *source, size_t index)
     bool is_sorted = true;
     for (size_t i = 0; i < count; i++) {
         pieces[i] =
-            (struct piece){partition ? partition->slices[i] : NULL, index, false, serial + i};
+            (struct piece){partition ? partition->slices[i] : NULL, index, .serial = serial + i};
         is_sorted &= !i || by_first_place(&pieces[i - 1], &pieces[i]) <= 0;
     }
     if (partition && !partition->in_order) {
@@ -265,6 +265,14 @@ static NEVER_INLINE struct column ask_slice(const struct source *source, struct 
     return column;
 }
 
+static NEVER_INLINE void check_piece(const struct piece *piece, size_t index)
+{
+    struct error err;
+    if (piece->is_checked && piece->slice->ops->check &&
+        !piece->slice->ops->check(piece->slice, index, &err))
+        raise_failure("read", &err);
+}
+
 #define KNOWN_COLUMNS 128
 /* From here on a column is worth reading from disk, and mapping, in huge pages. */
 #define HUGE_ROWS_MIN (512 * KIB)
@@ -294,6 +302,8 @@ ALWAYS_INLINE struct column column_of(const struct source *source, uint32_t numb
     bool is_known = known->serial == piece->serial && known->index == index;
     if (is_known && known->column.is_whole)
         return known->column;
+    if (!is_known)
+        check_piece(piece, index);
     *known =
         (struct known_column){piece->serial, index, ask_slice(source, piece->slice, index, span)};
     if (!is_known && piece->is_read_widely && piece->slice->rows >= HUGE_ROWS_MIN)
@@ -336,6 +346,8 @@ KERNEL static bool rows_rise(const uint32_t *rows, size_t count)
     return !falls;
 }
 
+#define FILLED_AT_ONCE 8
+
 /* The index gives the symbols without their column being read. False for rows that are scattered.
  */
 static bool read_runs(struct slice *slice, const struct span *span, symbol_id *out)
@@ -349,12 +361,17 @@ static bool read_runs(struct slice *slice, const struct span *span, symbol_id *o
     run = run_at(run, count, span_row(span, 0));
     for (size_t at = 0, end; at < span->count; at = end, run++) {
         uint32_t stop = run->first + run->count;
+        symbol_id symbol = run->symbol;
         end = rows ? at : MIN(span->count, stop - span->first);
         while (rows && end + 16 <= span->count && rows[end + 15] < stop)
             end += 16;
         while (rows && end < span->count && rows[end] < stop)
             end++;
-        fill_items(out + at, &run->symbol, sizeof *out, end - at);
+        if (end - at <= FILLED_AT_ONCE && at + FILLED_AT_ONCE <= span->count)
+            for (size_t i = 0; i < FILLED_AT_ONCE; i++) /* The next run overwrites the excess. */
+                out[at + i] = symbol;
+        else
+            fill_items(out + at, &symbol, sizeof *out, end - at);
     }
     return true;
 }
@@ -370,6 +387,8 @@ static void read_places(const struct source *source, const struct span *span, in
 {
     struct slice *slice = source_piece(source, span->piece)->slice;
     struct error err;
+    if (slice)
+        check_piece(source_piece(source, span->piece), CHECK_PLACES);
     if (!slice)
         for (size_t i = 0; i < span->count; i++)
             places[i] = span_row(span, i);
@@ -514,30 +533,44 @@ const void *source_in_place(const struct source *source, int index, const struct
                                      : NULL;
 }
 
-static struct cell cell_at(const struct column *column, uint32_t row)
+/* Turns a cell's codes into symbols. */
+static NEVER_INLINE void decode_cell(const struct column *column, struct cell *cell)
 {
-    struct list_cell stored = ((const struct list_cell *)column->data)[row];
-    struct cell cell = {stored.count ? column->items + stored.offset : (const void *)"",
-                        stored.count, stored.type};
-    if (LIKELY(abs(cell.type) != TYPE_SYMBOL))
-        return cell;
     assert(column->domain);
-    symbol_id *symbols = scratch_new(cell.count, sizeof *symbols);
-    for (size_t i = 0; i < cell.count; i++)
-        symbols[i] = column->domain->ids[load_u32((const char *)cell.items + i * sizeof *symbols)];
-    cell.items = symbols;
-    return cell;
+    symbol_id *symbols = scratch_new(cell->count, sizeof *symbols);
+    for (size_t i = 0; i < cell->count; i++)
+        symbols[i] = column->domain->ids[load_u32((const char *)cell->items + i * sizeof *symbols)];
+    cell->items = symbols;
+}
+
+static void read_cells(const struct column *column, struct span span, struct cell *restrict cells)
+{
+    const struct list_cell *stored = column->data;
+    const uint8_t *items = column->items;
+    for (size_t i = 0; i < span.count; i++) {
+        const struct list_cell *from = &stored[span_row(&span, i)];
+        cells[i].items = from->count ? items + from->offset : (const void *)"";
+        cells[i].count = from->count;
+        cells[i].type = from->type;
+        if (UNLIKELY(from->type == TYPE_SYMBOL || from->type == -TYPE_SYMBOL))
+            decode_cell(column, &cells[i]);
+    }
 }
 
 void source_read_cells(const struct source *source, int index, const struct span *span,
                        struct cell *cells)
 {
     struct cell empty = {"", 0, source->stored->def->columns[index].type};
-    struct column column = {0};
-    for (size_t i = 0; i < span->count; i++) {
-        if (!i || span_piece(span, i) != span_piece(span, i - 1))
-            column = column_of(source, span_piece(span, i), index, span->pieces ? NULL : span);
-        cells[i] = column.form == FORM_ABSENT ? empty : cell_at(&column, span_row(span, i));
+    for (size_t at = 0, end; at < span->count; at = end) {
+        for (end = span->pieces ? at + 1 : span->count;
+             end < span->count && span->pieces[end] == span->pieces[at];)
+            end++;
+        struct column column =
+            column_of(source, span_piece(span, at), index, span->pieces ? NULL : span);
+        if (column.form != FORM_ABSENT)
+            read_cells(&column, span_part(*span, at, end - at), cells + at);
+        for (size_t i = at; column.form == FORM_ABSENT && i < end; i++)
+            cells[i] = empty;
     }
 }
 

@@ -7,13 +7,18 @@
 
 #include "store/query/kernels/pattern.h"
 
+#define SKETCH_BITS 16384
 #define VERDICTS_MAX ((size_t)1 << 18)
 
 /* Numbers distinct cells from 0, and keeps copies of them. */
 struct lexicon {
-    struct grouper hashes; /* Of a hash, and a word that tells apart the cells that share it. */
-    struct growable entries, bytes;
-    size_t count, size;
+    struct growable slots, entries, bytes;
+    size_t count, size, mask;
+    uint64_t sketch[SKETCH_BITS / 64]; /* A bit for each cell, which rules most others out. */
+};
+
+struct slot {
+    uint32_t hash, number; /* The second is NO_GROUP if it is empty. */
 };
 
 struct entry {
@@ -22,10 +27,31 @@ struct entry {
     int8_t type;
 };
 
+static void grow_slots(struct lexicon *lexicon)
+{
+    size_t mark = pool_mark(), old_count = lexicon->mask ? lexicon->mask + 1 : 0;
+    struct slot *old = scratch_new(old_count, sizeof *old);
+    if (old_count)
+        memcpy(old, lexicon->slots.data, old_count * sizeof *old);
+    size_t count = old_count ? checked_rows(old_count * (old_count < MIB ? 4 : 2)) : 64;
+    struct slot *slots = growable_reserve(&lexicon->slots, count * sizeof *slots);
+    memset(slots, 0xff, count * sizeof *slots);
+    lexicon->mask = count - 1;
+    for (size_t s = 0; s < old_count; s++) {
+        size_t at = old[s].hash;
+        while (old[s].number != NO_GROUP && slots[at & lexicon->mask].number != NO_GROUP)
+            at++;
+        if (old[s].number != NO_GROUP)
+            slots[at & lexicon->mask] = old[s];
+    }
+    pool_drain(mark);
+}
+
 struct lexicon *lexicon_new(void)
 {
     struct lexicon *lexicon = scratch_new(1, sizeof *lexicon);
-    *lexicon = (struct lexicon){grouper_new(2), growable_new(), growable_new(), 0, 0};
+    *lexicon = (struct lexicon){growable_new(), growable_new(), .bytes = growable_new()};
+    grow_slots(lexicon);
     return lexicon;
 }
 
@@ -35,49 +61,77 @@ static struct cell lexicon_cell(const struct lexicon *lexicon, size_t number)
     return (struct cell){(const char *)lexicon->bytes.data + entry.offset, entry.count, entry.type};
 }
 
-static bool lexicon_holds(const struct lexicon *lexicon, size_t number, struct cell cell)
+ALWAYS_INLINE uint32_t hash_of(const struct cell *cell)
 {
-    struct cell known = lexicon_cell(lexicon, number);
-    return known.count == cell.count && known.type == cell.type &&
-           memcmp(known.items, cell.items, cell_size(cell)) == 0;
+    return XXH3_64bits(cell->items, cell_size(*cell));
 }
 
-static int64_t hash_of(struct cell cell)
+/* From its length and a few bytes at each end. */
+ALWAYS_INLINE size_t sketch_bit(const struct cell *cell)
 {
-    return (int64_t)XXH3_64bits(cell.items, cell_size(cell));
+    const char *items = cell->items;
+    uint64_t ends =
+        cell->count < 4 ? 0 : (uint64_t)load_u32(items) << 32 | load_u32(items + cell->count - 4);
+    return (ends + cell->count) * UINT64_C(0x9e3779b97f4a7c15) / (UINT64_MAX / SKETCH_BITS + 1);
 }
 
-static uint32_t lexicon_add(struct lexicon *lexicon, struct cell cell)
+/* The slot that holds the cell, or the empty one where it belongs. */
+ALWAYS_INLINE struct slot *slot_of(const struct lexicon *lexicon, const struct cell *cell,
+                                   uint32_t hash)
 {
-    for (int64_t row[2] = {hash_of(cell), 0};; row[1]++) {
-        uint32_t number = grouper_add_row(&lexicon->hashes, row);
-        if (number < lexicon->count && !lexicon_holds(lexicon, number, cell))
+    for (size_t at = hash;; at++) {
+        struct slot *slot = (struct slot *)lexicon->slots.data + (at & lexicon->mask);
+        if (slot->number == NO_GROUP)
+            return slot;
+        if (slot->hash != hash)
             continue;
-        if (number < lexicon->count)
-            return number;
-        struct entry *entries =
-            growable_reserve(&lexicon->entries, ++lexicon->count * sizeof *entries);
-        char *bytes = growable_reserve(&lexicon->bytes, lexicon->size + cell_size(cell) + 1);
-        entries[number] = (struct entry){lexicon->size, cell.count, cell.type};
-        memcpy(bytes + lexicon->size, cell.items, cell_size(cell));
-        lexicon->size += cell_size(cell);
-        return number;
+        struct cell known = lexicon_cell(lexicon, slot->number);
+        if (known.count == cell->count && known.type == cell->type &&
+            memcmp(known.items, cell->items, cell_size(known)) == 0)
+            return slot;
+    }
+}
+
+static NEVER_INLINE uint32_t add_new(struct lexicon *lexicon, struct slot *slot,
+                                     const struct cell *cell, uint32_t hash)
+{
+    uint32_t number = lexicon->count++;
+    struct entry *entries = growable_reserve(&lexicon->entries, lexicon->count * sizeof *entries);
+    char *bytes = growable_reserve(&lexicon->bytes, lexicon->size + cell_size(*cell) + 1);
+    entries[number] = (struct entry){lexicon->size, cell->count, cell->type};
+    memcpy(bytes + lexicon->size, cell->items, cell_size(*cell));
+    lexicon->size += cell_size(*cell);
+    lexicon->sketch[sketch_bit(cell) / 64] |= UINT64_C(1) << sketch_bit(cell) % 64;
+    *slot = (struct slot){hash, number};
+    /* While it stays in the cache it is kept sparse, as each collision is a branch mispredicted. */
+    if (lexicon->count > lexicon->mask / (lexicon->mask < 32 * KIB ? 8 : 2))
+        grow_slots(lexicon);
+    return number;
+}
+
+/* Up to BLOCK cells. */
+static void lexicon_add(struct lexicon *lexicon, const struct cell *cells, size_t count,
+                        int64_t *numbers)
+{
+    uint32_t hashes[BLOCK];
+    for (size_t i = 0; i < count; i++) {
+        hashes[i] = hash_of(&cells[i]);
+        __builtin_prefetch((struct slot *)lexicon->slots.data + (hashes[i] & lexicon->mask));
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct slot *slot = slot_of(lexicon, &cells[i], hashes[i]);
+        numbers[i] =
+            slot->number != NO_GROUP ? slot->number : add_new(lexicon, slot, &cells[i], hashes[i]);
     }
 }
 
 static void lexicon_find(const struct lexicon *lexicon, const struct cell *cells, size_t count,
-                         uint8_t *are_known)
+                         uint8_t *restrict are_known)
 {
-    int64_t hashes[BLOCK], zeros[BLOCK] = {0};
-    uint32_t numbers[BLOCK];
-    for (size_t i = 0; i < count; i++)
-        hashes[i] = hash_of(cells[i]);
-    grouper_find(&lexicon->hashes, (const int64_t *[]){hashes, zeros}, count, numbers);
     for (size_t i = 0; i < count; i++) {
-        for (int64_t turn = 1;
-             numbers[i] != NO_GROUP && !lexicon_holds(lexicon, numbers[i], cells[i]); turn++)
-            grouper_find(&lexicon->hashes, (const int64_t *[]){hashes + i, &turn}, 1, numbers + i);
-        are_known[i] = numbers[i] != NO_GROUP;
+        size_t bit = sketch_bit(&cells[i]);
+        are_known[i] = lexicon->sketch[bit / 64] >> bit % 64 & 1 &&
+                       slot_of(lexicon, &cells[i], hash_of(&cells[i]))->number != NO_GROUP;
     }
 }
 
@@ -116,7 +170,8 @@ const struct step *step_among_strings(struct program *program, const struct step
         const struct value *string = strings->items[i];
         if (string->type != TYPE_CHAR)
             return NULL;
-        lexicon_add(lexicon, (struct cell){string->chars, checked_rows(string->count), TYPE_CHAR});
+        lexicon_add(lexicon, &(struct cell){string->chars, checked_rows(string->count), TYPE_CHAR},
+                    1, &(int64_t){0});
     }
     return program_add(
         program, (struct step){
@@ -165,6 +220,17 @@ static bool cell_is_like(const struct pattern *pattern, struct cell cell)
                            symbol_length(load_u32(cell.items)));
 }
 
+static void cells_are_like(const struct pattern *pattern, const struct cell *cells, size_t count,
+                           uint8_t *restrict flags)
+{
+    uint64_t start = pattern->start, mask = pattern->start_mask;
+    for (size_t i = 0; i < count; i++) {
+        bool starts_otherwise = cells[i].type == TYPE_CHAR && cells[i].count >= sizeof start &&
+                                (load_u64(cells[i].items) & mask) != start;
+        flags[i] = !starts_otherwise && cell_is_like(pattern, cells[i]);
+    }
+}
+
 void texts_compute(struct runner *runner, const struct step *step, void *out)
 {
     size_t count = runner->block.count, mark = pool_mark();
@@ -180,9 +246,9 @@ void texts_compute(struct runner *runner, const struct step *step, void *out)
     source_read_cells(runner->source, step->inputs[0]->column, &runner->block, cells);
     if (step->kind == STEP_LISTED)
         lexicon_find(step->lexicon, cells, count, flags);
-    for (size_t i = 0; step->kind == STEP_LIKE && i < count; i++)
-        flags[i] = cell_is_like(&step->likeness->pattern, cells[i]);
-    for (size_t i = 0; step->kind == STEP_NUMBERED && i < count; i++)
-        ((int64_t *)out)[i] = lexicon_add(runner->lexicon, cells[i]);
+    else if (step->kind == STEP_LIKE)
+        cells_are_like(&step->likeness->pattern, cells, count, flags);
+    else
+        lexicon_add(runner->lexicon, cells, count, out);
     pool_drain(mark);
 }

@@ -297,7 +297,16 @@ void grouper_append(struct grouper *grouper, const int64_t *const *words, size_t
     size_t width = grouper->width, made = grouper->count;
     int64_t *rows =
         growable_reserve(&grouper->words, checked_rows(made + count) * width * sizeof *rows);
-    for (size_t i = 0; i < count; i++) {
+    if (width == 1 && count) { /* With no store that a later turn must wait for. */
+        const int64_t *key = words[0];
+        int64_t before = made ? rows[made - 1] : ~key[0];
+        for (size_t i = 0; i < count; before = key[i++]) {
+            made += key[i] != before;
+            rows[made - 1] = key[i];
+            groups[i] = made - 1;
+        }
+    }
+    for (size_t i = 0; width != 1 && i < count; i++) {
         int64_t *row = rows + made * width;
         bool is_new = !made;
         for (size_t k = 0; k < width; k++) {

@@ -77,6 +77,8 @@ void bin_items(const struct value *words, enum type type, const void *items, siz
 
 /* A vector of longs in the order of the list's items, with symbols by their text. */
 struct value *ordered_words(struct value *list);
+/* Whether each symbol of a vector has a later text than the one before. */
+bool symbols_rise(const struct value *symbols);
 /* The stable order of a list, or of a table by each column in turn, as longs. */
 struct value *sort_order(struct value *list, bool descending);
 /* Sorts `words`, stably, and moves `rows` with them. */

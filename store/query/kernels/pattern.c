@@ -61,6 +61,10 @@ struct pattern pattern_of(const struct value *text)
             before->literal |= element->literal << 8;
         }
     }
+    if (pattern.count && pattern.elements->literal_count) {
+        pattern.start_mask = UINT64_MAX >> (64 - 8 * pattern.elements->literal_count);
+        pattern.start = pattern.elements->literal & pattern.start_mask;
+    }
     return pattern;
 }
 

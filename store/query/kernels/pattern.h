@@ -8,6 +8,7 @@ struct pattern {
     struct element *elements;
     int64_t count;
     bool has_star;
+    uint64_t start, start_mask; /* Those of its first eight bytes that any match must have. */
 };
 
 /* Lasts as a new value does. Raises unless `text` is a well-formed pattern. */

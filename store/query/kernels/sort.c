@@ -217,17 +217,55 @@ struct spelling {
     size_t known;
 };
 
-/* A word of each text's next few bytes, and of how many remain. */
+/* A word of a text's next few bytes, and of how many remain. */
+ALWAYS_INLINE int64_t spelling_of(const uint8_t *text, size_t left)
+{
+    uint64_t word = 0;
+    if (left > WORD_BYTES)
+        word = __builtin_bswap64(load_u64(text)) & ~UINT64_C(0xff);
+    else if (left >= 4) /* The two overlap. */
+        word = (uint64_t)__builtin_bswap32(load_u32(text)) << 32 |
+               (uint64_t)__builtin_bswap32(load_u32(text + left - 4)) << (64 - 8 * left);
+    else
+        for (size_t at = 0; at < left; at++)
+            word |= (uint64_t)text[at] << (56 - 8 * at);
+    return (int64_t)((word | MIN(left, WORD_BYTES + 1)) ^ (uint64_t)INT64_MIN);
+}
+
 static void spell_range(void *context, size_t first, size_t count)
 {
     const struct spelling job = *(struct spelling *)context;
-    for (size_t i = first; i < first + count; i++) {
-        const uint8_t *text = (const uint8_t *)job.texts[job.order[i]].items + job.known;
-        uint64_t word = MIN(job.texts[job.order[i]].count - job.known, WORD_BYTES + 1);
-        for (size_t at = 0, size = MIN(word, WORD_BYTES); at < size; at++)
-            word |= (uint64_t)text[at] << (56 - 8 * at);
-        job.words[i] = (int64_t)(word ^ (uint64_t)INT64_MIN);
+    for (size_t i = first, end = first + count; i < end; i++) {
+        __builtin_prefetch(&job.texts[job.order[MIN(i + 32, end - 1)]]);
+        __builtin_prefetch((const char *)job.texts[job.order[MIN(i + 16, end - 1)]].items +
+                           job.known);
+        struct cell text = job.texts[job.order[i]];
+        job.words[i] = spelling_of((const uint8_t *)text.items + job.known, text.count - job.known);
     }
+}
+
+struct rising {
+    const symbol_id *symbols;
+    _Atomic bool falls;
+};
+
+static void compare_neighbours(void *context, size_t first, size_t count)
+{
+    struct rising *job = context;
+    const char *before = symbol_text(job->symbols[first]);
+    for (size_t i = first + 1; i <= first + count && !job->falls; i++) {
+        const char *text = symbol_text(job->symbols[i]);
+        if (strcmp(before, text) >= 0)
+            job->falls = true;
+        before = text;
+    }
+}
+
+bool symbols_rise(const struct value *symbols)
+{
+    struct rising job = {symbols->symbols, false};
+    for_ranges(MAX(symbols->count - 1, 0), compare_neighbours, &job);
+    return !job.falls;
 }
 
 /* Stably, given that they share `known` bytes. */
