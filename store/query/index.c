@@ -236,6 +236,28 @@ static struct value *one_row(struct value *table, struct value *row)
     return value_item(rows, 0);
 }
 
+/* Whether a dictionary has an atom of each column's type. */
+static bool fits_columns(const struct value *table, struct value *row)
+{
+    bool fits = row->type == VALUE_DICT && value_match(row->keys, table->names);
+    for (int64_t c = 0; fits && c < row->count; c++)
+        fits = is_vector(table->columns->items[c]) &&
+               value_item(row->values, c)->type == -table->columns->items[c]->type;
+    return fits;
+}
+
+static struct value *with_row(const struct value *table, int64_t place, struct value *row)
+{
+    struct value *columns = list_new(table->columns->count);
+    for (int64_t c = 0; c < columns->count; c++) {
+        const struct value *old = table->columns->items[c];
+        size_t width = type_width(old->type);
+        list_set(columns, c, vector_from(old->type, old->data, old->count));
+        memcpy(columns->items[c]->bytes + place * width, value_item(row->values, c)->data, width);
+    }
+    return table_new(table->names, columns);
+}
+
 static struct value *amend_dict(struct value *dict, struct value **indexes, size_t count,
                                 struct change change, struct value *y)
 {
@@ -263,6 +285,9 @@ static struct value *amend_dict(struct value *dict, struct value **indexes, size
     if (values->type == VALUE_TABLE && count == 1 && is_atom(places) && !change.function) {
         struct value *old = value_item(values, places->longs[0]);
         y = y->type == VALUE_DICT ? join(old, y) : one_row(values, y);
+        if (places->longs[0] < values->count &&
+            fits_columns(values, y)) /* Which spares making a dictionary of every row. */
+            return dict_new(keys, with_row(values, places->longs[0], y));
     }
     values = copy_list(values);
     amend_places(values, places, indexes + 1, count - 1, change, y);

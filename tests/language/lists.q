@@ -216,3 +216,4 @@ kt:big;seen:{`kt upsert x;(value kt)`v}each rs;seen ==> {(value x)`v}each big up
 kt:big;{`kt insert(x;`z;2.;"new");}each til 200;(count kt;kt(199;`z)) ==> (299;`v`n!(2.;"new"))
 kt:big;{`kt insert(x;`z;2.;"new");}each til[20],3 ==> 'insert
 kt:big;{`kt upsert([a:x,x;s:`z`z]v:1 2.);}each til 20;(count kt;exec distinct v from kt where s=`z) ==> (119;enlist 2.)
+kt:([a:1 2]v:1 2.;w:`x`y);kt[2]:(5.;`z);kt[3]:enlist[`v]!enlist 7.;kt ==> ([a:1 2 3]v:1 5 7.;w:`x`z`)
