@@ -125,6 +125,78 @@ static void whole_files_need_no_last_newline(void **state)
     assert_string_equal(query_rows(SIZES), "100\n1\n20\n2\n3");
 }
 
+static void a_cut_that_changed_no_value_loses_no_row(void **state)
+{
+    write_file("sym.q", "t:([]time:`timespan$();sym:`$();note:();px:`float$())");
+    write_file("whole", "time,sym,note,px\n10:00,A,x,1.25\n10:01,A,y,2.50\n");
+    run_ok("head -c -2 whole >cut");
+    static const char *const ways[] = {LOAD "cut && " LOAD "whole", LOAD "cut whole",
+                                       LOAD "cut && " EOD " && " LOAD "whole"};
+    for (size_t i = 0; i < COUNT_OF(ways); i++) {
+        start_afresh();
+        run_ok("%s", ways[i]);
+        assert_string_equal(query_rows("exec px from t"), "1.25\n2.5");
+    }
+}
+
+static void a_row_stays_when_the_next_was_appended_to_its_line(void **state)
+{
+    write_file("sym.q", PLAIN);
+    write_file("day", "time,sym,size\n10:00,A,1\n10:01,A,20");
+    run_ok(LOAD "day && printf '10:02,A,3\\n10:03,A,4\\n' >>day && " LOAD "--skip-bad-lines day");
+    assert_string_equal(query_rows(SIZES), "1\n20\n4");
+}
+
+static void files_of_one_row_are_not_one_file_for_sharing_a_name(void **state)
+{
+    write_file("sym.q", PLAIN);
+    run_ok("mkdir east west");
+    write_file("east/t", "time,sym,size\n10:00,A,10");
+    write_file("west/t", "time,sym,size\n10:00,A,100");
+    run_ok(LOAD "east/t && " LOAD "west/t");
+    assert_string_equal(query_rows(SIZES), "10\n100");
+}
+
+static void a_newline_shows_that_a_keyed_correction_is_whole(void **state)
+{
+    write_file("sym.q", KEYED);
+    write_file("day", HEAD "10:00,A,1,10\n10:01,A,2,200\n");
+    write_file("fixed", HEAD "10:00,A,1,10\n10:01,A,2,20");
+    assert_contains(run(LOAD "day && " LOAD "fixed").err, "add the newline");
+    run_ok(LOAD "fixed");
+    assert_string_equal(query_rows(PRICES), "10\n200");
+    run_ok("echo >>fixed && " LOAD "fixed");
+    assert_string_equal(query_rows(PRICES), "10\n20");
+}
+
+static void a_file_of_corrections_may_take_one_back(void **state)
+{
+    write_file("sym.q", KEYED);
+    write_file("day", HEAD "10:00,A,1,10\n10:01,A,2,20\n10:02,A,3,30\n");
+    write_file("fix", HEAD "10:00,A,1,11\n");
+    write_file("back", HEAD "10:00,A,1,10\n10:01,A,2,21\n");
+    run_ok(LOAD "day && " LOAD "fix && " LOAD "back");
+    assert_string_equal(query_rows(PRICES), "10\n21\n30");
+}
+
+static void a_cut_row_that_was_removed_does_not_come_back(void **state)
+{
+    write_file("sym.q", PLAIN);
+    write_file("start", "time,size,sym\n10:00,1,A\n");
+    write_file("whole", "time,size,sym\n10:00,1,A\n10:01,2,A\n10:02,3,BCD\n");
+    run_ok("head -c -2 whole >cut && " LOAD "start cut && " LOAD "whole && " LOAD "cut");
+    assert_string_equal(query_rows("exec sym from `time xasc select from t"), "A\nA\nBCD");
+}
+
+static void a_cut_row_may_be_all_that_its_date_has(void **state)
+{
+    write_file("sym.q", PLAIN);
+    write_file("whole", "time,sym,size,date\n10:00,A,1,2026-07-10\n10:01,A,2,2026-07-13\n");
+    run_ok("head -c -2 whole >cut && tickctl load --db db --schema sym.q cut && " EOD);
+    run_ok("tickctl load --db db whole && " EOD " && tickctl verify --db db");
+    assert_string_equal(query_rows("select date,size from t"), "2026-07-10,1\n2026-07-13,2");
+}
+
 int main(int argc, char **argv)
 {
     cmocka_set_test_filter(argc > 1 ? argv[1] : NULL);
@@ -135,6 +207,13 @@ int main(int argc, char **argv)
         scratch_test(the_whole_file_takes_the_place_of_one_that_was_cut),
         scratch_test(a_large_file_that_was_cut_is_mended_under_a_running_plant),
         scratch_test(whole_files_need_no_last_newline),
+        scratch_test(a_cut_that_changed_no_value_loses_no_row),
+        scratch_test(a_row_stays_when_the_next_was_appended_to_its_line),
+        scratch_test(files_of_one_row_are_not_one_file_for_sharing_a_name),
+        scratch_test(a_newline_shows_that_a_keyed_correction_is_whole),
+        scratch_test(a_file_of_corrections_may_take_one_back),
+        scratch_test(a_cut_row_that_was_removed_does_not_come_back),
+        scratch_test(a_cut_row_may_be_all_that_its_date_has),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

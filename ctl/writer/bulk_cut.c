@@ -4,7 +4,6 @@
  * its line, the writer withdraws the row, and adds the key again with WITHDRAWN before it. */
 #include "base/log.h"
 #include "ctl/writer/bulk_private.h"
-#include "store/disk/manifest.h"
 #include "tp/loaded.h"
 
 #define WITHDRAWN "withdrawn "
@@ -21,6 +20,12 @@ static char *key_of(const struct text_ending *ending, int32_t date)
     return manifest_load_key(words, date);
 }
 
+bool bulk_was_withdrawn(const struct manifest *manifest, const char *ending_key)
+{
+    g_autofree char *withdrawn = g_strconcat(WITHDRAWN, ending_key, NULL);
+    return json_object_get(manifest->loads, withdrawn);
+}
+
 bool bulk_recall_endings(struct bulk_load *load, struct error *err)
 {
     g_autoptr(held_manifest) manifest = manifest_read(load->directory, err);
@@ -31,10 +36,7 @@ bool bulk_recall_endings(struct bulk_load *load, struct error *err)
     json_object_foreach(manifest->loads, key, name)
     {
         struct text_ending ending;
-        if (!text_ending_parse(key, &ending))
-            continue;
-        g_autofree char *withdrawn = g_strconcat(WITHDRAWN, key, NULL);
-        if (json_object_get(manifest->loads, withdrawn))
+        if (!text_ending_parse(key, &ending) || bulk_was_withdrawn(manifest, key))
             continue;
         g_array_append_val(load->endings, ending);
         json_object_set(load->stored_endings, key, name);
@@ -60,14 +62,12 @@ void bulk_note_ending(struct bulk_load *load, struct added_file *file,
     g_array_insert_val(load->endings, at, summary->ending);
 }
 
-/* Files of one row can begin alike by chance. */
+/* Files of one row can begin alike by chance, and often share a name. */
 static bool is_same_file(const struct cut_row *cut, const char *earlier, enum equal_rows choice)
 {
-    g_autofree char *name = g_filename_display_basename(cut->path);
-    g_autofree char *other = g_filename_display_basename(earlier);
     if (choice != EQUAL_ROWS_JUDGE)
         return choice == EQUAL_ROWS_SKIP;
-    if (!cut->is_only_row || strcmp(name, other) == 0)
+    if (!cut->is_only_row)
         return true;
     log_warning("%s goes on with the only line of %s, which had no newline. Both rows are kept; if "
                 "that file was cut short, load this one again with --equal-rows skip",

@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "ctl/writer/bulk_load.h"
+#include "store/disk/manifest.h"
 
 struct added_part {
     uint64_t order, number, rows;
@@ -64,6 +65,7 @@ void bulk_add_content(struct bulk_load *load, struct added_file *file, const cha
 /* Makes the load's contents. */
 MUST_USE bool bulk_sift(struct bulk_load *load, enum equal_rows choice, struct error *err);
 
+bool bulk_was_withdrawn(const struct manifest *manifest, const char *ending_key);
 MUST_USE bool bulk_recall_endings(struct bulk_load *load, struct error *err);
 void bulk_note_ending(struct bulk_load *load, struct added_file *file,
                       const struct text_summary *summary);

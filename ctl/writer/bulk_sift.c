@@ -38,6 +38,12 @@ struct offer {
     bool is_in_doubt;      /* The error says why they may not be the same events. */
 };
 
+/* Whether the file's last row is among them, and has no newline. */
+static bool ends_unsurely(const struct offer *offer)
+{
+    return offer->file->ending_key && offer->file->ending_date == offer->parts->date;
+}
+
 static void close_part(void *part)
 {
     part_close(part);
@@ -194,10 +200,7 @@ static bool find_whole_row(struct sifting *s, struct offer *offer, struct error 
         ok = like_rows_find(&longer, held->pdata[i], &stored, err);
     for (size_t i = 0; ok && i < offer->count; i++)
         ok = like_rows_find(&longer, offer->rows[i]->slices[0], &own, err);
-    if (ok && (file->is_cut = stored.count > own.count))
-        log_warning("%s seems cut short, as its last line has no newline and is the start of a "
-                    "stored row. That line is left out; if it is whole, add the newline",
-                    file->path);
+    file->is_cut = stored.count > own.count;
     return ok;
 }
 
@@ -206,8 +209,16 @@ static bool mark_last_row(struct sifting *s, struct offer *offer, struct error *
     struct added_file *file = offer->file;
     size_t last = offer->count - 1;
     uint8_t *is_left_out = &offer->is_left_out[last][offer->parts[last].rows - 1];
-    if (!*is_left_out && !file->is_cut && !find_whole_row(s, offer, err))
-        return false;
+    if (!*is_left_out && !file->is_cut) {
+        file->is_cut =
+            s->choice != EQUAL_ROWS_KEEP && bulk_was_withdrawn(s->manifest, file->ending_key);
+        if (!file->is_cut && !find_whole_row(s, offer, err))
+            return false;
+        if (file->is_cut)
+            log_warning("%s seems cut short, as its last line has no newline and is the start of a "
+                        "stored row. That line is left out; if it is whole, add the newline",
+                        file->path);
+    }
     if (!(*is_left_out |= file->is_cut))
         bulk_add_content(s->load, file, file->ending_key, NULL, 0);
     return true;
@@ -221,7 +232,7 @@ static bool mark_left_out(struct sifting *s, struct offer *offer, struct error *
                     : s->overlap && !mark_held(s, offer, err))
         return false;
     file->held_rows += offer->held;
-    bool ends_here = file->ending_key && file->ending_date == offer->parts->date;
+    bool ends_here = ends_unsurely(offer);
     return (!ends_here || mark_last_row(s, offer, err)) &&
            (!offer->is_in_doubt || (ends_here && file->is_cut &&
                                     offer->held + 1 == count_offered(offer->parts, offer->count)));
@@ -250,13 +261,14 @@ static bool leave_out(struct sifting *s, struct offer *offer, struct error *err)
     return ok;
 }
 
-/* What is left of a file is other content. */
-static char *content_key(const struct offer *offer, uint64_t left_out)
+/* What is left of a file is other content. The hash does not cover a last newline, which decides
+ * whether the last row may be left out. */
+static char *content_key(const struct offer *offer, uint64_t left_out, bool is_cut)
 {
     const struct added_file *file = offer->file;
     g_autofree char *hash = !left_out ? g_strdup(file->hash)
                             : table_is_keyed(file->def)
-                                ? g_strconcat(file->hash, "-newer", NULL)
+                                ? g_strconcat(file->hash, is_cut ? "-cut" : "-newer", NULL)
                                 : g_strdup_printf("%s-%" PRIu64, file->hash, left_out);
     return manifest_load_key(hash, offer->parts->date);
 }
@@ -265,10 +277,12 @@ static char *content_key(const struct offer *offer, uint64_t left_out)
  * no longer say which versions were replaced. */
 static bool is_known(struct sifting *s, const struct offer *offer)
 {
-    g_autofree char *whole = content_key(offer, 0), *rest = content_key(offer, 1);
-    bool is_known = json_object_get(s->manifest->loads, whole) ||
-                    (table_is_keyed(offer->file->def) && s->choice != EQUAL_ROWS_KEEP &&
-                     json_object_get(s->manifest->loads, rest));
+    g_autofree char *whole = content_key(offer, 0, false), *rest = content_key(offer, 1, false);
+    g_autofree char *alike = content_key(offer, 1, ends_unsurely(offer));
+    bool is_known =
+        json_object_get(s->manifest->loads, whole) ||
+        (table_is_keyed(offer->file->def) && s->choice != EQUAL_ROWS_KEEP &&
+         (json_object_get(s->manifest->loads, rest) || json_object_get(s->manifest->loads, alike)));
     json_object_set_new(s->manifest->loads, whole, json_true());
     return is_known;
 }
@@ -280,8 +294,7 @@ static bool sift_file(struct sifting *s, struct added_part *parts, size_t count,
     uint64_t offered = count_offered(parts, count);
     if (is_known(s, &offer))
         return true;
-    if ((s->overlap || (file->ending_key && file->ending_date == parts->date)) &&
-        !leave_out(s, &offer, err))
+    if ((s->overlap || ends_unsurely(&offer)) && !leave_out(s, &offer, err))
         return error_prefix(err, "%s", file->path);
     uint64_t left_out = offered - count_offered(parts, count);
     s->has_left_out |= left_out > 0;
@@ -289,7 +302,7 @@ static bool sift_file(struct sifting *s, struct added_part *parts, size_t count,
     for (size_t i = 0; s->counts && i < count; i++)
         if (parts[i].rows && !number_part(s, &parts[i], err))
             return false;
-    g_autofree char *key = content_key(&offer, left_out);
+    g_autofree char *key = content_key(&offer, left_out, file->is_cut && ends_unsurely(&offer));
     if (left_out < offered || s->versions)
         bulk_add_content(s->load, file, key, parts, count);
     return true;

@@ -15,10 +15,10 @@ struct version {
 };
 
 struct key_entry {
-    struct version latest; /* Its `values` are 0 until the key is stored. */
-    uint32_t key_check;    /* More bits of the key's hash. 0 in a free entry. */
-    uint32_t knower : 31;  /* The last file that held `latest`. */
-    uint32_t is_older : 1; /* Of the file in hand. */
+    struct version latest;                   /* Its `values` are 0 until the key is stored. */
+    uint32_t key_check;                      /* More bits of the key's hash. 0 in a free entry. */
+    uint32_t knower : 30;                    /* The last file that held `latest`. */
+    uint32_t is_older : 1, was_replaced : 1; /* Of the file in hand. */
 };
 
 struct versions {
@@ -27,7 +27,8 @@ struct versions {
     struct spill keys, seen; /* Open hash tables, of key_entry and of every version's `values`. */
     uint32_t file;
     uint64_t same;
-    uint8_t *is_older; /* At the row in hand. */
+    bool only_corrects; /* Each of that file's rows changes a stored one. */
+    uint8_t *is_older;  /* At the row in hand. */
 };
 
 static struct key_entry *find_key(struct versions *v, uint64_t key, uint32_t check)
@@ -65,14 +66,16 @@ static void judge_row(struct versions *v, struct key_entry *entry, struct versio
         entry->knower = v->file;
     bool revs_tell = row.time == latest.time && row.rev != NULL_LONG && latest.rev != NULL_LONG &&
                      row.rev != latest.rev;
+    bool is_unaware = latest.values && entry->knower != v->file;
+    v->only_corrects &= is_unaware;
     entry->is_older =
-        latest.values && entry->knower != v->file &&
-        (revs_tell ? llabs(row.rev) < llabs(latest.rev) : row.time < latest.time || was_stored);
+        is_unaware && (revs_tell ? llabs(row.rev) < llabs(latest.rev) : row.time < latest.time);
+    entry->was_replaced = is_unaware && !revs_tell && was_stored;
 }
 
 static void take_row(struct versions *v, struct key_entry *entry, struct version row)
 {
-    if (!(*v->is_older++ = entry->is_older))
+    if (!(*v->is_older++ = entry->is_older || (entry->was_replaced && !v->only_corrects)))
         store_row(v, entry, row);
 }
 
@@ -152,6 +155,7 @@ bool versions_judge(struct versions *v, struct partition *const *pieces, size_t 
 {
     v->file++;
     v->same = 0;
+    v->only_corrects = true;
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++)
         ok = step_rows(v, pieces[i], judge_row, err);

@@ -3,7 +3,8 @@
  *
  * A file's rows of a key replace the stored one, unless the last of them has an earlier time, or
  * the same time and a lower `rev`, or is a version that has been replaced since. A file that also
- * holds the stored row knows of it, and so is not older. */
+ * holds the stored row knows of it, and so is not older. A file of nothing but changes to stored
+ * rows is no copy of an earlier one, so it may bring a replaced version back. */
 #pragma once
 
 #include "store/snapshot.h"

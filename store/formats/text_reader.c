@@ -17,7 +17,7 @@ enum { ROUNDS = 3, ROUND_BLOCKS = 1024, FAULTS_LOGGED = BLOCK_FAULTS_MAX };
 /* This file's unended last line, or an earlier one's that it goes on with. */
 struct odd_line {
     struct text_ending ending;
-    GString *text; /* Padded, with a newline. */
+    GString *text;
 };
 
 struct round {
@@ -85,14 +85,26 @@ static bool read_more(struct reader *r, GString *text, size_t size)
     return !r->failed;
 }
 
-static struct odd_line odd_line_new(const struct reader *r, struct text_ending ending,
-                                    const char *end)
+static void parse_copy(const struct reader *r, struct text lines, struct text_block *block)
 {
-    static const char padding[TEXT_PADDING];
-    GString *text = g_string_new_len(padding, TEXT_PADDING);
-    g_string_append_len(text, end - ending.length, ending.length);
-    g_string_append_c(text, r->layout.dialect.newline);
-    return (struct odd_line){ending, g_string_append_len(text, padding, TEXT_PADDING)};
+    g_autofree char *copy = g_malloc0(text_length(lines) + 1 + 2 * TEXT_PADDING);
+    memcpy(copy + TEXT_PADDING, lines.at, text_length(lines));
+    copy[TEXT_PADDING + text_length(lines)] = r->layout.dialect.newline;
+    struct text_parser *parser = text_parser_new(&r->layout);
+    text_parse(parser, copy + TEXT_PADDING, text_length(lines) + 1, block);
+    text_parser_free(parser);
+}
+
+static struct odd_line odd_line_new(struct text_ending ending, const char *end)
+{
+    return (struct odd_line){ending, g_string_new_len(end - ending.length, ending.length)};
+}
+
+static bool parse_odd_line(const struct reader *r, const struct odd_line *line,
+                           struct text_block *block)
+{
+    parse_copy(r, (struct text){line->text->str, line->text->str + line->text->len}, block);
+    return block->rows == 1;
 }
 
 /* `piece` is the rest of the file. */
@@ -100,7 +112,44 @@ static void note_last_line(struct reader *r, const char *piece, size_t size)
 {
     struct text line = {piece + text_whole_records(r->layout.dialect, piece, size), piece + size};
     if (line.end[-1] != '\r')
-        r->last_line = odd_line_new(r, text_ending_of(&r->head, r->offset + size, line), line.end);
+        r->last_line = odd_line_new(text_ending_of(&r->head, r->offset + size, line), line.end);
+}
+
+static struct text first_cell(const struct text_column *column, enum type type)
+{
+    const struct list_cell *cell = column->data;
+    const char *at = column->items ? column->items->str + cell->offset : column->data;
+    return (struct text){
+        at, at + (column->items ? cell->count * type_width(cell->type) : type_width(type))};
+}
+
+static bool first_rows_differ(const struct table_def *table, const struct text_block *a,
+                              const struct text_block *b)
+{
+    bool differ = *a->dates != *b->dates;
+    for (size_t i = 0; !differ && i < a->column_count; i++) {
+        if (!a->columns[i].data)
+            continue;
+        struct text left = first_cell(&a->columns[i], table->columns[i].type);
+        struct text right = first_cell(&b->columns[i], table->columns[i].type);
+        differ = text_length(left) != text_length(right) ||
+                 memcmp(left.at, right.at, text_length(left)) != 0;
+    }
+    return differ;
+}
+
+/* Whether another row takes the place of a line that `lines` go on with at `cut`. None does if 2.5
+ * goes on as 2.50, or if a further row was appended to a whole line and spoilt it. */
+static bool is_superseded(const struct reader *r, struct text lines, const char *cut)
+{
+    struct text_block before = {0}, after = {0};
+    parse_copy(r, (struct text){lines.at, cut}, &before);
+    parse_copy(r, lines, &after);
+    bool is_superseded = before.rows && after.rows && (!after.bad_lines || after.faults->line) &&
+                         first_rows_differ(r->layout.table, &before, &after);
+    text_block_clear(&before);
+    text_block_clear(&after);
+    return is_superseded;
 }
 
 static void note_cut_lines(struct reader *r, const char *piece, size_t size)
@@ -110,8 +159,11 @@ static void note_cut_lines(struct reader *r, const char *piece, size_t size)
             g_array_index(r->endings, struct text_ending, r->endings_passed);
         if (ending.end >= r->offset + size)
             break;
-        if (ending.end > r->offset && text_ending_is_cut(&ending, &r->head, r->offset, piece)) {
-            struct odd_line line = odd_line_new(r, ending, piece + (ending.end - r->offset));
+        if (ending.end <= r->offset || !text_ending_is_cut(&ending, &r->head, r->offset, piece))
+            continue;
+        const char *cut = piece + (ending.end - r->offset);
+        if (is_superseded(r, (struct text){cut - ending.length, piece + size - 1}, cut)) {
+            struct odd_line line = odd_line_new(ending, cut);
             g_array_append_val(r->cut_lines, line);
         }
     }
@@ -435,15 +487,6 @@ static bool read_rounds(struct reader *r, struct error *err)
 }
 
 /* Odd lines */
-
-static bool parse_odd_line(const struct reader *r, const struct odd_line *line,
-                           struct text_block *block)
-{
-    struct text_parser *parser = text_parser_new(&r->layout);
-    text_parse(parser, line->text->str + TEXT_PADDING, line->ending.length + 1, block);
-    text_parser_free(parser);
-    return block->rows == 1;
-}
 
 static void describe_last_line(const struct reader *r, const struct text_block *block)
 {
