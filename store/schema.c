@@ -168,6 +168,48 @@ static bool add_revs(struct schema *schema)
     return grew;
 }
 
+static bool is_published(const struct column_def *column)
+{
+    return strcmp(column->name, REV_NAME) != 0 && strcmp(column->name, RECV_TIME_NAME) != 0;
+}
+
+/* Whether data in the order of `wanted` fits `stored`, with some of it under other names. */
+static bool fits_wrongly(const struct table_def *stored, const struct table_def *wanted)
+{
+    bool is_swapped = false;
+    for (size_t s = 0, w = 0;; s++, w++) {
+        while (s < stored->column_count && !is_published(&stored->columns[s]))
+            s++;
+        while (w < wanted->column_count && !is_published(&wanted->columns[w]))
+            w++;
+        if (s == stored->column_count || w == wanted->column_count)
+            return is_swapped && s == stored->column_count && w == wanted->column_count;
+        const struct column_def *ours = &stored->columns[s], *theirs = &wanted->columns[w];
+        if (ours->type != theirs->type || ours->is_list != theirs->is_list)
+            return false;
+        is_swapped |= strcmp(ours->name, theirs->name) != 0;
+    }
+}
+
+bool schema_check_order(const struct schema *old, const struct schema *wanted, struct error *err)
+{
+    struct schema *next = schema_extend(old, wanted, err);
+    bool ok = next;
+    for (size_t t = 0; ok && t < old->table_count; t++) {
+        const struct table_def *table = &next->tables[t];
+        size_t first_new = old->tables[t].column_count;
+        int w = schema_find_table(wanted, table->name);
+        if (w >= 0 && first_new < table->column_count && fits_wrongly(table, &wanted->tables[w]))
+            ok = error_set(err,
+                           "the new column %s of %s would go last, and a feed that sends the "
+                           "columns in this file's order would have them swapped; list the stored "
+                           "columns first, in the order of `cols %s`",
+                           table->columns[first_new].name, table->name, table->name);
+    }
+    schema_free(next);
+    return ok;
+}
+
 struct schema *schema_extend(const struct schema *old, const struct schema *wanted,
                              struct error *err)
 {

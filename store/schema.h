@@ -58,6 +58,11 @@ char *schema_format(const struct schema *schema);
 MUST_USE struct schema *schema_extend(const struct schema *old, const struct schema *wanted,
                                       struct error *err);
 
+/* Refuses a `wanted` with a new column before others of its type: since new columns go last, a
+ * feed that sent unnamed columns in that order would have them swapped with no error. */
+MUST_USE bool schema_check_order(const struct schema *old, const struct schema *wanted,
+                                 struct error *err);
+
 /* Both give -1 for an unknown name. */
 int schema_find_table(const struct schema *schema, const char *name);
 int table_find_column(const struct table_def *table, const char *name);

@@ -133,6 +133,21 @@ static void a_bad_config_is_refused_and_the_running_one_stays(void **state)
     assert_string_equal(read_file("db/plant.json"), saved);
 }
 
+static void a_new_column_that_a_feed_would_swap_with_another_is_refused(void **state)
+{
+    write_file("sym.q", "t:flip `time`sym`bid`size!\"nsfj\"$\\:()");
+    struct test_plant plant = plant_start("--schema sym.q");
+    write_file("sym.q", "t:flip `time`sym`bid`volume`size!\"nsfjj\"$\\:()");
+    assert_contains(run("tickctl reload --db db").err, "the new column volume of t would go last");
+    plant_stop(plant);
+    assert_contains(run("tickd --db db --port 0 --schema sym.q").err, "would have them swapped");
+
+    write_file("sym.q", "t:flip `time`sym`venue`bid`size`volume!\"nssfjj\"$\\:()");
+    plant = plant_start("--schema sym.q");
+    assert_string_equal(query_rows("2_cols t"), "sym\nbid\nsize\nvenue\nvolume");
+    plant_stop(plant);
+}
+
 static void functions_that_a_reload_brought_outlast_the_gateway(void **state)
 {
     configure(STEADY);
@@ -199,6 +214,7 @@ int main(void)
         scratch_test(feeds_come_and_go_while_another_loses_nothing),
         scratch_test(two_hundred_feeds_added_at_once_each_get_their_own_packets),
         scratch_test(a_bad_config_is_refused_and_the_running_one_stays),
+        scratch_test(a_new_column_that_a_feed_would_swap_with_another_is_refused),
         scratch_test(functions_that_a_reload_brought_outlast_the_gateway),
         scratch_test(each_change_that_needs_a_restart_is_named),
     };

@@ -143,6 +143,14 @@ static bool take_schema(struct site *site, struct schema *wanted, struct error *
     return wanted && site_extend_schema(site, wanted, err);
 }
 
+static bool take_schema_file(struct site *site, const char *path, struct error *err)
+{
+    struct schema *wanted = schema_read(path, err);
+    if (wanted && !schema_check_order(site->plant->schema, wanted, err))
+        g_clear_pointer(&wanted, schema_free);
+    return take_schema(site, wanted, err);
+}
+
 /* What a refused reload goes back to. */
 static struct plant *plant_copy(const struct plant *plant)
 {
@@ -196,8 +204,7 @@ static bool apply(struct site *site, const struct change *change, const char *te
     /* Feeds that wait for a restart are checked too. */
     bool fits = site_register_feeds(plant, fresh, err);
     restore_feeds(plant, before);
-    bool is_saved = fits &&
-                    (!fresh->schema || take_schema(site, schema_read(fresh->schema, err), err)) &&
+    bool is_saved = fits && (!fresh->schema || take_schema_file(site, fresh->schema, err)) &&
                     site_add_tables(site, site_tables_wanted(site, fresh), err) &&
                     site_derive(site, fresh, err) && site_register_feeds(plant, next, err) &&
                     selections_save(plant, &next->capture, err) && plant_save(plant, err);

@@ -142,7 +142,8 @@ static bool open_plant(struct site *site, struct schema **wanted, struct error *
         return false;
     if (!*wanted) /* Keyed tables may yet gain `rev`. */
         return site_extend_schema(site, g_new0(struct schema, 1), err);
-    return site_extend_schema(site, g_steal_pointer(wanted), err) ||
+    return (schema_check_order(site->plant->schema, *wanted, err) &&
+            site_extend_schema(site, g_steal_pointer(wanted), err)) ||
            error_prefix(err, "%s", config->schema);
 }
 
