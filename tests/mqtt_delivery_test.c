@@ -156,7 +156,7 @@ static void survive_restarts(const char *version)
     await_each_once(sent += EACH);
     wait_until(count_heard("sort -u") == sent);
     wait_until(status_number("healthy") == 1);
-    process_stop(listener, SIGTERM);
+    broker_stop_listener(listener);
     plant_stop(plant);
     broker_stop(broker);
 }
@@ -179,7 +179,7 @@ static void publish_rows(struct test_plant plant, int first, int count)
 static void publishing_resumes_from_its_place_with_no_repeat_after_a_clean_stop(void **state)
 {
     struct test_broker broker = broker_start("");
-    process_stop(broker_listen(broker, "out/#"), SIGTERM);
+    broker_stop_listener(broker_listen(broker, "out/#"));
     struct test_plant plant = start(broker, SCHEMA, OUT);
     publish_rows(plant, 0, 10000);
     plant_stop(plant);
@@ -209,7 +209,7 @@ static void a_refused_row_waits_and_one_that_is_too_large_is_counted(void **stat
     kill(broker.pid, SIGHUP);
     wait_until(strcmp(run_ok("sort -u heard"), "out/A {\"n\":1}\nout/C {\"n\":3}\n") == 0);
     wait_until(status_number("feeds.out.rejected") == 1 && status_number("healthy") == 1);
-    process_stop(listener, SIGTERM);
+    broker_stop_listener(listener);
     plant_stop(plant);
     broker_stop(broker);
 }
@@ -227,7 +227,7 @@ static void rows_pass_up_to_the_last_byte_of_the_brokers_limit(void **state)
     assert_string_equal(run_ok("cut -d: -f2 heard | tr -d '}\\n'"), "123450");
     wait_until(status_number("feeds.out.rejected") == 4);
     assert_int_equal(status_number("bridges.out.connections"), 1);
-    process_stop(listener, SIGTERM);
+    broker_stop_listener(listener);
     plant_stop(plant);
     broker_stop(broker);
 }

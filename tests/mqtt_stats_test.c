@@ -1,7 +1,6 @@
 /* The example of nic-config/mqtt.yaml, end to end: what a subscriber hears last of each minute must
  * be what this file works out from the ticks that it hears on the same broker. */
 #include <math.h>
-#include <signal.h>
 
 #include "tests/support/broker.h"
 #include "tests/support/plant.h"
@@ -131,7 +130,7 @@ static void minute_statistics_are_right_though_tickd_and_the_broker_restart(void
     wait_until(all_minutes_are_right(ticks));
     assert_int_equal(status_number("feeds.ticks.rows"), ticks);
     assert_string_equal(query_rows("count select from gaps where date>0Nd"), "0");
-    process_stop(listener, SIGTERM);
+    broker_stop_listener(listener);
     plant_stop(plant);
     broker_stop(broker);
 }
@@ -154,7 +153,7 @@ static void a_minute_has_its_wrapper_keys_and_formats(void **state)
                             "\"lowTradePrice\":48,\"highTradePrice\":49,\"lowTradeSize\":10,"
                             "\"highTradeSize\":30,\"lowAskPrice\":48.5,\"highAskPrice\":48.5,"
                             "\"vwap\":48.25}]\n"));
-    process_stop(listener, SIGTERM);
+    broker_stop_listener(listener);
     plant_stop(plant);
     broker_stop(broker);
 }

@@ -1,5 +1,4 @@
 /* What the MQTT bridges make of messages and rows, through a real mosquitto. */
-#include <signal.h>
 
 #include "tests/support/broker.h"
 #include "tests/support/plant.h"
@@ -169,7 +168,7 @@ static void any_symbol_and_any_type_survive_a_trip_out_and_in(void **state)
                       "trip/BRK%2FB,trip/A%2B,trip/%231,trip/a\"b\\,trip/%252F,trip/%24%3E%2A,"
                       "trip/café x,trip/%0A%FF\n") == 0);
     assert_contains(read_file("heard"), "\"sym\":\"a\\\"b\\\\\",");
-    process_stop(listener, SIGTERM);
+    broker_stop_listener(listener);
     plant_stop(plant);
     broker_stop(broker);
 }
@@ -189,7 +188,7 @@ static void an_output_has_the_shape_that_is_asked_for_and_gets_text_loads(void *
                         "out/2020-06/xKOy [{\"date\":\"2020-06-08\",\"ticker\":\"KO\","
                         "\"time\":\"15:54\",\"bidPrice\":45.00016}]\n");
     wait_until(status_number("bridges.out.published") == 1);
-    process_stop(listener, SIGTERM);
+    broker_stop_listener(listener);
     plant_stop(plant);
     broker_stop(broker);
 }

@@ -53,3 +53,9 @@ GPid broker_listen(struct test_broker broker, const char *filter)
     run_ok("%s -E", command);
     return process_start("heard", "%s", command);
 }
+
+/* mosquitto_sub's handler of SIGTERM takes locks, and hangs if it was busy. */
+void broker_stop_listener(GPid listener)
+{
+    process_stop(listener, SIGKILL);
+}

@@ -22,3 +22,4 @@ void broker_stop(struct test_broker broker);
 void broker_send(struct test_broker broker, const char *topic, const char *lines);
 /* A persistent subscriber that writes "topic payload" lines to the file `heard`. */
 GPid broker_listen(struct test_broker broker, const char *filter);
+void broker_stop_listener(GPid listener);

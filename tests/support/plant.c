@@ -68,6 +68,8 @@ static json_t *status_field(const char *path)
 int64_t status_number(const char *path)
 {
     json_auto_t *field = status_field(path);
+    if (!json_is_integer(field) && g_str_has_suffix(path, ".pid"))
+        return INT32_MIN; /* To kill(), -1 means every process. */
     return json_is_boolean(field)   ? json_is_true(field)
            : json_is_integer(field) ? json_integer_value(field)
                                     : -1;

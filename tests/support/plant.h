@@ -27,7 +27,7 @@ const char *rollover_at(time_t instant);
 
 /* A field of `tickctl status --db db --json` by its path, such as "feeds.0.stored", or by a
  * member's name or role, as in "processes.capture.pid". A boolean is 0 or 1, and what is missing
- * -1. */
+ * -1, or for a pid some other negative number. */
 int64_t status_number(const char *path);
 char *status_string(const char *path);
 
