@@ -10,3 +10,4 @@ install_data('tickd.sysusers', rename: 'tickd.conf', install_dir: prefix / 'lib/
 install_data('af_packet.conf', 'af_xdp.conf', 'mlx5.conf', 'vfio.conf',
              install_dir: get_option('datadir') / 'tickd/systemd')
 install_data('main.yaml', install_dir: get_option('datadir') / 'tickd/examples')
+install_data('50-tickd.conf', install_dir: prefix / 'lib/sysctl.d')
