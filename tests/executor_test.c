@@ -108,10 +108,11 @@ static void every_shape_gives_the_same_as_a_plant_writes_down_and_closes_dates(v
             else
                 model_publish(&plant, 120, 2, seed % 2 * 15);
             if (step == 3 || step == 7)
-                assert_ok(storage_close_dates(plant.storage, plant.schema,
-                                              (struct closed_dates){&(int32_t){MODEL_FIRST_DATE}, 1,
-                                                                    &(struct merge_report){0}},
-                                              err));
+                assert_ok(
+                    storage_close_dates(plant.storage, plant.schema,
+                                        (struct closed_dates){&(int32_t){MODEL_FIRST_DATE}, 1,
+                                                              &(struct merge_report){0}, false},
+                                        err));
             struct model_view view = model_look(&plant);
             struct plant_database own = {{.snapshot = plant_snapshot},
                                          {view.pin, plant.schema, plant.live.view,
