@@ -121,7 +121,7 @@ struct rows *rows_from_references(struct source *source, const uint32_t *pieces,
     return ordered_rows(source, spans, cut_references(spans, pieces, rows, count));
 }
 
-#define SHORT_SPAN 24
+#define SHORT_SPAN 6
 #define SHORT_SPANS_MIN 8
 
 /* A mixed span opens whole columns, which for compressed history means expanding them. */

@@ -208,12 +208,8 @@ struct value *project(const struct rows *rows, const struct program *program,
         for (size_t c = 0; c < job.count; c++)
             row_size += type_width(job.outputs[c].step->type);
         job.is_huge = rows->count * row_size > UNCACHED_BYTES;
-        /* A span costs as much to start as some tens of rows do to copy, and a row among mixed
-         * pieces as much as several. */
-        size_t cost = rows->count + rows->span_count * 32;
-        for (size_t s = 0; cost * job.count <= SMALL_WORK && s < rows->span_count; s++)
-            cost += rows->spans[s].pieces ? rows->spans[s].count * 5 : 0;
-        bool is_small = cost * job.count <= SMALL_WORK;
+        /* Each span costs as much to start as some tens of rows do to copy. */
+        bool is_small = work + rows->span_count * job.count * 32 <= SMALL_WORK;
         job.runners = runners_new(program, is_small ? 1 : lanes_for(tasks));
         for (size_t task = 0; is_small && task < tasks; task++)
             project_task(&job, task, 0);
