@@ -53,17 +53,23 @@ static void answers_are_the_same_for_any_shards_and_tiers(void **state)
     }
 }
 
+static void damage_column(const char *path, const char *name)
+{
+    const struct part_header *header = (const void *)read_file(path);
+    const struct part_column *column = (const void *)(header + 1);
+    while (strcmp(column->name, name) != 0)
+        column++;
+    damage_file(path, column->values.offset + column->values.size - 1);
+}
+
 static void a_flipped_bit_in_a_part_fails_the_queries_that_read_its_column(void **state)
 {
     run_ok("tickctl gen --pcap day.pcap --seconds 1 " DAY " && tickctl load --db db day.pcap");
     const char *path = "db/parts/2026.07.13-000000.part",
                *asks = query_rows("exec sum ask from bbo");
     const struct part_header *header = (const void *)read_file(path);
-    const struct part_column *column = (const void *)(header + 1);
     assert_string_equal(header->table, "bbo");
-    while (strcmp(column->name, "bid") != 0)
-        column++;
-    damage_file(path, column->values.offset + 100);
+    damage_column(path, "bid");
     assert_contains(run_ok("! tickctl query --db db 'exec sum bid from bbo' 2>&1"),
                     "is damaged (bid)");
     assert_string_equal(query_rows("exec sum ask from bbo"), asks);
@@ -72,11 +78,28 @@ static void a_flipped_bit_in_a_part_fails_the_queries_that_read_its_column(void 
                     "its order of rows");
 }
 
+/* The ends of many dates are read once each has been closed again, and late rows from a copy. */
+static void damage_is_found_in_the_ends_of_dates_and_in_late_rows(void **state)
+{
+    write_file("sym.q", "t:([]time:`timestamp$();sym:`symbol$();n:`long$())\n");
+    write_file("a.csv", "time,sym,n\n2024-01-02T10:00:00,a,1\n2024-01-03T10:00:00,a,2\n");
+    write_file("late.csv", "time,sym,n\n2024-01-02T09:00:00,b,3\n");
+    run_ok("tickctl load --db db --schema sym.q a.csv && tickctl eod --db db --date 2024.01.02");
+    damage_column(g_strchomp(run_ok("ls db/parts/2024.01.03-*")), "n");
+    assert_contains(run_ok("! tickctl query --db db 'select last n by sym from t' 2>&1"),
+                    "is damaged (n)");
+    run_ok("tickctl load --db db late.csv");
+    damage_column(g_strchomp(run_ok("ls db/parts/2024.01.02-*")), "n");
+    assert_contains(run_ok("! tickctl query --db db 'exec n from t where date=2024.01.02' 2>&1"),
+                    "is damaged (n)");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         scratch_test(answers_are_the_same_for_any_shards_and_tiers),
         scratch_test(a_flipped_bit_in_a_part_fails_the_queries_that_read_its_column),
+        scratch_test(damage_is_found_in_the_ends_of_dates_and_in_late_rows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -118,7 +118,10 @@ static struct value *variable_value(symbol_id name)
     if (!entry.dict)
         return value;
     int64_t place = find_any(entry.dict->keys, entry.key)->longs[0];
-    return place < entry.dict->count ? value_item(entry.dict->values, place) : NULL;
+    if (place == entry.dict->count)
+        return NULL;
+    /* Others may share the dictionary, so the item must not seem free to change where it lies. */
+    return pool_adopt(value_retain(value_item(entry.dict->values, place)));
 }
 
 /* Of sorted names that share their first `skip` characters. What follows a dot nests. */

@@ -217,3 +217,6 @@ kt:big;{`kt insert(x;`z;2.;"new");}each til 200;(count kt;kt(199;`z)) ==> (299;`
 kt:big;{`kt insert(x;`z;2.;"new");}each til[20],3 ==> 'insert
 kt:big;{`kt upsert([a:x,x;s:`z`z]v:1 2.);}each til 20;(count kt;exec distinct v from kt where s=`z) ==> (119;enlist 2.)
 kt:([a:1 2]v:1 2.;w:`x`y);kt[2]:(5.;`z);kt[3]:enlist[`v]!enlist 7.;kt ==> ([a:1 2 3]v:1 5 7.;w:`x`z`)
+/ An entry that is changed by its dotted name leaves a copy of the dictionary as it was.
+kt:big;.held.d:`k`j!(1!flip`a`v!(til 99;99#1.);1);was:.held.d;{`kt upsert x;}each rs;`.held.d.k upsert(99;2.);count each(was`k;.held.d.k) ==> 99 100
+.held.d:`k`t!(til 3;([]a:til 3));was:.held.d;.held.d.k[0]:5;`.held.d.t insert enlist 7;(was`k;count was`t;.held.d.k;count .held.d.t) ==> (0 1 2;3;5 1 2;4)

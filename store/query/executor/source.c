@@ -118,9 +118,22 @@ void source_choose(struct source *source, struct value *places)
 
 static int by_first_place(const void *x, const void *y)
 {
-    int64_t a = ((const struct piece *)x)->slice->place_min;
-    int64_t b = ((const struct piece *)y)->slice->place_min;
+    int64_t a = (*(struct slice *const *)x)->place_min, b = (*(struct slice *const *)y)->place_min;
     return (a > b) - (a < b);
+}
+
+static struct slice *const *slices_by_place(const struct partition *partition)
+{
+    struct slice *const *slices = partition->slices;
+    size_t count = partition->slice_count;
+    for (size_t i = 1; !partition->in_order && i < count; i++)
+        if (by_first_place(&slices[i - 1], &slices[i]) > 0) {
+            struct slice **sorted = scratch_new(count, sizeof *sorted);
+            qsort(memcpy(sorted, slices, count * sizeof *sorted), count, sizeof *sorted,
+                  by_first_place);
+            return sorted;
+        }
+    return slices;
 }
 
 /* Only the RDB's shards may overlap, for no two of them hold the same symbol. */
@@ -158,7 +171,9 @@ const struct opened *source_open(struct source *source, size_t index)
     }
     struct partition *partition = opened->ahead;
     size_t count = partition ? partition->slice_count : 1;
-    if (!opened->has_pieces) {
+    struct slice *const *slices = partition ? slices_by_place(partition) : NULL;
+    bool is_again = opened->has_pieces;
+    if (!is_again) {
         growable_reserve(&source->pieces, (source->piece_count + count + 1) * sizeof(struct piece));
         *opened = (struct opened){NULL, NULL, source->piece_count, count, true, true};
         source->piece_count += count;
@@ -169,17 +184,12 @@ const struct opened *source_open(struct source *source, size_t index)
     struct piece *pieces = (struct piece *)source->pieces.data + opened->first_piece;
     static _Atomic uint64_t serials = 1;
     uint64_t serial = atomic_fetch_add_explicit(&serials, count, memory_order_relaxed);
-    bool is_sorted = true;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         pieces[i] =
-            (struct piece){partition ? partition->slices[i] : NULL, index, .serial = serial + i};
-        is_sorted &= !i || by_first_place(&pieces[i - 1], &pieces[i]) <= 0;
-    }
-    if (partition && !partition->in_order) {
-        if (!is_sorted)
-            qsort(pieces, count, sizeof *pieces, by_first_place);
+            (struct piece){slices ? slices[i] : NULL, index,
+                           .is_checked = is_again && pieces[i].is_checked, .serial = serial + i};
+    if (partition && !partition->in_order)
         opened->symbols_in_order = keeps_symbols_in_order(pieces, count);
-    }
     return opened;
 }
 
