@@ -6,7 +6,7 @@
 
 static struct place_set all_places_but(int64_t size, int64_t place)
 {
-    struct place_set set = {size, g_new(struct place_word, size / 64 + 1)};
+    struct place_set set = {size, g_new0(struct place_word, size / 64 + 1)};
     for (int64_t i = 0; i <= size / 64; i++)
         set.words[i] = (struct place_word){UINT64_MAX, i * 64 - (i > place / 64)};
     set.words[place / 64].members ^= UINT64_C(1) << place % 64;
