@@ -14,6 +14,8 @@ select last id,last note by date,sym from T where date=min date
 select n:count i,first id,l:last id by (H div 9)xbar time from T where date=max date,sym=R
 select n:count i,first id by sym,time>H from T where date=max date,sym=R
 select from T where sym=R
+{select id,k:sym like"*1",m:sym in S from T where sym=x}each 40#key asc count each group M`sym
+{select sum id by k:sym like"*1" from T where date=max date,sym=x}each 40#key asc count each group M`sym
 select id,note from T where sym in (R;last S)
 select first note,count note from T where id<0
 exec distinct sym from T ==> distinct M`sym

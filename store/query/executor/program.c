@@ -212,7 +212,9 @@ static const void *compute(struct runner *runner, const struct step *step, void 
         fill_items(out, step->value->data, width, count);
         return out;
     }
-    if (step->is_of_symbol && runner->block.symbol != SYMBOL_NONE && count > 1) {
+    /* Not among mixed pieces, where runner_pick() would come back here for the whole block. */
+    if (step->is_of_symbol && runner->block.symbol != SYMBOL_NONE && count > 1 &&
+        !runner->block.pieces) {
         alignas(ITEM_MAX) uint8_t one[ITEM_MAX];
         runner_pick(runner, step, &(uint32_t){0}, 1, one);
         fill_items(out, one, width, count);
