@@ -1,4 +1,4 @@
-/* ./dev bench books [itch [alone] | decoders] - ITCH's books, and every decoder's rate beside
+/* ./dev bench books [itch [alone] | decoders [NAME]] - ITCH's books, and every decoder's rate beside
  * TOPS's. */
 #include <inttypes.h>
 #include <stdio.h>
@@ -219,8 +219,13 @@ static void time_books(bool with_baseline)
     core_close(&core);
 }
 
-/* The samples take turns, so that a noisy moment falls on all alike. */
-static void time_decoders(size_t per_packet)
+static bool is_chosen(size_t sample, const char *only)
+{
+    return !only || !sample || g_str_has_prefix(samples[sample].name, only);
+}
+
+/* The samples take turns, so that a noisy moment falls on all alike. `only` may be NULL. */
+static void time_decoders(size_t per_packet, const char *only)
 {
     struct trial {
         struct core core;
@@ -229,6 +234,8 @@ static void time_decoders(size_t per_packet)
     } *trials = g_new(struct trial, sample_count);
     for (size_t turn = 0; turn <= TURNS; turn++) {
         for (size_t s = 0; s < sample_count; s++) {
+            if (!is_chosen(s, only))
+                continue;
             if (!turn) {
                 core_open(&trials[s].core, &samples[s]);
                 trials[s].exchange = exchange_new(&samples[s], RESTING);
@@ -242,6 +249,8 @@ static void time_decoders(size_t per_packet)
     }
     printf("%s\n", per_packet == FULL ? "Full packets" : "One message a packet");
     for (size_t s = 0; s < sample_count; s++) {
+        if (!is_chosen(s, only))
+            continue;
         double time = median(trials[s].times + 1, TURNS);
         must(core_counts(&trials[s].core)[COUNT_ROWS] > TURN_MESSAGES / 10);
         printf("  %-6s %6.1fM messages/s  %4.2f of TOPS's (target 0.5)\n", samples[s].name,
@@ -257,8 +266,8 @@ int main(int argc, char **argv)
     if (argc < 2 || strcmp(argv[1], "itch") == 0)
         time_books(argc < 3);
     if (argc < 2 || strcmp(argv[1], "decoders") == 0) {
-        time_decoders(FULL);
-        time_decoders(1);
+        time_decoders(FULL, argc > 2 ? argv[2] : NULL);
+        time_decoders(1, argc > 2 ? argv[2] : NULL);
     }
     return 0;
 }

@@ -31,7 +31,7 @@ struct envelope {
     uint16_t variant;      /* For the protocol's own use. */
     uint8_t idle_messages; /* Of a heartbeat that is itself a message, and makes no row. */
     bool lengths_count_themselves;
-    bool one_number; /* first_seq numbers the packet, not its first message. */
+    bool one_number; /* first_seq numbers the packet, and its messages have one time. */
     bool resets;     /* The sender says that it skipped to first_seq, so nothing is missing. */
     bool ends;       /* The session is over. */
 };

@@ -116,21 +116,36 @@ static inline size_t take_alike(struct intake *intake, struct source *source,
     return count + 1;
 }
 
-/* For a message after the first, where the packet has one number. The first settled whether that
- * is new, and it is held if any of them is, since another copy would store that one again. */
-static inline enum count take_follower(struct intake *intake, struct source *source,
-                                       const uint8_t *message, size_t size)
+/* For the messages after the first, from `at`, where the packet has one number. The first settled
+ * whether that is new, and it is held if any of them is, since another copy would store that one
+ * again. Gives the reason for one that was rejected, else COUNT_STORED. */
+static inline enum count take_followers(struct intake *intake, struct source *source,
+                                        const struct envelope *envelope, const uint8_t *at)
 {
     struct decoder *decoder = &source->decoder;
-    stamp(intake, source, message, size);
-    if (source->verdict.duplicate)
-        return take_duplicate(decoder, message, size);
-    enum count fate = decoder->protocol->decode(decoder, message, size);
-    if (fate == COUNT_STORED)
-        note_stored(source, 1, decoder->instant);
-    if (count_info[fate].fate != FATE_REJECTED)
-        add_to_span(intake, source, RANGE_HELD, decoder->envelope->first_seq, decoder->instant);
-    return fate;
+    const struct protocol *protocol = decoder->protocol;
+    const bool is_duplicate = source->verdict.duplicate;
+    enum count fault = COUNT_STORED;
+    size_t stored = 0, rejected = 0;
+    for (size_t left = envelope->count - 1, size; left; left--, at += 2 + size) {
+        size = envelope_body_size(envelope, at, protocol->big_endian_lengths);
+        decoder->message = at + 2;
+        enum count fate = is_duplicate ? take_duplicate(decoder, at + 2, size)
+                                       : protocol->decode(decoder, at + 2, size);
+        if (LIKELY(fate == COUNT_STORED)) {
+            stored++;
+            continue;
+        }
+        source->counts[fate]++;
+        if (count_info[fate].fate == FATE_REJECTED)
+            fault = fate, rejected++;
+    }
+    source->counts[COUNT_STORED] += stored;
+    if (stored)
+        note_stored(source, stored, decoder->instant);
+    if (!is_duplicate && rejected + 1 < envelope->count)
+        add_to_span(intake, source, RANGE_HELD, envelope->first_seq, decoder->instant);
+    return fault;
 }
 
 /* Gives the reason for a message that was rejected, else COUNT_STORED. */
@@ -148,13 +163,18 @@ ALWAYS_INLINE enum count take_messages(struct intake *intake, struct source *sou
     for (size_t i = 0; i < envelope->count; i++) {
         size_t size = envelope_body_size(envelope, at, big_endian);
         uint64_t seq = envelope->first_seq ? envelope->first_seq + i : 0;
-        enum count fate = UNLIKELY(envelope->one_number) && i && seq
-                              ? take_follower(intake, source, at + 2, size)
-                              : take_message(intake, source, envelope, seq, at + 2, size);
+        enum count fate = take_message(intake, source, envelope, seq, at + 2, size);
         source->counts[fate]++;
         fault = UNLIKELY(count_info[fate].fate == FATE_REJECTED) ? fate : fault;
         at += 2 + size;
-        if (i + 1 == envelope->count || !leads_stretch(source, fate) || !seq)
+        if (i + 1 == envelope->count || !seq)
+            continue;
+        if (envelope->one_number) {
+            fate = take_followers(intake, source, envelope, at);
+            fault = fate == COUNT_STORED ? fault : fate;
+            break;
+        }
+        if (!leads_stretch(source, fate))
             continue;
         struct stretch rest = {at, NULL, envelope->count - i - 1, INT64_MIN, .latest = INT64_MAX};
         i += take_alike(intake, source, &rest);
