@@ -7,6 +7,8 @@ dataplane_sources = files(
   'feeds/book.c',
   'feeds/book_keeper.c',
   'feeds/cta.c',
+  'feeds/cta_quotes.c',
+  'feeds/cta_trades.c',
   'feeds/iex_deep.c',
   'feeds/iex_deep_plus.c',
   'feeds/iex_tops.c',

@@ -61,6 +61,18 @@ void binding_make(struct binding *binding, const struct schema *schema, enum bui
     }
 }
 
+void binding_make_like(struct binding *binding, const struct schema *schema,
+                       enum builtin_table which, const struct layout *layout)
+{
+    binding_make(binding, schema, which, layout->fields, layout->count);
+    binding->is_usual = true;
+    for (size_t f = 0; f < layout->count; f++) {
+        struct slot slot = binding->slots[layout->fields[f] & 0xff],
+                    usual = layout_slot(layout, layout->fields[f]);
+        binding->is_usual &= slot.offset == usual.offset && slot.type == usual.type;
+    }
+}
+
 unsigned tables_for_protocol(const struct protocol *protocol, const struct schema *schema)
 {
     return protocol != &native_protocol && schema_is_builtin(schema) ? 1U << BUILTIN_CORRECTION : 0;

@@ -15,7 +15,7 @@ struct binding {
     bool bound; /* The schema has the table. */
     bool time_is_timestamp, keyed;
     bool is_extra; /* Few want it, so its absence is no cause for a warning. */
-    bool is_usual; /* Its rows are those of a struct that the decoder has. */
+    bool is_usual; /* Its rows are those of a struct or a layout that the decoder has. */
     uint8_t field_count;
     struct slot recv_time, rev, slots[BINDING_FIELDS_MAX];
     struct row_shape shape;

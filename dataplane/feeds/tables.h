@@ -31,6 +31,41 @@ BUILTIN_TABLES(FIELDS_OF)
 void binding_make(struct binding *binding, const struct schema *schema, enum builtin_table which,
                   const int *fields, size_t count);
 
+/* Where fields are if their columns are the built-in ones. As a constant, it spares a common row
+ * the look at each field's slot. */
+struct layout {
+    size_t count;
+    const int *fields; /* In the table's order. */
+};
+#define LAYOUT(...)                                           \
+    {                                                         \
+        COUNT_OF(((const int[]){__VA_ARGS__})), (const int[]) \
+        {                                                     \
+            __VA_ARGS__                                       \
+        }                                                     \
+    }
+#define FIELD_IN_LIST(TABLE, NAME, TYPE) TABLE##_##NAME,
+
+ALWAYS_INLINE struct slot layout_slot(const struct layout *layout, int field)
+{
+    size_t offset = ROW_SYM_OFFSET + sizeof(uint64_t);
+#pragma GCC unroll 32
+    for (size_t f = 0; f < layout->count; f++) {
+        const enum type type = layout->fields[f] >> 8;
+        if (layout->fields[f] == field)
+            return (struct slot){offset, type};
+        offset += type == TYPE_CHAR || type == TYPE_BOOLEAN ? 1
+                  : type == TYPE_SHORT                      ? 2
+                  : type == TYPE_INT || type == TYPE_DATE   ? 4
+                                                            : 8;
+    }
+    return (struct slot){0};
+}
+
+/* As binding_make(), and sets `is_usual` if the rows have that layout. */
+void binding_make_like(struct binding *binding, const struct schema *schema,
+                       enum builtin_table which, const struct layout *layout);
+
 /* The set of tables that a plant gains for a feed: on the built-in schema, no cancel is lost. */
 unsigned tables_for_protocol(const struct protocol *protocol, const struct schema *schema);
 
@@ -56,11 +91,12 @@ struct row {
     size_t size; /* With the tail. */
     int64_t origin;
     bool fits;
+    const struct layout *layout; /* The decoder may set it, if the binding is usual. */
 };
 
 ALWAYS_INLINE struct slot row_slot(const struct row *row, int field)
 {
-    return row->binding->slots[field & 0xff];
+    return row->layout ? layout_slot(row->layout, field) : row->binding->slots[field & 0xff];
 }
 
 /* Gives the size of the row with it. */
@@ -74,8 +110,12 @@ ALWAYS_INLINE enum count row_begin_wide(struct row *row, struct decoder *decoder
         return COUNT_DUPLICATE;
     if (UNLIKELY(!binding->bound || decoder->instant == NULL_LONG))
         return binding->bound ? COUNT_BAD_TIME : binding->is_extra ? COUNT_NO_ROW : COUNT_NO_TABLE;
-    *row = (struct row){binding_row(binding, decoder, symbol.head), binding, binding->shape.stride,
-                        decoder->day.origin, true};
+    *row = (struct row){binding_row(binding, decoder, symbol.head),
+                        binding,
+                        binding->shape.stride,
+                        decoder->day.origin,
+                        true,
+                        NULL};
     if (UNLIKELY(symbol.rest)) {
         const uint64_t text[] = {symbol.head, symbol.rest};
         row->size = put_long_symbol(row->bytes, row->size, ROW_SYM_OFFSET, text,

@@ -3,7 +3,7 @@
 void tape_bind(struct tape *tape, const struct schema *schema, uint8_t source)
 {
     tape->source = source;
-    binding_make(&tape->trades, schema, BUILTIN_TRADE, ALL_FIELDS);
+    binding_make_like(&tape->trades, schema, BUILTIN_TRADE, &tape_trade_layout);
     binding_make(&tape->corrections, schema, BUILTIN_CORRECTION, ALL_FIELDS);
     binding_make(&tape->nbbo, schema, BUILTIN_NBBO, ALL_FIELDS);
     binding_make(&tape->status, schema, BUILTIN_STATUS, ALL_FIELDS);

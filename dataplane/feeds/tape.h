@@ -132,6 +132,26 @@ struct tape_trade {
     bool exempt;
 };
 
+static const struct layout tape_trade_layout = LAYOUT(TRADE_COLUMNS(FIELD_IN_LIST, TRADE));
+
+ALWAYS_INLINE void tape_put_trade(struct row *row, const struct decoder *decoder, uint8_t source,
+                                  const struct tape_trade *trade)
+{
+    row_char(row, TRADE_ex, trade->ex);
+    row_symbol(row, TRADE_cond, trade->sale.conditions);
+    row_amount(row, TRADE_size, trade->sale.size);
+    row_amount(row, TRADE_price, trade->sale.price);
+    row_symbol(row, TRADE_stop, trade->stop);
+    row_integer(row, TRADE_corr, 0);
+    row_integer(row, TRADE_seq, decoder->seq);
+    row_integer(row, TRADE_tradeId, trade->id);
+    row_char(row, TRADE_source, source);
+    row_symbol(row, TRADE_tradeReportingFacility, letter_symbol(trade->facility));
+    row_time(row, TRADE_participantTimestamp, trade->participant_time);
+    row_time(row, TRADE_tradeReportingFacilityTRFTimestamp, trade->facility_time);
+    row_integer(row, TRADE_tradeThroughExemptIndicator, trade->exempt);
+}
+
 ALWAYS_INLINE enum count tape_write_trade(struct decoder *decoder, const struct tape *tape,
                                           const struct tape_trade *trade)
 {
@@ -139,19 +159,12 @@ ALWAYS_INLINE enum count tape_write_trade(struct decoder *decoder, const struct 
     enum count fate = tape_row(&row, decoder, &tape->trades, trade->symbol);
     if (UNLIKELY(fate != COUNT_STORED))
         return fate;
-    row_char(&row, TRADE_ex, trade->ex);
-    row_symbol(&row, TRADE_cond, trade->sale.conditions);
-    row_amount(&row, TRADE_size, trade->sale.size);
-    row_amount(&row, TRADE_price, trade->sale.price);
-    row_symbol(&row, TRADE_stop, trade->stop);
-    row_integer(&row, TRADE_corr, 0);
-    row_integer(&row, TRADE_seq, decoder->seq);
-    row_integer(&row, TRADE_tradeId, trade->id);
-    row_char(&row, TRADE_source, tape->source);
-    row_symbol(&row, TRADE_tradeReportingFacility, letter_symbol(trade->facility));
-    row_time(&row, TRADE_participantTimestamp, trade->participant_time);
-    row_time(&row, TRADE_tradeReportingFacilityTRFTimestamp, trade->facility_time);
-    row_integer(&row, TRADE_tradeThroughExemptIndicator, trade->exempt);
+    if (LIKELY(tape->trades.is_usual)) {
+        row.layout = &tape_trade_layout;
+        tape_put_trade(&row, decoder, tape->source, trade);
+    } else {
+        tape_put_trade(&row, decoder, tape->source, trade);
+    }
     return row_end(&row, decoder);
 }
 
