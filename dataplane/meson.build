@@ -38,6 +38,7 @@ dataplane_sources = files(
   'intake/strangers.c',
   'intake/symbol_file.c',
   'intake/transport.c',
+  'intake/turns.c',
   'load/capture_file.c',
   'load/capture_rows.c',
   'load/channel.c',

@@ -1,5 +1,5 @@
-/* ./dev bench books [itch [alone] | decoders [NAME]] - ITCH's books, and every decoder's rate beside
- * TOPS's. */
+/* ./dev bench books [itch [alone] | decoders [NAME]] - ITCH's books, and every decoder's rate
+ * beside TOPS's. */
 #include <inttypes.h>
 #include <stdio.h>
 

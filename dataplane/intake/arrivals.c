@@ -1,222 +1,16 @@
-/* dataplane/intake/arrivals.c - a packet's way in: checked, put in turn, and decoded or
- * counted. */
+/* dataplane/intake/arrivals.c - a packet's way in: checked and, if it simply follows its line's
+ * last, decoded or counted as a copy. Any other goes to turns.c. */
 #include "dataplane/intake/lineage.h"
-#include "dataplane/intake/messages.h"
+#include "dataplane/intake/turns.h"
 
 #define SMALL_PACKET 256
 #define SEQ_MAX (UINT64_C(1) << 62)
 #define TRUSTED_CHECKSUMS 4
 #define TRAIN_MAX 64 /* Small packets, which need little room. */
 
-static NEVER_INLINE void decode_aside(struct intake *intake, struct source *source,
-                                      const struct offer *offer, const struct envelope *envelope)
-{
-    source->steady = NULL;
-    decode_packet(intake, source, offer, envelope);
-}
-
-/* A load counts such packets itself, in a session named for the first of them and its capture time.
- * So the same file is known again, and equal packets within it are all kept. */
-static void decode_unnumbered(struct intake *intake, struct source *source,
-                              const struct offer *offer)
-{
-    struct envelope envelope = offer->envelope;
-    struct sequence *own = &source->unnumbered;
-    if (source->report && !own->next) {
-        store_i64(own->session, offer->packet->time);
-        store_u32(own->session + 8, crc32c(0, envelope.messages, envelope.size));
-        store_u32(own->session + 12, UINT32_MAX);
-        own->next = 1;
-    }
-    memcpy(envelope.session, own->session, SESSION_SIZE);
-    envelope.first_seq = own->next;
-    own->next += source->report ? numbers_in(&envelope) : 0;
-    source->seq_mask = 0;
-    decode_aside(intake, source, offer, &envelope);
-    source->seq_mask = UINT64_MAX;
-}
-
-ALWAYS_INLINE int64_t first_time(struct source *source, const struct offer *offer)
-{
-    struct decoder *decoder = &source->decoder;
-    const struct envelope *envelope = decoder->envelope = &offer->envelope;
-    decoder->recv_time = offer->packet->time;
-    decoder->message = envelope->messages + 2;
-    return envelope->count && decoder->protocol->stamp(
-                                  decoder, decoder->message,
-                                  envelope_body_size(envelope, envelope->messages,
-                                                     decoder->protocol->big_endian_lengths))
-               ? decoder->instant
-               : NULL_LONG;
-}
-
-/* If the packet's first message is surely stored, the end of the stored numbers from it on; else 0.
- * `numbering` has the packet's session. */
-ALWAYS_INLINE uint64_t stored_until(const struct source *source, const struct numbering *numbering,
-                                    const struct offer *offer)
-{
-    uint64_t seq = offer->envelope.first_seq;
-    const struct span_record *span = &source->span;
-    bool is_open =
-        source->spanning && span->run == numbering->run && span->record.detail == RANGE_HELD;
-    if (offer->time == NULL_LONG)
-        return 0;
-    if (is_open && span->from <= seq && seq <= span->to)
-        return range_has_copy(&(struct range){.from = span->from,
-                                              .first_time = span->first_time,
-                                              .time_min = span->time_min,
-                                              .time_max = span->time_max},
-                              seq, offer->time)
-                   ? span->to + 1
-                   : 0;
-    const struct range *range = ledger_range(source->ledger, numbering->run, seq);
-    if (!range || range->state != RANGE_HELD || !range_has_copy(range, seq, offer->time))
-        return 0;
-    return (is_open && span->from == range->to + 1 ? span->to : range->to) + 1;
-}
-
-/* Counts the messages at its start that are stored already, and decodes only the others. */
-static void decode_fresh(struct intake *intake, struct source *source, const struct offer *offer,
-                         uint64_t fresh_from)
-{
-    struct envelope rest = offer->envelope;
-    if (fresh_from >= offer->end) {
-        source->counts[COUNT_DUPLICATE] += rest.count;
-        return;
-    }
-    for (; rest.first_seq < fresh_from; rest.first_seq++, rest.count--) {
-        size_t size = 2 + envelope_body_size(&rest, rest.messages,
-                                             source->decoder.protocol->big_endian_lengths);
-        rest.messages += size;
-        rest.size -= size;
-        source->counts[COUNT_DUPLICATE]++;
-    }
-    decode_aside(intake, source, offer, &rest);
-}
-
-/* Lines can be in different runs, around a restart or when two senders share a session id. */
-ALWAYS_INLINE void follow_run(struct source *source, const struct numbering *numbering,
-                              uint64_t seq)
-{
-    if (LIKELY(numbering->run == source->sequence.run) || !numbering->run ||
-        !source->sequence.run || seq <= MAX(numbering->unbroken, 1))
-        return;
-    source->sequence.run = numbering->run;
-    source->sequence.next = seq;
-    memcpy(source->sequence.session, numbering->session, SESSION_SIZE);
-    source->verdict.last = 0;
-    source->judged_date = NULL_INT;
-}
-
-static void carry_out(struct intake *intake, struct source *source, const struct offer *offer,
-                      struct turn turn)
-{
-    const struct envelope *envelope = &offer->envelope;
-    struct numbering *numbering = turn.numbering;
-    if (turn.ruling == RULING_WILD) {
-        source->counts[COUNT_WILD] += envelope->count;
-        source_keep_raw(intake, source, offer, COUNT_WILD);
-    } else if (!envelope->count) {
-        if (turn.ruling == RULING_IN_TURN)
-            source_hear_heartbeat(intake, source, offer, numbering);
-    } else if (turn.ruling == RULING_UNNUMBERED) {
-        decode_unnumbered(intake, source, offer);
-    } else {
-        /* What a load has not had in turn is news to its book, though it may be stored. */
-        bool had_turn = envelope->first_seq < turn.from &&
-                        (!source->report || envelope->first_seq >= numbering->unbroken);
-        uint64_t fresh_from = had_turn ? MIN(stored_until(source, numbering, offer), turn.from) : 0;
-        if (turn.ruling == RULING_IN_TURN)
-            follow_run(source, numbering, turn.from);
-        decode_fresh(intake, source, offer, fresh_from);
-        if (turn.ruling == RULING_IN_TURN)
-            numbering->run = source->sequence.run;
-    }
-}
-
-ALWAYS_INLINE bool has_room(const struct intake *intake)
-{
-    return builder_size(&intake->builder) < intake->room;
-}
-
 bool intake_has_room(const struct intake *intake)
 {
     return has_room(intake);
-}
-
-static size_t release_due(struct intake *intake, struct source *source)
-{
-    size_t count = 0;
-    struct turn turn;
-    for (struct held *held; source->arbiter.held_count && has_room(intake) &&
-                            (held = arbiter_next(&source->arbiter, &turn));
-         count++) {
-        if (!source->listed)
-            intake_list_source(intake, source);
-        carry_out(intake, source, &held->offer, turn);
-        hold_release(&intake->hold, held);
-    }
-    return count;
-}
-
-static size_t release_all(struct intake *intake, struct source *source)
-{
-    source->arbiter.letting_go = true;
-    size_t count = release_due(intake, source);
-    source->arbiter.letting_go = false;
-    return count;
-}
-
-static void make_room_to_hold(struct intake *intake)
-{
-    for (struct held *oldest; (oldest = hold_pressed(&intake->hold));) {
-        arbiter_hurry(oldest);
-        if (!release_due(intake, oldest->arbiter->setup.context))
-            return;
-    }
-}
-
-/* A load's clock is its capture times, which can be wild or step back. */
-static void follow_load_time(struct source *source, int64_t time)
-{
-    double step = (double)time - source->load_time;
-    if (step > 0)
-        source->arbiter.now += MIN(step, (double)LOAD_HOLD_NS / LOAD_HOLD_PACKETS);
-    if (step > 0 || step < -NS_PER_SECOND)
-        source->load_time = time;
-}
-
-static NEVER_INLINE void arbitrate(struct intake *intake, struct source *source, struct lane *lane,
-                                   struct offer *offer)
-{
-    struct arbiter *arbiter = &source->arbiter;
-    source->steady = NULL;
-    if (source->report) {
-        follow_load_time(source, offer->packet->time);
-        release_due(intake, source);
-    }
-    offer->time = first_time(source, offer);
-    if (UNLIKELY(arbiter->held_count && arbiter_is_outdated(arbiter, lane, offer)))
-        release_all(intake, source);
-    if (source->report && !source->sequence.run)
-        sequence_look_ahead(&source->sequence, offer->envelope.first_seq, offer->end, offer->time);
-    const struct numbering *own = lane->numbering;
-    bool is_copy = own && offer->envelope.first_seq < own->next &&
-                   memcmp(offer->envelope.session, own->session, SESSION_SIZE) == 0 &&
-                   stored_until(source, own, offer);
-    if (is_copy)
-        follow_date(intake, source);
-    struct turn turn = arbiter_offer(arbiter, lane, offer, is_copy);
-    if (turn.ruling != RULING_HELD)
-        carry_out(intake, source, offer, turn);
-    if (!arbiter->held_count)
-        return;
-    if (!source->holding)
-        intake->holders[intake->holder_count++] = source;
-    source->holding = true;
-    if (turn.ruling != RULING_LATE)
-        release_due(intake, source);
-    make_room_to_hold(intake);
 }
 
 /* A capture made on the sender, a virtual link and an edited file have checksums that mean nothing.
@@ -335,9 +129,9 @@ ALWAYS_INLINE void take_packet(struct intake *intake, struct source *source, str
         source->counts[COUNT_HEARTBEATS] += !envelope->count;
         source->counts[COUNT_NO_ROW] += envelope->idle_messages;
         if (envelope->first_seq)
-            arbitrate(intake, source, lane, offer);
+            source_arbitrate(intake, source, lane, offer);
         else if (envelope->count)
-            decode_unnumbered(intake, source, offer);
+            source_decode_unnumbered(intake, source, offer);
     }
 }
 
@@ -362,12 +156,50 @@ ALWAYS_INLINE struct lane *add_packet(struct intake *intake, const struct arriva
     return leads ? lane : NULL;
 }
 
-static NEVER_INLINE void add_passed(struct intake *intake, const struct arrival *const *passed,
+/* A packet of one message, which came on another line during a train. */
+struct passed {
+    const struct arrival *arrival;
+    uint64_t seq;
+};
+
+ALWAYS_INLINE bool share_lane(const struct arrival *a, const struct arrival *b)
+{
+    return a->line == b->line && a->datagram.to.address == b->datagram.to.address &&
+           a->datagram.to.port == b->datagram.to.port;
+}
+
+/* Packets that follow each other on a lane are judged as one that had all their messages. Gives
+ * whether they were copies, and are dealt with. */
+ALWAYS_INLINE bool drop_copies(const struct arrival *first, size_t count)
+{
+    struct source *source = first->source;
+    struct lane *lane = arbiter_lane(&source->arbiter, first->line, first->datagram.to);
+    struct offer offer = {.packet = &first->packet, .line = first->line};
+    if (source->decoder.protocol->open(first->datagram.payload, first->datagram.size,
+                                       &offer.envelope) != COUNT_STORED)
+        return false;
+    offer.end = offer.envelope.first_seq + count;
+    if (!arbiter_is_plain(&source->arbiter, lane, &offer) || !drop_copy(source, lane, &offer))
+        return false;
+    source->counts[COUNT_DUPLICATE] += count - 1;
+    source->counts[COUNT_PACKETS] += count;
+    lane->figures->packets += count - 1;
+    lane_heard(lane, first->packet.time);
+    return true;
+}
+
+static NEVER_INLINE void add_passed(struct intake *intake, const struct passed *passed,
                                     size_t count)
 {
     struct offer offer;
-    for (size_t p = 0; p < count; p++)
-        add_packet(intake, passed[p], &offer);
+    for (size_t p = 0, alike = 1; p < count; p += alike) {
+        for (alike = 1; p + alike < count && passed[p + alike].seq == passed[p].seq + alike &&
+                        share_lane(passed[p + alike].arrival, passed[p].arrival);)
+            alike++;
+        if (alike == 1 || !drop_copies(passed[p].arrival, alike))
+            for (size_t a = 0; a < alike; a++)
+                add_packet(intake, passed[p + a].arrival, &offer);
+    }
 }
 
 /* After take_single(): the packets like `first` that follow it on its lane, as one stretch. Copies
@@ -380,7 +212,8 @@ static NEVER_INLINE const struct arrival *take_train(struct intake *intake, stru
 {
     struct source *source = first->source;
     const struct protocol *protocol = source->decoder.protocol;
-    const struct arrival *cars[TRAIN_MAX + 1], *passed[TRAIN_MAX], *each;
+    const struct arrival *cars[TRAIN_MAX + 1], *each;
+    struct passed passed[TRAIN_MAX];
     const uint8_t *messages[TRAIN_MAX + 1];
     const size_t header = offer->envelope.messages - first->datagram.payload;
     const uint64_t first_seq = offer->end;
@@ -394,11 +227,9 @@ static NEVER_INLINE const struct arrival *take_train(struct intake *intake, stru
             break;
         uint64_t seq =
             protocol->number_if_alike(first->datagram.payload, datagram->payload, datagram->size);
-        bool is_on_lane = each->line == first->line &&
-                          datagram->to.address == first->datagram.to.address &&
-                          datagram->to.port == first->datagram.to.port;
+        bool is_on_lane = share_lane(each, first);
         if (!is_on_lane && seq && seq < first_seq + count) {
-            passed[passed_count++] = each;
+            passed[passed_count++] = (struct passed){each, seq};
             continue;
         }
         if (!is_on_lane || seq != first_seq + count ||
@@ -428,7 +259,7 @@ static NEVER_INLINE const struct arrival *take_train(struct intake *intake, stru
         offer->packet = &cars[taken - 1]->packet;
         source_keep_raw(intake, source, offer, stretch.refusal);
     }
-    while (passed_count && passed[passed_count - 1] > cars[taken])
+    while (passed_count && passed[passed_count - 1].arrival > cars[taken])
         passed_count--;
     add_passed(intake, passed, passed_count);
     return cars[taken] - 1;
@@ -475,33 +306,4 @@ bool intake_add(struct intake *intake, struct source *source, uint8_t line,
 {
     intake_add_all(intake, &(struct arrival){*packet, *datagram, source, line}, 1);
     return has_room(intake);
-}
-
-static enum holders kind_of(const struct source *source)
-{
-    return source->report                   ? HOLDERS_LOADS
-           : source->arbiter.setup.recovery ? HOLDERS_RECOVERING
-                                            : HOLDERS_FEEDS;
-}
-
-enum holders intake_holders(const struct intake *intake)
-{
-    unsigned kinds = 0;
-    for (size_t h = 0; h < intake->holder_count; h++)
-        kinds |= intake->holders[h]->arbiter.held_count ? kind_of(intake->holders[h]) : 0;
-    return kinds;
-}
-
-size_t intake_release(struct intake *intake, int64_t elapsed_ns, enum holders ending)
-{
-    size_t count = 0;
-    for (size_t h = intake->holder_count; h-- > 0;) {
-        struct source *source = intake->holders[h];
-        source->arbiter.now += source->report ? 0 : elapsed_ns;
-        count += (ending & kind_of(source) ? release_all : release_due)(intake, source);
-        source->holding = source->arbiter.held_count;
-        if (!source->holding)
-            intake->holders[h] = intake->holders[--intake->holder_count];
-    }
-    return count;
 }

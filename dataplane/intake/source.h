@@ -1,6 +1,6 @@
 /* dataplane/intake/source.h - what the intake's files share. intake.c has its life and
- * commits, arrivals.c takes packets through the arbiter, messages.h their messages through
- * the decoder, and verdicts.c keeps the ledger. */
+ * commits, arrivals.c takes packets in, turns.c through the arbiter, messages.h their messages
+ * through the decoder, and verdicts.c keeps the ledger. */
 #pragma once
 
 #include <glib.h>
