@@ -3,12 +3,17 @@
 
 #define BEST_PROBES 32
 
-static const struct layout quote_layout =
-    LAYOUT(BBO_ex, BBO_bid, BBO_bsize, BBO_ask, BBO_asize, BBO_cond, BBO_seq,
-           BBO_nationalBBOIndicator, BBO_finraBBOIndicator, BBO_source, BBO_retailInterestIndicator,
-           BBO_shortSaleRestrictionIndicator, BBO_LULDBBOIndicator,
-           BBO_SIPGeneratedMessageIdentifier, BBO_nationalBBOLULDIndicator,
-           BBO_participantTimestamp, BBO_FINRAADFTimestamp, BBO_securityStatusIndicator);
+/* clang-format off */
+#define QUOTE_COLUMNS(X, T) \
+    X(T, ex, CHAR) X(T, bid, FLOAT) X(T, bsize, INT) X(T, ask, FLOAT) X(T, asize, INT) \
+    X(T, cond, CHAR) X(T, seq, LONG) X(T, nationalBBOIndicator, CHAR) \
+    X(T, finraBBOIndicator, CHAR) X(T, source, CHAR) X(T, retailInterestIndicator, CHAR) \
+    X(T, shortSaleRestrictionIndicator, CHAR) X(T, LULDBBOIndicator, CHAR) \
+    X(T, SIPGeneratedMessageIdentifier, CHAR) X(T, nationalBBOLULDIndicator, CHAR) \
+    X(T, participantTimestamp, TIMESPAN) X(T, FINRAADFTimestamp, TIMESPAN) \
+    X(T, securityStatusIndicator, CHAR)
+/* clang-format on */
+DEFINE_LAYOUT(quote_layout, BBO, QUOTE_COLUMNS);
 
 void cta_bind_quotes(struct tape *tape, const struct schema *schema)
 {

@@ -34,32 +34,30 @@ void binding_make(struct binding *binding, const struct schema *schema, enum bui
 /* Where fields are if their columns are the built-in ones. As a constant, it spares a common row
  * the look at each field's slot. */
 struct layout {
+    uint8_t offsets[BINDING_FIELDS_MAX]; /* By place. */
+    const int *fields;
     size_t count;
-    const int *fields; /* In the table's order. */
 };
-#define LAYOUT(...)                                           \
-    {                                                         \
-        COUNT_OF(((const int[]){__VA_ARGS__})), (const int[]) \
-        {                                                     \
-            __VA_ARGS__                                       \
-        }                                                     \
-    }
-#define FIELD_IN_LIST(TABLE, NAME, TYPE) TABLE##_##NAME,
+
+enum { CELL_BOOLEAN = 1, CELL_CHAR = 1, CELL_SHORT = 2, CELL_INT = 4 };
+enum { CELL_LONG = 8, CELL_FLOAT = 8, CELL_SYMBOL = 8, CELL_TIMESPAN = 8 };
+#define LAYOUT_CELL(TABLE, NAME, TYPE) uint8_t NAME[CELL_##TYPE];
+#define LAYOUT_OFFSET(TABLE, NAME, TYPE) \
+    [TABLE##_##NAME##_PLACE] = offsetof(struct TABLE##_cells, NAME),
+#define LAYOUT_FIELD(TABLE, NAME, TYPE) TABLE##_##NAME,
+/* `COLUMNS` lists some or all of the table's, as store/builtin_tables.h does. */
+#define DEFINE_LAYOUT(name, TABLE, COLUMNS)                            \
+    struct TABLE##_cells {                                             \
+        uint8_t time[CELL_TIMESPAN], sym[CELL_SYMBOL];                 \
+        COLUMNS(LAYOUT_CELL, TABLE)                                    \
+    };                                                                 \
+    static const int name##_fields[] = {COLUMNS(LAYOUT_FIELD, TABLE)}; \
+    static const struct layout name = {                                \
+        {COLUMNS(LAYOUT_OFFSET, TABLE)}, name##_fields, COUNT_OF(name##_fields)}
 
 ALWAYS_INLINE struct slot layout_slot(const struct layout *layout, int field)
 {
-    size_t offset = ROW_SYM_OFFSET + sizeof(uint64_t);
-#pragma GCC unroll 32
-    for (size_t f = 0; f < layout->count; f++) {
-        const enum type type = layout->fields[f] >> 8;
-        if (layout->fields[f] == field)
-            return (struct slot){offset, type};
-        offset += type == TYPE_CHAR || type == TYPE_BOOLEAN ? 1
-                  : type == TYPE_SHORT                      ? 2
-                  : type == TYPE_INT || type == TYPE_DATE   ? 4
-                                                            : 8;
-    }
-    return (struct slot){0};
+    return (struct slot){layout->offsets[field & 0xff], field >> 8};
 }
 
 /* As binding_make(), and sets `is_usual` if the rows have that layout. */

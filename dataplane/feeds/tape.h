@@ -132,7 +132,7 @@ struct tape_trade {
     bool exempt;
 };
 
-static const struct layout tape_trade_layout = LAYOUT(TRADE_COLUMNS(FIELD_IN_LIST, TRADE));
+DEFINE_LAYOUT(tape_trade_layout, TRADE, TRADE_COLUMNS);
 
 ALWAYS_INLINE void tape_put_trade(struct row *row, const struct decoder *decoder, uint8_t source,
                                   const struct tape_trade *trade)
