@@ -212,6 +212,19 @@ static void loss_that_only_a_heartbeat_shows_is_listed_in_any_order(void **state
     assert_string_equal(query_rows("(count bbo;count gaps)"), "35\n0");
 }
 
+static void each_session_that_only_heartbeats_tell_of_has_its_gap(void **state)
+{
+    for (int session = 1; session <= 2; session++) {
+        struct pcap_writer pcap = begin("idle");
+        pcap.time += session * INT64_C(86400000000000);
+        pcap_add(&pcap, numbered_quotes(session, 10 * session, 0, pcap.time));
+        pcap_add(&pcap, numbered_quotes(session, 10 * session + 1, 0, pcap.time));
+        pcap_end(&pcap);
+        run_ok("tickctl load --db db idle");
+    }
+    assert_string_equal(query_rows("select run, toSeq from gaps"), "1,10\n2,20");
+}
+
 static void a_sender_that_restarts_under_one_session_loses_nothing(void **state)
 {
     struct pcap_writer pcap = begin("restarts");
@@ -393,6 +406,7 @@ int main(void)
         scratch_test(bad_packets_are_counted_kept_and_make_no_row),
         scratch_test(gaps_show_what_is_missing_until_it_is_loaded),
         scratch_test(loss_that_only_a_heartbeat_shows_is_listed_in_any_order),
+        scratch_test(each_session_that_only_heartbeats_tell_of_has_its_gap),
         scratch_test(a_sender_that_restarts_under_one_session_loses_nothing),
         scratch_test(one_wild_time_does_not_make_the_next_run_look_like_copies),
         scratch_test(a_backfill_doubles_nothing_after_a_restart_that_went_unseen),

@@ -13,9 +13,22 @@ static void close_gap(struct gap *gap, int64_t end_time)
         gap->time = end_time;
 }
 
+/* The number that the run of a session with none would get, were those in `sessions` heard first.
+ */
+static uint32_t run_to_come(const struct feed_ledger *feed, GPtrArray *sessions,
+                            const uint8_t *session)
+{
+    uint32_t place = 0;
+    while (place < sessions->len && memcmp(sessions->pdata[place], session, SESSION_SIZE) != 0)
+        place++;
+    if (place == sessions->len)
+        g_ptr_array_add(sessions, (void *)session);
+    return ledger_next_run(feed) + place;
+}
+
 /* What the claim has beyond the end of its run. The feed's other such gaps begin at `first`. */
 static void add_claim_gap(GArray *gaps, size_t first, const struct feed_ledger *feed,
-                          uint32_t number, const struct claim *claim)
+                          uint32_t number, const struct claim *claim, GPtrArray *runless)
 {
     const struct run *run;
     if (!claim_is_open(feed, claim, &run))
@@ -27,7 +40,7 @@ static void add_claim_gap(GArray *gaps, size_t first, const struct feed_ledger *
         .from = run ? run->highest + 1 : 1,
         .to = claim->highest,
         .feed = number,
-        .run = run ? run->number : ledger_next_run(feed),
+        .run = run ? run->number : run_to_come(feed, runless, claim->session),
         .reason = run ? RANGE_LOST : RANGE_JOINED,
     };
     for (size_t g = first; g < gaps->len; g++) {
@@ -102,8 +115,9 @@ static void add_gaps(GArray *gaps, const struct feed_ledger *feed, uint32_t numb
     g_array_append_vals(claims, feed->claims, MIN(feed->claim_count, LEDGER_CLAIMS_MAX));
     for (size_t index = 0; index < MIN(feed->range_count, LEDGER_RANGES_MAX);)
         index = add_run_gaps(gaps, feed, number, index, claims);
+    g_autoptr(GPtrArray) runless = g_ptr_array_new();
     for (size_t c = 0, first = gaps->len; c < claims->len; c++)
-        add_claim_gap(gaps, first, feed, number, &g_array_index(claims, struct claim, c));
+        add_claim_gap(gaps, first, feed, number, &g_array_index(claims, struct claim, c), runless);
 }
 
 static bool copy_gaps(GArray *gaps, const struct feed_ledger *feed, uint32_t number)
