@@ -358,10 +358,15 @@ static bool add_left_out(struct job *job, struct error *err)
                     " rows are not stored, and are not added because they may repeat rows "
                     "that have other symbols or values; load into a new directory to get them",
                     counts.withheld);
+    if (counts.adopted)
+        log_warning("%" PRIu64
+                    " rows are not added because the adopted database has rows of their table and "
+                    "date, which they may repeat; give --add if they are others",
+                    counts.adopted);
     uint64_t rows = counts.missing - MIN(counts.missing, is_preview ? job->capture_rows : 0);
     json_object_update_new(job->last_capture,
                            json_pack("{sI sI}", "restoredRows", (json_int_t)rows, "withheldRows",
-                                     (json_int_t)counts.withheld));
+                                     (json_int_t)(counts.withheld + counts.adopted)));
     if (rows && !arguments->json)
         printf("%s %s rows that an earlier schema or selection left out\n",
                is_preview ? "would add" : "added",

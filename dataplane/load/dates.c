@@ -41,24 +41,36 @@ ptrdiff_t table_find_date(const struct stored_table *table, int32_t date)
     return -1;
 }
 
-/* The name of one of the schema's tables that has the date, or NULL. What cannot be read may. */
+/* What cannot be read may. */
+static bool has_date(struct snapshot *snapshot, size_t t, int32_t date, bool needs_rows)
+{
+    struct error ignored;
+    struct stored_table *table = snapshot->table(snapshot, t, &ignored);
+    ptrdiff_t index = table ? table_find_date(table, date) : -1;
+    struct partition *rows = index >= 0 && needs_rows ? table->open(table, index, &ignored) : NULL;
+    bool has = !table || (index >= 0 && (!rows || rows->rows));
+    if (rows)
+        rows->release(rows);
+    return has;
+}
+
+bool dates_adopted_has(const struct dates *dates, const char *table, int32_t date)
+{
+    struct snapshot *snapshot = dates->adopted_now;
+    for (size_t t = 0; snapshot && t < snapshot->table_count; t++)
+        if (strcmp(snapshot->table_names[t], table) == 0)
+            return has_date(snapshot, t, date, true);
+    return false;
+}
+
+/* The name of one of the schema's tables that has the date, or NULL. */
 static const char *table_with(const struct dates *dates, struct snapshot *snapshot, int32_t date,
                               bool needs_rows)
 {
-    struct error ignored;
-    for (size_t t = 0; t < snapshot->table_count; t++) {
-        if (schema_find_table(dates->plant->schema, snapshot->table_names[t]) < 0)
-            continue;
-        struct stored_table *table = snapshot->table(snapshot, t, &ignored);
-        ptrdiff_t index = table ? table_find_date(table, date) : -1;
-        struct partition *rows =
-            index >= 0 && needs_rows ? table->open(table, index, &ignored) : NULL;
-        bool has = !table || (index >= 0 && (!rows || rows->rows));
-        if (rows)
-            rows->release(rows);
-        if (has)
+    for (size_t t = 0; t < snapshot->table_count; t++)
+        if (schema_find_table(dates->plant->schema, snapshot->table_names[t]) >= 0 &&
+            has_date(snapshot, t, date, needs_rows))
             return snapshot->table_names[t];
-    }
     return NULL;
 }
 

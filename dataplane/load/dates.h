@@ -20,6 +20,9 @@ MUST_USE struct dates *dates_open(const struct plant *plant, const struct ledger
                                   bool adds_to_adopted, struct error *err);
 void dates_free(struct dates *dates);
 
+/* Whether the adopted database has, or may have, rows that `adds_to_adopted` would allow. */
+bool dates_adopted_has(const struct dates *dates, const char *table, int32_t date);
+
 /* For each packet, before it is taken. Fails if it would double an adopted date's rows. Gives in
  * `*expired` an instant of a date that the feed must forget first, once, or else a null. */
 MUST_USE bool dates_check(struct dates *dates, uint16_t feed, const struct packet *packet,

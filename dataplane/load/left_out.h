@@ -7,11 +7,15 @@
  * withheld where it might repeat a stored one:
  *
  * - A stored row has its time and `seq`, and a symbol that the captures do not give it.
- * - Its symbol has stored rows, and it is of a keyed table, or a quote from a book in doubt.
+ * - Others have its time, symbol and `seq`, and only some of them are stored.
+ * - Its symbol has stored rows, and it is of a keyed table, or a quote from a book that is or has
+ *   been in doubt.
+ * - The adopted database has rows of its table and date, which may be stamped with other times.
  *
  * Threads: one. */
 #pragma once
 
+#include "dataplane/load/dates.h"
 #include "tp/ledger/ledger.h"
 #include "tp/link.h"
 
@@ -21,12 +25,14 @@ bool may_have_left_out(const struct feed_ledger *before, const struct feed_ledge
 
 struct left_out;
 
-/* Borrows `plant`. */
-MUST_USE struct left_out *left_out_new(const struct plant *plant, struct error *err);
+/* Borrows both. */
+MUST_USE struct left_out *left_out_new(const struct plant *plant, const struct dates *dates,
+                                       struct error *err);
 void left_out_free(struct left_out *left_out);
 
 struct left_out_counts {
     uint64_t missing, withheld;
+    uint64_t adopted; /* Withheld too, but only for the adopted database's sake. */
 };
 
 /* For each frame of the first decoding, and then at its end. */

@@ -444,12 +444,14 @@ bool loader_may_lack_rows(const struct loader *loader)
 bool loader_restore(struct loader *loader, struct link *link, struct left_out_counts *counts,
                     struct error *err)
 {
-    if (link && !reread_plant(loader, err)) /* The load may have added a table. */
+    /* The load may have added a table, and one that was killed may have left rows queued. */
+    if (link && !(reread_plant(loader, err) && link_settle(link, err)))
         return false;
     struct reread reread = {
         .captures = loader->captures,
         .options = &loader->options,
         .sink = {loader, loader->plant, prepare, add_feed, current_ledger},
+        .dates = loader->dates,
         .forced_feed = loader->forced_feed,
         .selection = loader->selection,
     };

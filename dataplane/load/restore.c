@@ -82,7 +82,7 @@ static bool read_all(const struct reread *reread, struct left_out *left_out, str
 bool restore_rows(const struct reread *reread, struct link *link, struct left_out_counts *counts,
                   struct error *err)
 {
-    struct left_out *left_out = left_out_new(reread->sink.plant, err);
+    struct left_out *left_out = left_out_new(reread->sink.plant, reread->dates, err);
     bool ok = left_out && read_all(reread, left_out, NULL, err) &&
               left_out_end_survey(left_out, counts, err) &&
               (!link || !counts->missing ||

@@ -13,6 +13,7 @@ struct reread {
     const GArray *captures;
     const struct loader_options *options;
     struct flow_sink sink; /* The load's, so that packets go to the same feeds. No take(). */
+    const struct dates *dates;
     int forced_feed;
     json_t *selection;
 };
