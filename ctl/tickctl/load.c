@@ -363,10 +363,10 @@ static bool add_left_out(struct job *job, struct error *err)
                     " rows are not added because the adopted database has rows of their table and "
                     "date, which they may repeat; give --add if they are others",
                     counts.adopted);
+    uint64_t withheld = counts.withheld + counts.adopted;
     uint64_t rows = counts.missing - MIN(counts.missing, is_preview ? job->capture_rows : 0);
-    json_object_update_new(job->last_capture,
-                           json_pack("{sI sI}", "restoredRows", (json_int_t)rows, "withheldRows",
-                                     (json_int_t)(counts.withheld + counts.adopted)));
+    json_object_update_new(job->last_capture, json_pack("{sI sI}", "restoredRows", (json_int_t)rows,
+                                                        "withheldRows", (json_int_t)withheld));
     if (rows && !arguments->json)
         printf("%s %s rows that an earlier schema or selection left out\n",
                is_preview ? "would add" : "added",
