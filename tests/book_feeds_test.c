@@ -155,7 +155,7 @@ static void live_books_survive_kills_and_need_no_old_journal(void **state)
     plant = plant_start("%s", flags);
     send_live(&day, 3001, 4000);
     run_ok("tickctl writedown --db db");
-    wait_until(atoi(run_ok("ls db/parts/*.kept | wc -l")) == 1);
+    wait_until(atoi(run_ok("ls db/parts | sed -n '/kept$/p' | wc -l")) == 1);
     plant_stop(plant);
 
     run_ok("printf XXXX | dd of=$(ls db/parts/*.kept | tail -1) bs=1 seek=100 conv=notrunc");
