@@ -16,10 +16,6 @@
 /* The rows of the partitions that are searched together, which bound the spans that are found. */
 #define BATCH_ROWS ((int64_t)(16 * MIB))
 #define FEW_SYMBOLS 16
-/* A checksum covers a whole column of a slice, so one is tested only if the slice is small, or the
- * query's symbols have this share of its rows. */
-#define CHECKED_ROWS (128 * KIB)
-#define CHECKED_SHARE 32
 
 /* Some runs of a parted piece, or all of any other. */
 struct unit {
@@ -430,7 +426,8 @@ static void plan(struct search *search, size_t partition, bool has_neighbours)
             wanted = add_parted(search, p);
         else
             add_unit(search, (struct unit){.piece = p});
-        piece->is_checked = slice->rows <= CHECKED_ROWS + wanted * CHECKED_SHARE;
+        piece->is_scanned = 2 * wanted >= slice->rows && !shortcuts->head && !shortcuts->tail &&
+                            !shortcuts->wants_ends && time_cover(search->filter, slice);
         if (symbols && is_sifted(search, slice)) {
             sieve_prepare(&search->sieve, slice);
             search->probes += MIN(symbols->count * 32, slice->rows / 16);

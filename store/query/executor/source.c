@@ -187,7 +187,7 @@ const struct opened *source_open(struct source *source, size_t index)
     for (size_t i = 0; i < count; i++)
         pieces[i] =
             (struct piece){slices ? slices[i] : NULL, index,
-                           .is_checked = is_again && pieces[i].is_checked, .serial = serial + i};
+                           .is_scanned = is_again && pieces[i].is_scanned, .serial = serial + i};
     if (partition && !partition->in_order)
         opened->symbols_in_order = keeps_symbols_in_order(pieces, count);
     return opened;
@@ -275,11 +275,17 @@ static NEVER_INLINE struct column ask_slice(const struct source *source, struct 
     return column;
 }
 
-static NEVER_INLINE void check_piece(const struct piece *piece, size_t index)
+#define CHECKED_ROWS (128 * KIB)
+
+/* A checksum covers a whole column of a slice, and a query pays only for the rows that it needs. So
+ * one is tested if the slice is small, or is scanned and has its rows read by the block. */
+static void check_piece(const struct piece *piece, size_t index, size_t rows_read)
 {
+    struct slice *slice = piece->slice;
     struct error err;
-    if (piece->is_checked && piece->slice->ops->check &&
-        !piece->slice->ops->check(piece->slice, index, &err))
+    if (slice->ops->check &&
+        (slice->rows <= CHECKED_ROWS || (piece->is_scanned && rows_read >= BLOCK / 4)) &&
+        !slice->ops->check(slice, index, &err))
         raise_failure("read", &err);
 }
 
@@ -290,7 +296,7 @@ static NEVER_INLINE void check_piece(const struct piece *piece, size_t index)
 /* With the rows of `span` readable, or all of them if it is NULL. Each thread remembers the last
  * few, as a query asks for the same ones for every block and every symbol. */
 ALWAYS_INLINE struct column column_of(const struct source *source, uint32_t number, int index,
-                                      const struct span *span)
+                                      const struct span *span, size_t rows_read)
 {
     static _Thread_local struct known_column {
         uint64_t serial;
@@ -308,12 +314,11 @@ ALWAYS_INLINE struct column column_of(const struct source *source, uint32_t numb
             raise_failure("read", &err);
         return column;
     }
+    check_piece(piece, index, rows_read);
     struct known_column *known = &known_columns[(piece->serial * 29 + index) % KNOWN_COLUMNS];
     bool is_known = known->serial == piece->serial && known->index == index;
     if (is_known && known->column.is_whole)
         return known->column;
-    if (!is_known)
-        check_piece(piece, index);
     *known =
         (struct known_column){piece->serial, index, ask_slice(source, piece->slice, index, span)};
     if (!is_known && piece->is_read_widely && piece->slice->rows >= HUGE_ROWS_MIN)
@@ -398,7 +403,7 @@ static void read_places(const struct source *source, const struct span *span, in
     struct slice *slice = source_piece(source, span->piece)->slice;
     struct error err;
     if (slice)
-        check_piece(source_piece(source, span->piece), CHECK_PLACES);
+        check_piece(source_piece(source, span->piece), CHECK_PLACES, span->count);
     if (!slice)
         for (size_t i = 0; i < span->count; i++)
             places[i] = span_row(span, i);
@@ -454,7 +459,7 @@ static NEVER_INLINE void read_mixed(const struct source *source, int index, cons
         uint32_t piece = span->pieces[i];
         struct column *column = &recent[piece % RECENT];
         if (UNLIKELY(known[piece % RECENT] != piece)) {
-            *column = column_of(source, piece, index, NULL);
+            *column = column_of(source, piece, index, NULL, span->count);
             known[piece % RECENT] = piece;
         }
         if (LIKELY(column->form == FORM_PLAIN))
@@ -519,7 +524,7 @@ const void *source_read(const struct source *source, int index, const struct spa
             read_mixed(source, index, span, buffer);
     } else if (index != source->symbol_column || slice->index != INDEX_PARTED ||
                !read_runs(slice, span, buffer)) {
-        struct column column = column_of(source, span->piece, index, span);
+        struct column column = column_of(source, span->piece, index, span, span->count);
         enum type type = source_type(source, index);
         if (column.form == FORM_ABSENT)
             type_fill_nulls(type, buffer, span->count);
@@ -538,7 +543,7 @@ const void *source_in_place(const struct source *source, int index, const struct
     enum type type = source_type(source, index);
     if (index < 0 || span->rows || type == TYPE_ANY || (type == TYPE_SYMBOL && source->stored))
         return NULL;
-    struct column column = column_of(source, span->piece, index, span);
+    struct column column = column_of(source, span->piece, index, span, span->count);
     return column.form == FORM_PLAIN ? (const char *)column.data + span->first * type_width(type)
                                      : NULL;
 }
@@ -576,7 +581,7 @@ void source_read_cells(const struct source *source, int index, const struct span
              end < span->count && span->pieces[end] == span->pieces[at];)
             end++;
         struct column column =
-            column_of(source, span_piece(span, at), index, span->pieces ? NULL : span);
+            column_of(source, span_piece(span, at), index, span->pieces ? NULL : span, span->count);
         if (column.form != FORM_ABSENT)
             read_cells(&column, span_part(*span, at, end - at), cells + at);
         for (size_t i = at; column.form == FORM_ABSENT && i < end; i++)

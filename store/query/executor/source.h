@@ -15,7 +15,7 @@ struct piece {
     struct slice *slice; /* NULL in memory. */
     uint32_t partition;  /* Among those chosen. */
     bool is_read_widely; /* Most stretches of its columns will be touched. */
-    bool is_checked;     /* What is read of it is first compared with its checksums. */
+    bool is_scanned;     /* No index or shortcut spares the query half of its rows. */
     uint64_t serial;     /* New, in all the process, each time that it is opened. */
 };
 
