@@ -1,6 +1,7 @@
 /* Each slice is cut into stretches of rows that are already in the order wanted, such as the rows
  * of one symbol, and a heap merges the stretches. Places need no comparing, so where stretches are
- * many each puts its rows of a batch where they belong. A batch that is all from one is not copied.
+ * many each lists its rows of a batch, and columns are read in their own order and scattered. A
+ * batch that is all from one is not copied.
  */
 #include "store/walk.h"
 
@@ -24,6 +25,10 @@ struct span {
     uint32_t slice, first, count;
 };
 
+struct dealt_row {
+    uint32_t from, to;
+};
+
 struct gathered {
     void *data;
     GString *items;
@@ -38,8 +43,11 @@ struct walk {
     int64_t *first_places; /* By slice, if the partition is in order. */
     bool deals;
     int64_t next_place;
-    GArray *heap;  /* Of struct stretch. */
-    GArray *spans; /* The current batch. */
+    GArray *heap; /* Of struct stretch. */
+    GArray
+        *spans; /* The current batch. If it is dealt, they count in `dealt`, one for each slice. */
+    struct dealt_row *dealt;
+    uint8_t *is_dealt; /* By place in the batch. */
     struct column *columns;
     struct gathered *gathered;
 };
@@ -129,6 +137,8 @@ struct walk *walk_new(const struct table_def *table, struct partition *partition
     /* Dealing looks at every stretch for each batch. */
     w->deals = order == WALK_BY_PLACE && w->heap->len > STRETCHES_MERGED_MAX &&
                w->heap->len / 64 <= w->batch_rows;
+    w->dealt = g_new(struct dealt_row, w->deals ? w->batch_rows : 0);
+    w->is_dealt = g_malloc(w->deals ? w->batch_rows : 0);
     for (size_t i = w->deals ? 0 : w->heap->len / 2; i-- > 0;)
         sift_down(w->heap, i);
     return w;
@@ -145,6 +155,8 @@ void walk_free(struct walk *w)
     }
     g_array_unref(w->heap);
     g_array_unref(w->spans);
+    g_free(w->dealt);
+    g_free(w->is_dealt);
     g_free(w->times);
     g_free(w->first_places);
     g_free(w->columns);
@@ -187,54 +199,58 @@ static bool take_span(struct walk *w, size_t room, struct span *span, struct err
     return true;
 }
 
-/* Puts the stretch's rows that belong to this batch among `spans`, by their places. */
-static bool deal_stretch(struct walk *w, struct stretch *from, struct span *spans, size_t rows,
+/* Lists the stretch's rows that belong to this batch, of which `*listed` are so far. */
+static bool deal_stretch(struct walk *w, struct stretch *from, size_t rows, size_t *listed,
                          struct error *err)
 {
-    struct key keys[PLACES_AT_ONCE];
-    for (size_t count = 2; (uint64_t)(from->key.place - w->next_place) < rows;) {
+    struct slice *slice = w->partition->slices[from->slice];
+    int64_t places[PLACES_AT_ONCE], start = w->next_place;
+    struct dealt_row *to = w->dealt + *listed, *end = w->dealt + rows;
+    for (size_t count = 8; (uint64_t)(from->key.place - start) < rows;) {
         count = MIN(MIN(2 * count, PLACES_AT_ONCE), from->end - from->row);
-        if (!read_keys(w, from->slice, from->row, count, keys, err))
+        for (size_t i = 0; w->first_places && i < count; i++)
+            places[i] = w->first_places[from->slice] + from->row + (int64_t)i;
+        if (!w->first_places && !slice->ops->places(slice, from->row, NULL, count, places, err))
             return false;
         size_t i = 0;
-        for (; i < count && (uint64_t)(keys[i].place - w->next_place) < rows; i++)
-            spans[keys[i].place - w->next_place] = (struct span){from->slice, from->row++, 1};
-        if (i < count)
-            from->key = keys[i];
-        if (from->row == from->end)
+        for (uint32_t row = from->row;
+             i < count && (uint64_t)(places[i] - start) < rows && to < end; i++)
+            *to++ = (struct dealt_row){row + i, places[i] - start};
+        if ((from->row += i) == from->end)
             from->key.place = INT64_MAX;
+        else if (i < count)
+            from->key.place = places[i];
+        if (i < count)
+            break;
     }
+    *listed = to - w->dealt;
     return true;
 }
 
 static bool deal_batch(struct walk *w, struct batch *batch, struct error *err)
 {
-    size_t rows = MIN(w->batch_rows, (size_t)(w->partition->rows - w->next_place)), joined = 0;
-    if (!rows)
-        return true;
-    struct span *spans = (struct span *)g_array_set_size(w->spans, rows)->data;
-    memset(spans, 0, rows * sizeof *spans);
-    for (size_t i = 0; i < w->heap->len; i++)
-        if (!deal_stretch(w, &g_array_index(w->heap, struct stretch, i), spans, rows, err))
+    size_t rows = MIN(w->batch_rows, (size_t)(w->partition->rows - w->next_place)), listed = 0;
+    struct stretch *all = (struct stretch *)w->heap->data;
+    for (size_t i = 0, first = 0; i < w->heap->len; i++) {
+        if (!deal_stretch(w, &all[i], rows, &listed, err))
             return false;
-    for (size_t i = 0; i < rows; i++) {
-        if (!spans[i].count)
-            return error_set(err, "the order of the rows of %s is damaged; run tickctl verify",
-                             w->table->name);
-        if (joined && spans[i].slice == spans[joined - 1].slice &&
-            spans[i].first == spans[joined - 1].first + spans[joined - 1].count)
-            spans[joined - 1].count++;
-        else
-            spans[joined++] = spans[i];
+        if (listed > first && (i + 1 == w->heap->len || all[i + 1].slice != all[i].slice)) {
+            g_array_append_vals(w->spans, &(struct span){all[i].slice, first, listed - first}, 1);
+            first = listed;
+        }
     }
-    g_array_set_size(w->spans, joined);
+    uint8_t *is_dealt = memset(w->is_dealt, false, rows);
+    for (const struct dealt_row *row = w->dealt, *end = row + listed; row < end; row++)
+        is_dealt[row->to] = true;
     w->next_place += batch->rows = rows;
-    return true;
+    return !memchr(is_dealt, false, rows) ||
+           error_set(err, "the order of the rows of %s is damaged; run tickctl verify",
+                     w->table->name);
 }
 
 /* Lists of symbols go to `items` now. The others keep their address for gather_items(). */
-static void gather_lists(const struct column *from, struct span span, struct list_cell *cells,
-                         GString *items)
+ALWAYS_INLINE void gather_lists(const struct column *from, struct span span,
+                                struct list_cell *cells, GString *items)
 {
     for (size_t i = 0; i < span.count; i++) {
         struct list_cell cell = {.type = TYPE_CHAR};
@@ -313,6 +329,30 @@ static size_t gather_singles(size_t width, const uint8_t *from, const struct spa
     }
 }
 
+static void begin_column(struct walk *w, size_t index)
+{
+    const struct column_def *def = &w->table->columns[index];
+    struct gathered *g = &w->gathered[index];
+    if (!g->data) {
+        g->data = g_malloc_n(w->batch_rows,
+                             def->is_list ? sizeof(struct list_cell) : type_width(def->type));
+        g->items = g_string_new(NULL);
+    }
+    g_string_truncate(g->items, 0);
+}
+
+static void end_column(struct walk *w, size_t index)
+{
+    const struct column_def *def = &w->table->columns[index];
+    w->columns[index] = (struct column){
+        .form = def->is_list               ? FORM_LISTS
+                : def->type == TYPE_SYMBOL ? FORM_CODES32
+                                           : FORM_PLAIN,
+        .data = w->gathered[index].data,
+        .items = (uint8_t *)w->gathered[index].items->str,
+    };
+}
+
 static bool gather_column(void *context, size_t index, size_t lane)
 {
     (void)lane;
@@ -320,11 +360,7 @@ static bool gather_column(void *context, size_t index, size_t lane)
     const struct column_def *def = &w->table->columns[index];
     struct gathered *g = &w->gathered[index];
     size_t width = def->is_list ? sizeof(struct list_cell) : type_width(def->type);
-    if (!g->data) {
-        g->data = g_malloc_n(w->batch_rows, width);
-        g->items = g_string_new(NULL);
-    }
-    g_string_truncate(g->items, 0);
+    begin_column(w, index);
     struct opened {
         struct slice *slice;
         struct column column;
@@ -350,13 +386,59 @@ static bool gather_column(void *context, size_t index, size_t lane)
     }
     if (def->is_list)
         gather_items(g->data, (to - (uint8_t *)g->data) / width, g->items);
-    w->columns[index] = (struct column){
-        .form = def->is_list               ? FORM_LISTS
-                : def->type == TYPE_SYMBOL ? FORM_CODES32
-                                           : FORM_PLAIN,
-        .data = g->data,
-        .items = (uint8_t *)g->items->str,
-    };
+    end_column(w, index);
+    return true;
+}
+
+ALWAYS_INLINE void scatter_plain_of(size_t width, const uint8_t *from, const struct dealt_row *rows,
+                                    size_t count, uint8_t *to)
+{
+    for (size_t i = 0; i < count; i++)
+        memcpy(to + rows[i].to * width, from + rows[i].from * width, width);
+}
+
+static void scatter_rows(const struct column *from, const struct column_def *def,
+                         const struct dealt_row *rows, size_t count, struct gathered *g)
+{
+    size_t width = type_width(def->type);
+    if (from->form == FORM_PLAIN && width == 8)
+        scatter_plain_of(8, from->data, rows, count, g->data);
+    else if (from->form == FORM_PLAIN && width == 4)
+        scatter_plain_of(4, from->data, rows, count, g->data);
+    else if (from->form == FORM_PLAIN && width == 1)
+        scatter_plain_of(1, from->data, rows, count, g->data);
+    else if (from->form == FORM_CODES32)
+        for (size_t i = 0; i < count; i++)
+            ((symbol_id *)g->data)[rows[i].to] = column_symbol_at(from, rows[i].from);
+    else if (def->is_list)
+        for (size_t i = 0; i < count; i++)
+            gather_lists(from, (struct span){0, rows[i].from, 1},
+                         (struct list_cell *)g->data + rows[i].to, g->items);
+    else
+        for (size_t i = 0; i < count; i++)
+            gather_atoms(from, def->type, (struct span){0, rows[i].from, 1},
+                         (uint8_t *)g->data + rows[i].to * width);
+}
+
+static bool scatter_column(void *context, size_t index, size_t lane)
+{
+    (void)lane;
+    struct walk *w = context;
+    struct gathered *g = &w->gathered[index];
+    size_t rows = 0;
+    begin_column(w, index);
+    for (size_t i = 0; i < w->spans->len; i++) {
+        struct span span = g_array_index(w->spans, struct span, i);
+        struct slice *slice = w->partition->slices[span.slice];
+        struct column from;
+        if (!slice->ops->column(slice, index, &from, &g->err))
+            return false;
+        scatter_rows(&from, &w->table->columns[index], w->dealt + span.first, span.count, g);
+        rows += span.count;
+    }
+    if (w->table->columns[index].is_list)
+        gather_items(g->data, rows, g->items);
+    end_column(w, index);
     return true;
 }
 
@@ -380,10 +462,13 @@ bool walk_next(struct walk *w, struct batch *batch, struct error *err)
             return false;
         g_array_append_val(w->spans, span);
     }
-    bool whole = w->spans->len == 1;
+    bool whole = !w->deals && w->spans->len == 1;
     batch->first = whole ? g_array_index(w->spans, struct span, 0).first : 0;
-    if (batch->rows == 0 ||
-        threads_run(w->table->column_count, whole ? borrow_column : gather_column, w))
+    if (batch->rows == 0 || threads_run(w->table->column_count,
+                                        whole      ? borrow_column
+                                        : w->deals ? scatter_column
+                                                   : gather_column,
+                                        w))
         return true;
     for (size_t i = w->table->column_count; i-- > 0;)
         if (w->gathered[i].err.text[0])

@@ -219,6 +219,25 @@ static void a_relay_passes_rows_on_and_stores_none(void **state)
     plant_stop(up);
 }
 
+static void diff_takes_a_busy_symbol_in_pieces(void **state)
+{
+    write_file("sym.q", "t:([]time:`timespan$();sym:`$();n:`long$())");
+    run_ok(
+        "seq 0 799999 | awk 'BEGIN {print \"time,sym,n\"} "
+        "{printf \"10:00:00.%%09d,%%s,%%d\\n\", $1 - $1 %% 3, $1 %% 8 ? \"A\" : \"B\", $1}' >a && "
+        "grep -v ',790001$' a >b && for f in a b; do "
+        "tickctl load --db db$f --schema sym.q --date 2026.07.13 $f || exit; done");
+    run_ok("cp -a dba closed && tickctl eod --db closed");
+    assert_contains(run_ok("tickctl diff dba closed"), "the same: 800000 rows");
+    const char *out = run("tickctl diff closed dbb").out;
+    assert_contains(out,
+                    "t A: 700000 rows in A and 699999 in B; the first to differ is row 691250");
+    assert_contains(out, "1 difference in 800000 rows");
+    run_ok("head -1 a >c && tickctl load --db other --date 2026.07.13 --table trade "
+           "--skip-unknown-columns c");
+    assert_contains(run("tickctl diff other dba").out, "t A: 0 rows in A and 700000 in B");
+}
+
 static void diff_names_the_first_rows_that_differ(void **state)
 {
     write_file("sym.q", TICK_SCHEMA);
@@ -322,6 +341,7 @@ int main(int argc, char **argv)
         scratch_test(a_log_that_cannot_be_read_leaves_a_gap),
         scratch_test(a_replica_gets_old_dates_text_loads_new_columns_and_the_end_of_day),
         scratch_test(a_relay_passes_rows_on_and_stores_none),
+        scratch_test(diff_takes_a_busy_symbol_in_pieces),
         scratch_test(diff_names_the_first_rows_that_differ),
         scratch_test(gen_and_replay_publish_the_rows_that_they_would_send),
         scratch_test(kdb_gets_columns_from_gen_and_a_reload_after_each_merge),

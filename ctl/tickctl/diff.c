@@ -1,8 +1,8 @@
 /* ctl/tickctl/diff.c - tickctl diff: two databases, by date, table and symbol.
  *
- * Each side is asked in plain qSQL, so either can be kdb+. Rows come a bounded number of symbols at
- * a time, and are compared here in time order, which is the same whether or not a date is closed.
- */
+ * Each side is asked in plain qSQL, so either can be kdb+. Rows come some symbols at a time, or a
+ * busy one some of its day at a time, and are compared here in time order, which is the same
+ * whether or not a date is closed. */
 #include <glib.h>
 #include <inttypes.h>
 
@@ -14,6 +14,7 @@
 #include "tp/reader.h"
 
 #define FETCH_ROWS 500000
+#define SAMPLE_STEP 997 /* A prime, so that symbols which take turns are all sampled. */
 
 /* Gives, for each symbol that differs: it, both counts, the first row that differs, and both. */
 static const char COMPARE[] =
@@ -30,6 +31,7 @@ struct side {
     struct kdb_client *remote;
     struct value *columns; /* Of the table in hand; NULL if it has none of that name. */
     bool is_dated;
+    struct value *counts; /* Of the date in hand. */
 };
 
 struct diff {
@@ -209,41 +211,101 @@ static struct value *count_symbols(struct diff *diff, struct side *side)
                : ask(side, "{0!select n:count i by sym from x}", diff->table);
 }
 
-static struct value *fetch(struct diff *diff, struct side *side, struct value *symbols)
+/* `what` and `where` complete a select of some symbols, and may use `times__`. */
+static struct value *fetch(struct diff *diff, struct side *side, const char *what,
+                           const char *where, struct value *symbols, struct value *times)
 {
-    return side->is_dated
-               ? ask(side, "{[t;day__;syms__] select from t where date=day__,sym in syms__}",
-                     diff->table, diff->date, symbols)
-               : ask(side, "{[t;syms__] 0!select from t where sym in syms__}", diff->table,
-                     symbols);
+    char query[200];
+    snprintf(query, sizeof query,
+             "{[t;day__;syms__;times__] 0!select %sfrom t where %ssym in syms__%s}", what,
+             side->is_dated ? "date=day__," : "", where);
+    return ask(side, query, diff->table, diff->date, symbols, times);
+}
+
+/* Gives COMPARE's answer, and adds the larger side's number of rows to `*count`. */
+static struct value *compare_rows(struct diff *diff, const char *where, struct value *symbols,
+                                  struct value *times, uint64_t *count)
+{
+    struct value *rows[2] = {0};
+    for (size_t s = 0; s < 2; s++)
+        if (diff->sides[s].columns)
+            rows[s] = fetch(diff, &diff->sides[s], "", where, symbols, times);
+    for (size_t s = 0; s < 2; s++)
+        rows[s] = rows[s] ?: value_slice(rows[!s], 0, 0);
+    *count += MAX(rows[0]->count, rows[1]->count);
+    struct value *found = compute(diff, COMPARE, rows[0], rows[1], diff->columns);
+    progress_clear();
+    return found;
 }
 
 static void compare_symbols(struct diff *diff, struct value *symbols)
 {
-    struct value *rows[2] = {0};
-    for (size_t s = 0; s < 2; s++)
-        rows[s] = diff->sides[s].columns ? fetch(diff, &diff->sides[s], symbols) : NULL;
-    for (size_t s = 0; s < 2; s++)
-        rows[s] = rows[s] ?: value_slice(rows[!s], 0, 0);
-    diff->rows += MAX(rows[0]->count, rows[1]->count);
-    struct value *found = compute(diff, COMPARE, rows[0], rows[1], diff->columns);
-    progress_clear();
+    struct value *found = compare_rows(diff, "", symbols, symbols, &diff->rows);
     for (int64_t i = 0; i < found->count; i++)
         report_symbol(diff, value_item(found, i)->items);
-    progress_show("%" PRIu64 " rows compared", diff->rows);
+}
+
+/* Rising times, with about FETCH_ROWS rows of the two sides between them. Where the sides' types
+ * differ, so does the first row, and the larger sample will do. */
+static struct value *choose_cuts(struct diff *diff, struct value *symbol)
+{
+    struct value *samples[2];
+    for (size_t s = 0; s < 2; s++)
+        samples[s] = !diff->sides[s].columns
+                         ? list_new(0)
+                         : fetch(diff, &diff->sides[s], "time ", ",0=i mod times__", symbol,
+                                 atom_long(SAMPLE_STEP))
+                               ->columns->items[0];
+    return compute(diff,
+                   "{[a;b;n] t:asc $[(type a)=type b;a,b;(count a)<count b;b;a];"
+                   " distinct t where(n-1)=(til count t)mod n}",
+                   samples[0], samples[1], atom_long(FETCH_ROWS / SAMPLE_STEP));
+}
+
+static void compare_busy_symbol(struct diff *diff, struct value *symbol, int64_t rows)
+{
+    struct value *cuts = choose_cuts(diff, symbol);
+    uint64_t done = 0;
+    size_t mark = pool_mark();
+    for (int64_t i = 0; i <= cuts->count; i++, pool_drain(mark)) {
+        int64_t first = MAX(i - 1, 0), end = MIN(i + 1, cuts->count), same = done;
+        const char *where = !cuts->count       ? ""
+                            : i == 0           ? ",time<first times__"
+                            : i == cuts->count ? ",time>=first times__"
+                                               : ",time>=first times__,time<last times__";
+        struct value *found =
+            compare_rows(diff, where, symbol, value_slice(cuts, first, end - first), &done);
+        if (found->count) {
+            found = compute(diff,
+                            "{[f;a;b;k] n:{sum x[`n]where x[`sym]=y};"
+                            " (f 0;n[a;f 0];n[b;f 0];k+f 3;f 4;f 5)}",
+                            value_item(found, 0), diff->sides[0].counts, diff->sides[1].counts,
+                            atom_long(same));
+            report_symbol(diff, found->items);
+            break;
+        }
+        progress_show("%" PRIu64 " rows compared", diff->rows + done);
+    }
+    diff->rows += rows;
 }
 
 static void compare_date(struct diff *diff)
 {
-    struct value *counts =
-        compute(diff, "{0!select max n by sym from x,y}", count_symbols(diff, &diff->sides[0]),
-                count_symbols(diff, &diff->sides[1]));
+    for (size_t s = 0; s < 2; s++)
+        diff->sides[s].counts = count_symbols(diff, &diff->sides[s]);
+    struct value *counts = compute(diff, "{0!select max n by sym from x,y}", diff->sides[0].counts,
+                                   diff->sides[1].counts);
     struct value *symbols = counts->columns->items[0], *rows = counts->columns->items[1];
     size_t mark = pool_mark();
     for (int64_t first = 0, end = 0; first < symbols->count; first = end, pool_drain(mark)) {
-        for (int64_t sum = 0; end < symbols->count && sum < FETCH_ROWS; end++)
-            sum += integer_at(rows, end);
-        compare_symbols(diff, value_slice(symbols, first, end - first));
+        int64_t sum = integer_at(rows, end++);
+        while (end < symbols->count && sum + integer_at(rows, end) <= FETCH_ROWS)
+            sum += integer_at(rows, end++);
+        if (sum > FETCH_ROWS)
+            compare_busy_symbol(diff, value_slice(symbols, first, 1), sum);
+        else
+            compare_symbols(diff, value_slice(symbols, first, end - first));
+        progress_show("%" PRIu64 " rows compared", diff->rows);
     }
 }
 

@@ -57,10 +57,60 @@ static bool read_symbols(const struct arrangement *arrangement, struct partition
     return true;
 }
 
-static int compare_runs(const void *a, const void *b)
+struct keyed_run {
+    uint64_t key; /* Its text's first bytes, the first highest. */
+    struct symbol_run run;
+};
+
+static int compare_texts(const void *a, const void *b)
 {
-    return strcmp(symbol_text(((const struct symbol_run *)a)->symbol),
-                  symbol_text(((const struct symbol_run *)b)->symbol));
+    return strcmp(symbol_text(((const struct keyed_run *)a)->run.symbol),
+                  symbol_text(((const struct keyed_run *)b)->run.symbol));
+}
+
+/* By one byte of the key. Gives false, and leaves `to` alone, if that is the same in all. */
+static bool deal_by_byte(const struct keyed_run *from, struct keyed_run *to, size_t count,
+                         int shift)
+{
+    uint32_t next[UINT8_MAX + 1] = {0};
+    for (size_t i = 0; i < count; i++)
+        next[(uint8_t)(from[i].key >> shift)]++;
+    if (!count || next[(uint8_t)(from->key >> shift)] == count)
+        return false;
+    for (uint32_t byte = 0, first = 0; byte <= UINT8_MAX; byte++) {
+        first += next[byte];
+        next[byte] = first - next[byte];
+    }
+    for (size_t i = 0; i < count; i++)
+        to[next[(uint8_t)(from[i].key >> shift)]++] = from[i];
+    return true;
+}
+
+/* A radix sort by the first eight bytes, which mostly settle it. */
+static void sort_by_text(struct symbol_run *runs, size_t count)
+{
+    g_autofree struct keyed_run *both = g_new(struct keyed_run, 2 * count + 1);
+    struct keyed_run *sorted = both, *spare = both + count;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t key = 0;
+        memcpy(&key, symbol_text(runs[i].symbol), MIN(symbol_length(runs[i].symbol), sizeof key));
+        sorted[i] = (struct keyed_run){__builtin_bswap64(key), runs[i]};
+    }
+    for (int shift = 0; shift < 64; shift += 8) {
+        if (!deal_by_byte(sorted, spare, count, shift))
+            continue;
+        struct keyed_run *spent = sorted;
+        sorted = spare;
+        spare = spent;
+    }
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && sorted[end].key == sorted[first].key)
+            end++;
+        if (end - first > 1)
+            qsort(sorted + first, end - first, sizeof *sorted, compare_texts);
+    }
+    for (size_t i = 0; i < count; i++)
+        runs[i] = sorted[i].run;
 }
 
 bool arrangement_build(struct arrangement *arrangement, struct partition *source,
@@ -84,7 +134,7 @@ bool arrangement_build(struct arrangement *arrangement, struct partition *source
     for (symbol_id symbol = 0; symbol < symbols; symbol++)
         if (next_row[symbol])
             g_array_append_vals(runs, &(struct symbol_run){symbol, 0, next_row[symbol]}, 1);
-    g_array_sort(runs, compare_runs);
+    sort_by_text((struct symbol_run *)runs->data, runs->len);
     arrangement->run_count = runs->len;
     arrangement->runs = (void *)g_array_free(runs, false);
     for (uint32_t i = 0, first = 0; i < arrangement->run_count; i++) {

@@ -58,7 +58,8 @@ static bool decide_lateness(struct adoption *adoption, size_t content_start, siz
         if (same_date(old, &parts[index]) && !(*late = old->late || !old->loaded))
             ok = match_symbols(adoption, old, symbols, NULL, err);
     }
-    for (size_t i = index; ok && !*late && i < adoption->parts->len; i++)
+    for (size_t i = index; ok && !*late && g_hash_table_size(symbols) && i < adoption->parts->len;
+         i++)
         if (same_date(&parts[i], &parts[index]))
             ok = match_symbols(adoption, &parts[i], symbols, late, err);
     return ok;

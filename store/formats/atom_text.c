@@ -228,7 +228,11 @@ static char *put_month(char *out, int32_t year, int32_t month, bool as_q)
 
 static char *put_date(char *out, int32_t date, bool as_q)
 {
-    struct civil_date civil = date_to_civil(date);
+    /* A column's timestamps are mostly of one date. */
+    static _Thread_local struct civil_date civil = {2000, 1, 1};
+    static _Thread_local int32_t last;
+    if (date != last)
+        civil = date_to_civil(last = date);
     return put_two(put_month(out, civil.year, civil.month, as_q), as_q ? '.' : '-', civil.day);
 }
 

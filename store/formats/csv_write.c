@@ -6,6 +6,7 @@
 #include "store/formats/csv_field.h"
 #include "store/formats/list_text.h"
 
+enum { ROWS_AHEAD = 8 };
 enum { TASK_CELLS = 16384, TASKS_PER_THREAD = 8, TASKS = TASKS_PER_THREAD * THREADS_MAX };
 
 struct csv_writer {
@@ -101,6 +102,8 @@ static void spell_rows(const struct csv_writer *w, size_t task, GString *out)
             } else if (column->form != FORM_ABSENT) {
                 symbol_id id = column_symbol_at(column, row);
                 size_t length = symbol_length(id);
+                size_t ahead = w->batch->first + MIN(row - w->batch->first + ROWS_AHEAD, end - 1);
+                __builtin_prefetch(symbol_text(column_symbol_at(column, ahead)));
                 at = room(out, at, csv_text_room(length) + atoms_room);
                 at = csv_put_text(at, symbol_text(id), length, CSV_GUARDED);
             } else if (!w->table->columns[i].is_list && type != TYPE_SYMBOL) {

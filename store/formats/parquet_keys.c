@@ -189,10 +189,30 @@ static bool append_ascii_cells(struct parquet_encoder *e, const int64_t *keys, s
     return is_ascii;
 }
 
+/* The same for symbols. */
+static bool append_ascii_symbols(struct parquet_encoder *e, const int64_t *keys, size_t count)
+{
+    size_t start = e->page->len, size = 0;
+    for (size_t i = 0; i < count; i++)
+        size += sizeof(uint32_t) + symbol_length(keys[i]);
+    char *to = g_string_set_size(e->page, start + size)->str + start;
+    for (size_t i = 0; i < count; i++) {
+        __builtin_prefetch(symbol_text(keys[MIN(i + 16, count - 1)]));
+        uint32_t length = symbol_length(keys[i]);
+        to = mempcpy(mempcpy(to, &length, sizeof length), symbol_text(keys[i]), length);
+    }
+    /* A length of 128 or more can only send it the slow way. */
+    bool is_ascii = is_plain_ascii(e->page->str + start, size);
+    g_string_truncate(e->page, is_ascii ? start + size : start);
+    return is_ascii;
+}
+
 void parquet_append_plain(struct parquet_encoder *e, const int64_t *keys, size_t count)
 {
     GString *out = e->page;
     if (e->def->is_list && !parquet_is_nested(e->def) && append_ascii_cells(e, keys, count))
+        return;
+    if (e->def->type == TYPE_SYMBOL && append_ascii_symbols(e, keys, count))
         return;
     if (e->physical == PARQUET_INT64 || e->physical == PARQUET_DOUBLE) {
         g_string_append_len(out, (const char *)keys, count * sizeof *keys);
@@ -205,8 +225,6 @@ void parquet_append_plain(struct parquet_encoder *e, const int64_t *keys, size_t
         }
     } else if (e->physical == PARQUET_BYTE_ARRAY) {
         for (size_t i = 0; i < count; i++) {
-            if (e->def->type == TYPE_SYMBOL)
-                __builtin_prefetch(symbol_text(keys[MIN(i + 16, count - 1)]));
             size_t start = begin_length(out);
             append_value(e, out, keys[i]);
             end_length(out, start);
