@@ -1,5 +1,5 @@
 """Times Daily TAQ quotes from text to the HDB, and from the HDB to Parquet, beside Polars. Then times
-CSV of other shapes, with a fifth of the rows; with WORDS, only the shapes whose names hold them.
+CSV of other shapes, with two fifths of the rows; with WORDS, only the shapes whose names hold them.
 
 Usage: ./dev bench text [MILLIONS_OF_ROWS [WORDS]]
 
@@ -115,13 +115,13 @@ def time_taq(rows: int, scratch: Path) -> None:
 
 
 def main() -> None:
-    rows = int(sys.argv[1] if len(sys.argv) > 1 else 10) * 10**6
+    rows = int(sys.argv[1] if len(sys.argv) > 1 else 5) * 10**6
     words = " ".join(sys.argv[2:])
     if not words:
         with tempfile.TemporaryDirectory() as folder:
             time_taq(rows, Path(folder))
     with tempfile.TemporaryDirectory() as folder:
-        time_shapes(rows // 5, words, Path(folder))
+        time_shapes(rows * 2 // 5, words, Path(folder))
 
 
 if __name__ == "__main__":

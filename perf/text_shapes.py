@@ -85,10 +85,12 @@ def tickctl(*words: object) -> None:
 
 
 def compare(name: str, out: Path, *rivals: Callable[[], object]) -> None:
-    """Each rival writes in `out`. Ours is the first."""
+    """Each rival writes in `out`. Ours is the first. A peer that is far behind the other runs once."""
     times: list[list[float]] = [[] for _ in rivals]
     for _ in range(RUNS):
         for rival, seconds in zip(rivals, times):
+            if seconds and rival is not rivals[0] and seconds[0] > 3 * min(peer[0] for peer in times[1:]):
+                continue
             shutil.rmtree(out, ignore_errors=True)
             out.mkdir()
             began = perf_counter()

@@ -101,6 +101,41 @@ symbol_id symbol_intern(const char *text, size_t length)
     return look_up(text, length, true);
 }
 
+enum { NAMES_AT_ONCE = 64 };
+
+static void intern_some(const struct symbol_name *names, size_t count, symbol_id *ids)
+{
+    uint32_t hashes[NAMES_AT_ONCE];
+    for (size_t i = 0; i < count; i++)
+        hashes[i] = XXH3_64bits(names[i].text, names[i].length);
+    /* It is held for a moment, which is less than sleeping takes. */
+    int tries = 2000;
+    while (tries && pthread_mutex_trylock(&table.lock) != 0) {
+        __builtin_ia32_pause();
+        tries--;
+    }
+    if (!tries)
+        pthread_mutex_lock(&table.lock);
+    for (size_t i = 0; table.slots && i < count; i++)
+        __builtin_prefetch(&table.slots[hashes[i] & table.mask]);
+    for (size_t i = 0; table.slots && i < count; i++)
+        __builtin_prefetch(symbol_text(table.slots[hashes[i] & table.mask].id));
+    for (size_t i = 0; i < count; i++) {
+        struct symbol_name name = names[i];
+        ids[i] =
+            name.length && table.slots ? find(name.text, name.length, hashes[i])->id : SYMBOL_NULL;
+        if (name.length && !ids[i])
+            ids[i] = add(name.text, name.length, hashes[i]);
+    }
+    pthread_mutex_unlock(&table.lock);
+}
+
+void symbols_intern(const struct symbol_name *names, size_t count, symbol_id *ids)
+{
+    for (size_t done = 0; done < count; done += NAMES_AT_ONCE)
+        intern_some(names + done, MIN(count - done, NAMES_AT_ONCE), ids + done);
+}
+
 symbol_id symbol_find(const char *text, size_t length)
 {
     return look_up(text, length, false);

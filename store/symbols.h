@@ -16,6 +16,12 @@ typedef uint32_t symbol_id;
 
 /* `text` holds no NUL. Gives SYMBOL_NONE past SYMBOLS_MAX symbols or 4 GB of text. */
 symbol_id symbol_intern(const char *text, size_t length);
+/* The same for many, which is quicker: they take the lock once and wait for memory together. */
+struct symbol_name {
+    const char *text;
+    size_t length;
+};
+void symbols_intern(const struct symbol_name *names, size_t count, symbol_id *ids);
 symbol_id symbol_find(const char *text, size_t length); /* SYMBOL_NONE if it is not one yet. */
 symbol_id symbol_of(const char *text);
 const char *symbol_text(symbol_id id); /* NUL-terminated. */

@@ -66,6 +66,23 @@ static bool read_runs(struct part *part, const struct domain *domain, struct err
     return true;
 }
 
+static bool append_names(struct domain *domain, const char *text, size_t total)
+{
+    struct symbol_name names[256];
+    symbol_id ids[COUNT_OF(names)];
+    for (size_t done = 0, count; (count = MIN(total - done, COUNT_OF(names))); done += count) {
+        for (size_t i = 0; i < count; text += names[i++].length + 1)
+            names[i] = (struct symbol_name){text, strlen(text)};
+        symbols_intern(names, count, ids);
+        for (size_t i = 0; i < count; i++) {
+            if (ids[i] == SYMBOL_NONE)
+                return false;
+            domain_append(domain, ids[i]);
+        }
+    }
+    return true;
+}
+
 static bool read_names(struct part *part, size_t index, struct error *err)
 {
     const struct part_column *entry = &part->entries[index];
@@ -77,12 +94,8 @@ static bool read_names(struct part *part, size_t index, struct error *err)
         return damaged(part, entry->name, err);
     struct domain *domain = domain_new(entry->name_count);
     bool ok = domain || error_set(err, "no memory for the symbols of %s", part->path);
-    for (uint32_t code = 0; ok && code < entry->name_count; code++, name += strlen(name) + 1) {
-        symbol_id symbol = symbol_of(name);
-        ok = symbol != SYMBOL_NONE || error_set(err, "too many symbols to read %s", part->path);
-        if (ok)
-            domain_append(domain, symbol);
-    }
+    ok = ok && (append_names(domain, name, entry->name_count) ||
+                error_set(err, "too many symbols to read %s", part->path));
     if (!ok || (index == COLUMN_SYM && !read_runs(part, domain, err))) {
         domain_free(domain);
         return false;

@@ -33,7 +33,7 @@ struct parquet {
     size_t group_count;
     GString *groups; /* The footer's list of row groups, so far. */
     struct parquet_chunk *chunks;
-    size_t *order; /* The widest columns first, so that the threads end together. */
+    size_t *order; /* Text first, then the widest, so that the threads end together. */
     struct lane {
         struct parquet_encoder *encoder;
         struct error err;
@@ -57,6 +57,11 @@ size_t parquet_row_bytes(const struct column_def *def, const struct column *colu
     return sizeof *cells + bytes / MAX(sampled, 1);
 }
 
+static int turn_of(const struct column_def *def)
+{
+    return def->is_list || def->type == TYPE_SYMBOL ? 0 : type_width(def->type) >= 8 ? 1 : 2;
+}
+
 struct parquet *parquet_new(const struct table_def *table, FILE *out)
 {
     struct parquet *p = g_new0(struct parquet, 1);
@@ -66,9 +71,9 @@ struct parquet *parquet_new(const struct table_def *table, FILE *out)
     p->chunks = g_new(struct parquet_chunk, table->column_count);
     p->order = g_new(size_t, table->column_count);
     size_t placed = 0;
-    for (int narrow = 0; narrow <= 1; narrow++)
+    for (int turn = 0; turn <= 2; turn++)
         for (size_t i = 0; i < table->column_count; i++)
-            if (narrow == (!table->columns[i].is_list && type_width(table->columns[i].type) < 8))
+            if (turn == turn_of(&table->columns[i]))
                 p->order[placed++] = i;
     for (size_t i = 0; i < table->column_count; i++)
         p->chunks[i] = (struct parquet_chunk){

@@ -247,7 +247,28 @@ void parquet_append_plain(struct parquet_encoder *e, const int64_t *keys, size_t
 #define INTEGER_LESS(a, b) ((a) < (b))
 #define REAL_LESS(a, b) (load_f32(&(a)) < load_f32(&(b)))
 #define FLOAT_LESS(a, b) (load_f64(&(a)) < load_f64(&(b)))
-#define TEXT_LESS(a, b) (strcmp(symbol_text(a), symbol_text(b)) < 0)
+
+/* Most differ from a bound in their first bytes, which spares the call. */
+ALWAYS_INLINE bool text_less(const char *a, const char *b)
+{
+    for (int i = 0; i < 4; i++)
+        if (a[i] != b[i] || !a[i])
+            return (uint8_t)a[i] < (uint8_t)b[i];
+    return strcmp(a, b) < 0;
+}
+
+static void bound_symbols(const int64_t *keys, size_t count, int64_t *least, int64_t *most)
+{
+    const char *low = symbol_text(*least), *high = symbol_text(*most);
+    for (size_t i = 0; i < count; i++) {
+        __builtin_prefetch(symbol_text(keys[MIN(i + 16, count - 1)]));
+        const char *text = symbol_text(keys[i]);
+        if (text_less(text, low))
+            low = symbol_text(*least = keys[i]);
+        if (text_less(high, text))
+            high = symbol_text(*most = keys[i]);
+    }
+}
 
 void parquet_widen_bounds(struct parquet_encoder *e, const int64_t *keys, size_t count)
 {
@@ -259,7 +280,7 @@ void parquet_widen_bounds(struct parquet_encoder *e, const int64_t *keys, size_t
     } else if (e->physical == PARQUET_DOUBLE) {
         BOUND(FLOAT_LESS)
     } else if (e->def->type == TYPE_SYMBOL) {
-        BOUND(TEXT_LESS)
+        bound_symbols(keys, count, &least, &most);
     } else {
         BOUND(INTEGER_LESS)
     }

@@ -90,13 +90,20 @@ static const char *check_encoding(struct text text)
                                                  : "is not UTF-8; save the file as UTF-8";
 }
 
+static const char too_many_symbols[] = "is a symbol too many; declare the column as a string";
+
+static const char *check_symbol(struct text text)
+{
+    return text_length(text) > SYMBOL_BYTES_MAX
+               ? "is over 64 KB, too long for a symbol; declare the column as a string"
+               : check_encoding(text);
+}
+
 static const char *to_symbol(struct text text, symbol_id *id)
 {
-    const char *cause = text_length(text) > SYMBOL_BYTES_MAX
-                            ? "is over 64 KB, too long for a symbol; declare the column as a string"
-                            : check_encoding(text);
+    const char *cause = check_symbol(text);
     *id = cause ? SYMBOL_NULL : symbol_intern(text.at, text_length(text));
-    return *id == SYMBOL_NONE ? "is a symbol too many; declare the column as a string" : cause;
+    return *id == SYMBOL_NONE ? too_many_symbols : cause;
 }
 
 void parser_begin_symbols(struct text_parser *p)
@@ -162,15 +169,28 @@ static void parse_symbols(struct text_parser *p, size_t field, bool is_ticker, s
         keys[row] = key_of(text, is_trimmed);
         __builtin_prefetch(&p->symbols[home_of(p, keys[row].low)]);
     }
+    struct symbol_name names[SPLIT_ROWS];
+    uint32_t missed_rows[SPLIT_ROWS], missed = 0;
     for (size_t row = 0, rows = p->split.rows; row < rows; row++) {
         const struct cached_symbol *cached = keys[row].high ? find_cached(p, keys[row]) : NULL;
         ids[row] = cached ? cached->id : SYMBOL_NULL;
         if (LIKELY(cached && cached->high) ||
             !text_length(text = split_field(&p->split, row, field)))
             continue;
-        const char *cause = to_symbol(own_text(p, text, is_ticker), &ids[row]);
+        const char *cause = check_symbol(text = own_text(p, text, is_ticker));
         fault(p, row, field, cause);
-        if (cached && !cause)
+        names[missed] = (struct symbol_name){text.at, text_length(text)};
+        missed_rows[missed] = row;
+        missed += !cause;
+    }
+    symbol_id found[SPLIT_ROWS];
+    if (missed)
+        symbols_intern(names, missed, found);
+    for (size_t i = 0; i < missed; i++) {
+        size_t row = missed_rows[i];
+        if ((ids[row] = found[i]) == SYMBOL_NONE)
+            fault(p, row, field, too_many_symbols);
+        else if (keys[row].high && !find_cached(p, keys[row])->high)
             cache_symbol(p, keys[row], ids[row]);
     }
 }
