@@ -44,8 +44,8 @@ struct walk {
     bool deals;
     int64_t next_place;
     GArray *heap; /* Of struct stretch. */
-    GArray
-        *spans; /* The current batch. If it is dealt, they count in `dealt`, one for each slice. */
+    /* The current batch. If it is dealt, they count in `dealt`, one for each slice. */
+    GArray *spans;
     struct dealt_row *dealt;
     uint8_t *is_dealt; /* By place in the batch. */
     struct column *columns;
