@@ -42,6 +42,16 @@ static void so_does_an_optional_one_while_the_books_quotes_stay(void **state)
                         text_of("x\n%s\n", query_rows("count bbo")));
 }
 
+static void an_expired_date_comes_back_whole(void **state)
+{
+    run_ok(GENERATE "--protocol iex --date 2026.07.14");
+    run_ok("tickctl load --db db day.pcap && tickctl eod --db db && "
+           "tickctl hdb expire --db db --before 2026.07.15 --yes");
+    run_ok("tickctl load --db db --ignore bbo day.pcap && tickctl load --db db day.pcap");
+    assert_string_equal(query_rows("(count bbo;count trade)"), "4000\n400");
+    run_ok("tickctl verify --db db");
+}
+
 static void a_live_feeds_list_is_widened(void **state)
 {
     run_ok(GENERATE "--date 2026.07.14 && tickctl load --db whole day.pcap && "
@@ -188,6 +198,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(a_table_that_is_added_gets_its_rows),
         scratch_test(so_does_an_optional_one_while_the_books_quotes_stay),
+        scratch_test(an_expired_date_comes_back_whole),
         scratch_test(a_live_feeds_list_is_widened),
         scratch_test(a_row_that_is_stored_under_another_name_is_not_added),
         scratch_test(nor_are_the_versions_that_it_replaced),

@@ -62,9 +62,12 @@ static void apply_counts(struct feed_ledger *feed, const struct counts_record *c
 static void apply_expiry(struct feed_ledger *feed, const struct span_record *span)
 {
     ranges_expire(feed, span->time_min, span->time_max);
-    for (struct ledger_day *day = feed->days; day < feed->days + feed->day_count; day++)
-        if (span->time_min <= day->time_max && day->time_max <= span->time_max)
-            day->time_max = NULL_LONG;
+    for (struct ledger_day *day = feed->days; day < feed->days + feed->day_count; day++) {
+        if (day->time_max < span->time_min || day->time_max > span->time_max)
+            continue;
+        day->time_max = NULL_LONG;
+        day->tally.counts[COUNT_ROWS] = 0; /* Else `verify` would want them twice over. */
+    }
 }
 
 static void apply_mark(struct feed_ledger *feed, const struct mark_record *record)
