@@ -106,9 +106,23 @@ static void sift_down(GArray *heap, size_t at)
     all[at] = moving;
 }
 
+bool partition_check_column(struct partition *rows, size_t index, struct error *err)
+{
+    for (size_t s = 0; s < rows->slice_count; s++) {
+        struct slice *slice = rows->slices[s];
+        if (slice->ops->check &&
+            !(slice->ops->check(slice, index, err) && slice->ops->check(slice, CHECK_PLACES, err)))
+            return false;
+    }
+    return true;
+}
+
 struct walk *walk_new(const struct table_def *table, struct partition *partition,
                       enum walk_order order, size_t batch_rows, struct error *err)
 {
+    for (size_t c = 0; c < table->column_count; c++)
+        if (!partition_check_column(partition, c, err))
+            return NULL;
     struct walk *w = g_new(struct walk, 1);
     *w = (struct walk){
         .table = table,

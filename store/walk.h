@@ -37,3 +37,7 @@ static inline symbol_id column_symbol_at(const struct column *column, size_t row
                                      ? (size_t)((const int64_t *)column->data)[row]
                                      : ((const uint32_t *)column->data)[row]);
 }
+
+/* Compares a column, and the order of the rows, with their checksums where the slices have them.
+ * walk_new() does so for every column. */
+MUST_USE bool partition_check_column(struct partition *rows, size_t index, struct error *err);

@@ -73,6 +73,8 @@ static void a_flipped_bit_in_a_part_fails_the_queries_that_read_its_column(void 
     assert_contains(run_ok("! tickctl query --db db 'exec sum bid from bbo' 2>&1"),
                     "is damaged (bid)");
     assert_string_equal(query_rows("exec sum ask from bbo"), asks);
+    assert_contains(run_ok("! tickctl export --db db --format csv --out out 2>&1"),
+                    "is damaged (bid)");
     damage_file(path, header->places.offset + 100);
     assert_contains(run_ok("! tickctl query --db db 'select ask from bbo' 2>&1"),
                     "its order of rows");

@@ -8,6 +8,7 @@
 #include "store/disk/joined.h"
 #include "store/disk/latest_rows.h"
 #include "store/disk/placement.h"
+#include "store/walk.h"
 
 #define ORDERS_KEPT 16
 #define RANGE_ROWS_MIN 16 /* Latest rows in ranges that are shorter, on average, are copied. */
@@ -101,18 +102,6 @@ static struct partition *ranked_rows(struct ordered_partition *view, struct erro
     return view->excerpt;
 }
 
-/* The copy has no checksum of its own for a query to compare. */
-static bool check_column(struct partition *rows, size_t index, struct error *err)
-{
-    for (size_t s = 0; s < rows->slice_count; s++) {
-        struct slice *slice = rows->slices[s];
-        if (slice->ops->check &&
-            !(slice->ops->check(slice, index, err) && slice->ops->check(slice, CHECK_PLACES, err)))
-            return false;
-    }
-    return true;
-}
-
 static bool copy_column(struct ordered_partition *view, size_t index, struct error *err)
 {
     struct order *order = view->order;
@@ -120,7 +109,8 @@ static bool copy_column(struct ordered_partition *view, size_t index, struct err
     size_t size =
         (order->arrangement.rows + (size_t)1) * arranged_width(&view->def->columns[index]);
     struct partition *rows = ranked_rows(view, err);
-    if (!rows || !check_column(rows, index, err))
+    /* The copy has no checksum of its own for a query to compare. */
+    if (!rows || !partition_check_column(rows, index, err))
         return false;
     if (!view->targets)
         view->targets = arrangement_targets(&order->arrangement, rows, err);
