@@ -1,5 +1,6 @@
 #include "tests/support/peer.h"
 
+#include "base/clock.h"
 #include "store/formats/ipc.h"
 #include "tests/support/answers.h"
 
@@ -186,4 +187,12 @@ int64_t flood_stop(struct flood *flood)
     int64_t rows = flood->rows;
     g_free(flood);
     return rows;
+}
+
+struct test_plant noon_plant_start(const char *more_config)
+{
+    int hour = clock_now() / NS_PER_HOUR % 24;
+    write_file("sym.q", TICK_SCHEMA NOTE_SCHEMA);
+    write_file("tickd.yaml", text_of(SMALL_MEMORY "zone: Etc/GMT%+d\n%s", hour - 12, more_config));
+    return plant_start("-c tickd.yaml --schema sym.q");
 }

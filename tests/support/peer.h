@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ctl/kdb_client.h"
-#include "tests/support/support.h"
+#include "tests/support/plant.h"
 
 struct kdb_client *peer_connect(int port);
 
@@ -31,3 +31,7 @@ struct flood *flood_start(int port, enum ipc_kind kind);
 /* The rows sent so far, which for sync calls are those acknowledged. */
 int64_t flood_rows(const struct flood *flood);
 int64_t flood_stop(struct flood *flood);
+
+#define NOTE_SCHEMA "note:([]time:`timestamp$();sym:`symbol$();text:();levels:();n:`int$())\n"
+/* With both schemas, in a zone where it is now about noon, so that no test meets midnight. */
+struct test_plant noon_plant_start(const char *more_config);
