@@ -195,7 +195,7 @@ bool schema_check_order(const struct schema *old, const struct schema *wanted, s
 {
     struct schema *next = schema_extend(old, wanted, err);
     bool ok = next;
-    for (size_t t = 0; ok && t < old->table_count; t++) {
+    for (size_t t = 0; ok && t < MIN(old->table_count, next->table_count); t++) {
         const struct table_def *table = &next->tables[t];
         size_t first_new = old->tables[t].column_count;
         int w = schema_find_table(wanted, table->name);
