@@ -347,6 +347,7 @@ static void damage_each_file(const char *source, const char *table, GRand *rando
 
 static void damaged_files_are_named_and_never_crash_the_reader(void **state)
 {
+    reference_path("kdb/hdb"); /* A later skip would leak. */
     g_autoptr(GRand) random =
         g_rand_new_with_seed(g_getenv("SEED") ? strtoul(g_getenv("SEED"), NULL, 10) : 1);
     damage_each_file("kdb/hdb/air-grouped", "2020.10.28/flights", random);
