@@ -268,15 +268,21 @@ static long frame_of_quotes(int nth)
         NULL, 10);
 }
 
+/* It need not be the next with rows, since one of counts alone can come between. */
+static long frame_after(long position)
+{
+    return strtol(run_ok("tickctl journal dump --db db | awk '$1 + 0 > %ld'", position), NULL, 10);
+}
+
 static void a_plant_starts_on_a_damaged_journal_and_names_what_it_lost(void **state)
 {
     const char *file = journal_thirty_quotes();
-    long second = frame_of_quotes(2), third = frame_of_quotes(3);
+    long second = frame_of_quotes(2), next = frame_after(second);
     flip_byte(file, second + 200);
     run_ok("cp %s damaged", file);
     struct test_plant plant = plant_start("--mode basic");
     assert_contains(read_file(plant.log),
-                    text_of("journal positions %ld to %ld are lost", second, third));
+                    text_of("journal positions %ld to %ld are lost", second, next));
     assert_string_equal(query_rows("exec (count i;first seq;last seq) from bbo"), "20\n1\n30");
     assert_string_equal(query_rows("select fromSeq, toSeq, reason from gaps"), "11,20,damaged");
     struct outcome check = run("tickctl journal check --db db");
